@@ -15,7 +15,7 @@ import numpy as np
 
 import neutronkit
 from neutronkit.datasets import Preprocessing, open_dataset
-from neutronkit.quantizer.sqnr import stored_values
+from neutronkit.evaluation.sqnr import stored_values
 from neutronkit.tflite import Session, read_model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from neutronkit.compiler.result import CompileResult as CompileResult
     from neutronkit.converter.result import ConvertResult as ConvertResult
     from neutronkit.datasets import Preprocessing as Preprocessing
-    from neutronkit.quantizer.results import EvaluateResult as EvaluateResult
+    from neutronkit.evaluation.results import EvaluateResult as EvaluateResult
     from neutronkit.quantizer.results import ProfileResult as ProfileResult
     from neutronkit.quantizer.results import QuantizeResult as QuantizeResult
     from neutronkit.runtime.libraries import delegate_path as delegate_path
@@ -46,7 +46,7 @@ _HOMES = {
     "ConvertResult": "converter.result",
     "delegate_path": "runtime.libraries",
     "evaluate": "api.evaluate",
-    "EvaluateResult": "quantizer.results",
+    "EvaluateResult": "evaluation.results",
     "optimize": "api.optimize",
     "OptimizeResult": "api.optimize",
     "Preprocessing": "datasets",

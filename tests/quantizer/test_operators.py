@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import neutronkit
+from neutronkit.evaluation.sqnr import real_values, stored_values
 from neutronkit.graph import kinds
-from neutronkit.quantizer.sqnr import real_values, stored_values
 from neutronkit.targets.rules import load_problems
 from neutronkit.tflite import read_model
 from neutronkit.tflite.quant_rules import QUANT_RULES

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import neutronkit
 from neutronkit import NeutronKitError
-from neutronkit.quantizer.histogram import Accumulator
+from neutronkit.quantizer.calibrate.histogram import Accumulator
 from support.float_models import FloatBuilder, samples_for, small_cnn
 
 STORED = Path(__file__).parent / "samples"

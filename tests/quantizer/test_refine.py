@@ -6,17 +6,17 @@ import pytest
 import neutronkit
 from neutronkit import CheckFailed, NeutronKitError
 from neutronkit.datasets import open_dataset
-from neutronkit.quantizer.calibration import calibration_from
+from neutronkit.quantizer.algorithms.equalize import equalize
+from neutronkit.quantizer.algorithms.matrices import patches, positions, weight_matrices
+from neutronkit.quantizer.algorithms.rounding import round_with_feedback
+from neutronkit.quantizer.algorithms.statistics import gather
+from neutronkit.quantizer.calibrate.calibration import calibration_from
+from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
 from neutronkit.quantizer.plan import make_plan
-from neutronkit.quantizer.profiler import profile_model
-from neutronkit.quantizer.refine import steps
-from neutronkit.quantizer.refine.equalize import equalize
-from neutronkit.quantizer.refine.matrices import patches, positions, weight_matrices
-from neutronkit.quantizer.refine.rounding import round_with_feedback
-from neutronkit.quantizer.refine.statistics import gather
-from neutronkit.quantizer.weights import bias_of
+from neutronkit.quantizer.search import refine as steps
 from neutronkit.tflite import write_model
 from neutronkit.tflite.quant_rules import QUANT_RULES
 from support.float_cases import CASES, float_case

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import neutronkit
+from neutronkit.evaluation.results import LayerLoss
 from neutronkit.graph import Builder
-from neutronkit.quantizer.results import LayerLoss
 from neutronkit.report.html import layout, render_report
 from neutronkit.tflite import write_model
 from support.quantized import QuantizedBuilder

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from neutronkit.evaluation.sqnr import decibels, difference, energy, real_values, stored_values
 from neutronkit.graph import ABSENT, Builder, Tensor
-from neutronkit.quantizer.sqnr import decibels, difference, energy, real_values, stored_values
 from neutronkit.tflite import Session, read_model, write_model
 
 KERNELS = ("reference", "builtin", "xnnpack")

@@ -7,9 +7,9 @@ from neutronkit.api.convert import convert
 from neutronkit.converter.onnx_file import read_onnx
 from neutronkit.converter.problems import naming
 from neutronkit.converter.tensorflow_import import is_tensorflow_model
+from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import Loaded, Source, name_of, read_source
 from neutronkit.graph import Graph, Tensor
-from neutronkit.quantizer.probe import fast_session
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
 from neutronkit.tflite import Session, identify, read_model

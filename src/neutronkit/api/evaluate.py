@@ -5,11 +5,11 @@ from dataclasses import replace
 from neutronkit.api.any_model import open_pair
 from neutronkit.datasets import Data, Dataset, Preprocessing, open_dataset
 from neutronkit.errors import CheckFailed, NeutronKitError
+from neutronkit.evaluation.comparison import Comparison, compare
+from neutronkit.evaluation.results import EvaluateResult, LayerLoss
 from neutronkit.files import Loaded, Source
-from neutronkit.quantizer.blame import blame
-from neutronkit.quantizer.comparison import Comparison, compare
 from neutronkit.quantizer.float_model import load_float_model
-from neutronkit.quantizer.results import EvaluateResult, LayerLoss
+from neutronkit.quantizer.search.blame import blame
 from neutronkit.tflite import read_model
 from neutronkit.wording import some
 

@@ -14,8 +14,8 @@ from neutronkit.datasets import Data, Dataset, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, read_source, write_file
 from neutronkit.graph import Tensor
+from neutronkit.onnx2quant.quantize import Feed, quantize_onnx
 from neutronkit.progress import track
-from neutronkit.quantizer.onnx_flow.quantize import Feed, quantize_onnx
 
 _RANDOM_SAMPLES = 10
 

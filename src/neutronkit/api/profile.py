@@ -3,10 +3,10 @@
 from neutronkit.datasets import Data, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, write_file
-from neutronkit.quantizer.calibration import calibration_from
+from neutronkit.quantizer.calibrate.calibration import calibration_from
+from neutronkit.quantizer.calibrate.profile_file import write_profile
+from neutronkit.quantizer.calibrate.profiler import DEFAULT_BINS, MAX_BINS, profile_model
 from neutronkit.quantizer.float_model import load_float_model
-from neutronkit.quantizer.profile_file import write_profile
-from neutronkit.quantizer.profiler import DEFAULT_BINS, MAX_BINS, profile_model
 from neutronkit.quantizer.results import ProfileResult
 
 

@@ -7,10 +7,10 @@ from neutronkit.datasets import Data, Dataset, Preprocessing, open_dataset, rand
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, PathLike, Source, check_outputs, read_source, write_file
 from neutronkit.graph import Graph
+from neutronkit.quantizer.calibrate.profile_file import Profile, read_profile
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import DEFAULT_PERCENTILE, Options, make_scheme, port_type
 from neutronkit.quantizer.pipeline import Goals, quantize_model
-from neutronkit.quantizer.profile_file import Profile, read_profile
 from neutronkit.quantizer.results import ProfileResult, QuantizeResult
 from neutronkit.targets import TargetLike, load_target
 from neutronkit.tflite import Session

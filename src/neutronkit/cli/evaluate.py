@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> object:
     from neutronkit.api.evaluate import evaluate
     from neutronkit.errors import CheckFailed, NeutronKitError
-    from neutronkit.quantizer.results import EvaluateResult
+    from neutronkit.evaluation.results import EvaluateResult
     from neutronkit.report.evaluate_view import show_evaluation
 
     models = [model for model in (args.reference, *args.models, args.input) if model]

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> object:
     from neutronkit.api.profile import profile
     from neutronkit.errors import NeutronKitError
-    from neutronkit.quantizer.profiler import DEFAULT_BINS
+    from neutronkit.quantizer.calibrate.profiler import DEFAULT_BINS
     from neutronkit.report.console import note
     from neutronkit.report.quantize_view import show_profile
 

@@ -5,22 +5,26 @@ from dataclasses import dataclass, field
 
 from neutronkit.datasets import Dataset
 from neutronkit.errors import CheckFailed
+from neutronkit.evaluation.judge import Judge
+from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Graph
 from neutronkit.quantizer import summary
-from neutronkit.quantizer.calibration import calibration_from
-from neutronkit.quantizer.concatenation import clash_warning, find_clashes, with_float_tails
-from neutronkit.quantizer.emit import emit
+from neutronkit.quantizer.calibrate.calibration import calibration_from
+from neutronkit.quantizer.calibrate.profile_file import Profile
+from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.float_model import FloatModel
-from neutronkit.quantizer.judge import Judge
 from neutronkit.quantizer.options import Options, type_name
+from neutronkit.quantizer.patterns.concatenation import (
+    clash_warning,
+    find_clashes,
+    with_float_tails,
+)
 from neutronkit.quantizer.plan import Plan, make_plan
-from neutronkit.quantizer.profile_file import Profile
-from neutronkit.quantizer.profiler import profile_model
-from neutronkit.quantizer.promote import npu_cost, promote
-from neutronkit.quantizer.refine.steps import MAX_SAMPLES, refine
 from neutronkit.quantizer.results import NpuCost, QuantizeResult, Step
 from neutronkit.quantizer.risks import risk_warnings
-from neutronkit.quantizer.sampling import few_samples_warning, finite_part, spread
+from neutronkit.quantizer.search.promote import npu_cost, promote
+from neutronkit.quantizer.search.refine import MAX_SAMPLES, refine
 from neutronkit.targets import Target
 from neutronkit.tflite import write_model
 

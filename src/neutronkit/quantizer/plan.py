@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from neutronkit.graph import Array, Graph, Op, Tensor
+from neutronkit.quantizer.calibrate.histogram import Histogram
+from neutronkit.quantizer.calibrate.ranges import Ranges, calibrated, extremes
+from neutronkit.quantizer.calibrate.saturation import narrowed
+from neutronkit.quantizer.emit.weights import Layer
 from neutronkit.quantizer.float_model import computes_in_float, real
-from neutronkit.quantizer.histogram import Histogram
-from neutronkit.quantizer.masks import bound_masks
 from neutronkit.quantizer.options import FLOAT, Options
+from neutronkit.quantizer.patterns.masks import bound_masks
 from neutronkit.quantizer.precision import Override, Overrides, float_operators, stranded_moves
-from neutronkit.quantizer.ranges import Ranges, calibrated, extremes
-from neutronkit.quantizer.saturation import narrowed
-from neutronkit.quantizer.weights import Layer
 from neutronkit.tflite.quant_rules import DType
 
 

@@ -8,12 +8,12 @@ from functools import reduce
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import ABSENT, OTHER, Graph, Links, Op, Tensor, kinds
-from neutronkit.quantizer import recurrent
+from neutronkit.quantizer.calibrate.ranges import HUGE, ZERO, Range, Ranges
+from neutronkit.quantizer.calibrate.saturation import selects
+from neutronkit.quantizer.emit import recurrent
 from neutronkit.quantizer.float_model import computed, computes_in_float, real
-from neutronkit.quantizer.layernorm import find_layer_norms
 from neutronkit.quantizer.options import FLOAT, Options, Scheme, type_name
-from neutronkit.quantizer.ranges import HUGE, ZERO, Range, Ranges
-from neutronkit.quantizer.saturation import selects
+from neutronkit.quantizer.patterns.norms import find_layer_norms
 from neutronkit.tflite.quant_rules import INT16, QUANT_RULES, DType
 from neutronkit.tflite.schema import KIND_CODES
 

@@ -1,4 +1,4 @@
-"""What profiling, quantizing and evaluating tell their caller."""
+"""What profiling and quantizing tell their caller."""
 
 from dataclasses import dataclass, field
 
@@ -79,56 +79,5 @@ class QuantizeResult:
     sqnr_db: float | None = None
     """That of the worst output, if `refine` or `min_sqnr` measured it."""
     npu_cost: NpuCost | None = None
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class ChannelError:
-    """One index of one axis of an output."""
-
-    axis: int
-    index: int
-    sqnr_db: float
-
-
-@dataclass(frozen=True)
-class OutputError:
-    name: str
-    sqnr_db: float
-    """Signal over error, in decibels. Identical outputs count as 200."""
-    max_error: float
-    top1_agreement: float | None
-    """The share of rows whose largest element is the same, along the last axis."""
-    collapsed: tuple[ChannelError, ...]
-    """Channels that are mostly noise although the output as a whole is not."""
-
-
-@dataclass(frozen=True)
-class LayerLoss:
-    name: str
-    """The name of the layer's output in the reference model."""
-    type: str
-    position: int
-    """Its place in the reference model's order of execution."""
-    sqnr_db: float
-    """At its output, with the error of all the layers before it."""
-    own_sqnr_db: float
-    """At its output, with its own error alone."""
-    share: float | None
-    """Its part of the noise in the model's outputs. Large models have it for suspects only."""
-
-
-@dataclass(frozen=True)
-class EvaluateResult:
-    samples: int
-    sqnr_db: float
-    """That of the worst output."""
-    outputs: tuple[OutputError, ...]
-    reference_accuracy: float | None
-    accuracy: float | None
-    """Top-1, from 0 to 1, where the samples have labels."""
-    layers: tuple[LayerLoss, ...]
-    """The layer that costs most comes first."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -3,11 +3,11 @@
 import numpy as np
 
 from neutronkit.graph import Links, Tensor
-from neutronkit.quantizer.histogram import Histogram
+from neutronkit.quantizer.calibrate.histogram import Histogram
+from neutronkit.quantizer.calibrate.ranges import Range
+from neutronkit.quantizer.calibrate.saturation import shares_scale
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
-from neutronkit.quantizer.ranges import Range
-from neutronkit.quantizer.saturation import shares_scale
 from neutronkit.wording import some
 
 _FEWEST_STEPS = 2.0  # a typical value this small has an SQNR of 17 dB

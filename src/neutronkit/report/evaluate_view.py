@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from neutronkit.quantizer.results import EvaluateResult, LayerLoss, OutputError
-from neutronkit.quantizer.sqnr import IDENTICAL
+from neutronkit.evaluation.results import EvaluateResult, LayerLoss, OutputError
+from neutronkit.evaluation.sqnr import IDENTICAL
 from neutronkit.report.console import note, say, table, warn
 from neutronkit.wording import counted
 

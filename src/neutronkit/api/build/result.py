@@ -6,7 +6,8 @@ from pathlib import Path
 from neutronkit.board.deploy import DeployResult
 from neutronkit.board.vendor_compiler import VendorResult
 from neutronkit.compiler.result import CompileResult
-from neutronkit.quantizer.results import EvaluateResult, Port, QuantizeResult
+from neutronkit.evaluation.results import EvaluateResult
+from neutronkit.quantizer.results import Port, QuantizeResult
 from neutronkit.runtime.compare import Comparison
 from neutronkit.runtime.timings import BenchmarkResult
 

@@ -15,8 +15,9 @@ from neutronkit.api.quantize import quantize
 from neutronkit.api.run import run
 from neutronkit.datasets import Dataset, Preprocessing, random_dataset
 from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.files import Loaded
-from neutronkit.quantizer.results import EvaluateResult, QuantizeResult
+from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.quantizer.summary import ports
 from neutronkit.targets import Target
 from neutronkit.tflite import read_model

@@ -11,7 +11,7 @@ from neutronkit.graph import Graph, Tensor
 from neutronkit.targets.rules.operands import WEIGHTED
 
 if TYPE_CHECKING:
-    from neutronkit.quantizer.results import LayerLoss
+    from neutronkit.evaluation.results import LayerLoss
 
 
 @dataclass(frozen=True)

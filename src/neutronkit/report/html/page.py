@@ -17,7 +17,7 @@ from neutronkit.version import __version__
 from neutronkit.wording import counted
 
 if TYPE_CHECKING:
-    from neutronkit.quantizer.results import LayerLoss
+    from neutronkit.evaluation.results import LayerLoss
 
 
 def render_report(

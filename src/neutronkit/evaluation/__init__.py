@@ -1,0 +1,1 @@
+"""Measuring a model against another: metrics, comparison and probes."""

@@ -1,0 +1,1 @@
+"""What values each tensor takes: profiles, histograms and ranges."""

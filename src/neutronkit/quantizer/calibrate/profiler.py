@@ -1,0 +1,86 @@
+"""Running a float model on samples, and recording the values of every tensor."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from neutronkit.datasets import Dataset
+from neutronkit.evaluation.probe import Probe
+from neutronkit.evaluation.sampling import is_finite, spoiled_warning
+from neutronkit.graph import Array, Tensor
+from neutronkit.progress import track
+from neutronkit.quantizer.calibrate.histogram import Accumulator
+from neutronkit.quantizer.calibrate.profile_file import Profile, storable
+from neutronkit.quantizer.float_model import FloatModel, computed, real
+from neutronkit.wording import some
+
+DEFAULT_BINS = 512
+MAX_BINS = 16_000  # a spreadsheet has 16,384 columns
+_LARGEST = float(np.finfo(np.float32).max)
+# Extremes come from every value. A histogram counts about this many, evenly spread over the
+# samples: that places the 99.99th percentile among hundreds of values, at a tenth of the cost.
+_COUNTED_VALUES = 1 << 21
+
+
+@dataclass(frozen=True)
+class Profiled:
+    profile: Profile
+    warnings: tuple[str, ...]
+
+
+def profile_model(source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS) -> Profiled:
+    tensors = real(source.graph.tensors())
+    constants = [tensor for tensor in tensors if tensor.is_constant]
+    seen = {tensor: Accumulator() for tensor in tensors}
+    finite = [_observe(seen[t], t.value, _COUNTED_VALUES // 8, 0, True) for t in constants]
+    # A model that holds an infinity, as a mask or as padding, computes them on purpose.
+    keep_infinite = not all(finite)
+    probe = Probe(source.model, computed(tensors), source.name)
+    budget = max(256, _COUNTED_VALUES // len(dataset))
+    skipped: list[str] = []
+    spoiled: dict[str, Tensor] = {}
+    for turn, sample in enumerate(track(dataset, "Profiling")):
+        if not is_finite(sample):
+            skipped.append(sample.name)
+            continue
+        for tensor, value in probe.run(sample.arrays):
+            if not _observe(seen[tensor], value, budget, turn, keep_infinite) and not keep_infinite:
+                spoiled.setdefault(sample.name, tensor)
+    indices = source.indices
+    rows = {indices[t]: storable(seen[t].histogram(bins)) for t in tensors if t in indices}
+    profile = Profile(rows, source.fingerprint, len(dataset) - len(skipped), dataset.is_random)
+    return Profiled(profile, (*spoiled_warning(skipped, len(dataset)), *_overflows(spoiled)))
+
+
+def _overflows(spoiled: dict[str, Tensor]) -> list[str]:
+    if not spoiled:
+        return []
+    return [
+        f"the model computes NaN or Inf on {some(list(spoiled))}, first in tensor "
+        f"{next(iter(spoiled.values())).name!r}. Those values were left out of the ranges."
+    ]
+
+
+def _observe(seen: Accumulator, value: Array, budget: int, turn: int, keep_infinite: bool) -> bool:
+    """Count at most `budget` of the values, other ones at each turn. False if one is not finite."""
+    flat = value.reshape(-1)
+    if flat.size == 0:
+        return True
+    low, high = float(flat.min()), float(flat.max())
+    if not math.isfinite(low - high):
+        kept = flat[~np.isnan(flat)] if keep_infinite else flat[np.isfinite(flat)]
+        _observe(seen, np.clip(kept, -_LARGEST, _LARGEST), budget, turn, keep_infinite)
+        return False
+    stride = coprime_stride(flat.size, budget)
+    picked = flat[turn % stride :: stride]
+    seen.add(picked, low, high, flat.size / picked.size)
+    return True
+
+
+def coprime_stride(size: int, budget: int) -> int:
+    """A step that picks at most `budget` elements, and visits every index of every axis."""
+    stride = -(-size // budget)
+    while math.gcd(stride, size) > 1:
+        stride += 1
+    return stride

@@ -1,0 +1,47 @@
+"""Narrowing each range to the part that its readers can tell apart.
+
+A RELU gives 0 for every negative input, so its input need not spend integers on them. In the same
+way a MAX_POOL_2D never shows the lowest float that padded its input.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import reduce
+
+from neutronkit.graph import Graph, Op, Tensor, kinds
+from neutronkit.quantizer.calibrate.ranges import EVERYTHING, NOTHING, ZERO, Range, Ranges
+from neutronkit.quantizer.float_model import computed
+from neutronkit.tflite.quant_rules import QUANT_RULES, DType
+
+CLAMPS = {kind: Range(*bounds) for kind, bounds in kinds.CLAMPS.items()}
+# HARD_SWISH is flat below -3, but steep just above: a range that ended there would bias its zeros.
+_FLAT_OUTSIDE = CLAMPS | {"GELU": Range(-5.0, math.inf)}
+_FLAT_IN_8_BITS = {"LOGISTIC": Range(-6.5, 6.5), "TANH": Range(-3.3, 3.3)}
+_BLENDS = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
+
+
+def shares_scale(op: Op) -> bool:
+    return op.kind in QUANT_RULES and QUANT_RULES[op.kind].shares_scale
+
+
+def selects(op: Op) -> bool:
+    """Whether every output element is a copy of some input element."""
+    return shares_scale(op) and op.kind not in _BLENDS and op.activation == "NONE"
+
+
+def narrowed(graph: Graph, ranges: Ranges, precision: Mapping[Tensor, DType]) -> Ranges:
+    """The model's own inputs and outputs keep the ranges that calibration saw."""
+    result = dict(ranges)
+    needed = dict.fromkeys([*graph.inputs, *graph.outputs], EVERYTHING)
+    for op in reversed(graph.ops):
+        outputs = [tensor for tensor in op.outputs if tensor in ranges]
+        for tensor in outputs:
+            result[tensor] = ranges[tensor].within(needed.get(tensor, ZERO))
+        wanted = _FLAT_OUTSIDE.get(op.kind, EVERYTHING)
+        if outputs and selects(op) and op.kind != "TOPK_V2":
+            wanted = reduce(Range.union, (result[tensor] for tensor in outputs))
+        elif outputs and op.output in precision and precision[op.output].itemsize == 1:
+            wanted = _FLAT_IN_8_BITS.get(op.kind, wanted)
+        for tensor in computed(op.inputs):
+            needed[tensor] = needed.get(tensor, NOTHING).union(wanted)
+    return result

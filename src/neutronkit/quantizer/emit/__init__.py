@@ -1,0 +1,1 @@
+"""From a plan to scales, weights and the quantized graph."""

@@ -1,0 +1,1 @@
+"""Trying plans on held-out samples: refinement and mixed precision."""

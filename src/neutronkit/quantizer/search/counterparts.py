@@ -1,0 +1,31 @@
+"""Which tensor of a quantized model stands for which tensor of the float one."""
+
+from collections import Counter
+from difflib import SequenceMatcher
+
+from neutronkit.graph import Graph, Op, Tensor
+from neutronkit.quantizer.emit.graph import EQUALIZED
+from neutronkit.quantizer.float_model import CONVERSIONS, computed
+
+
+def counterparts(reference: Graph, other: Graph) -> dict[Tensor, Tensor]:
+    """By name where names survive, and otherwise by the order of alike operators."""
+    written = [*other.inputs, *(tensor for op in other.ops for tensor in op.outputs)]
+    wanted = computed([*reference.inputs, *(t for op in reference.ops for t in op.outputs)])
+    named = {tensor.name.removesuffix(EQUALIZED): tensor for tensor in written}
+    repeats = Counter(tensor.name for tensor in wanted)
+    pairs = {t: named[t.name] for t in wanted if t.name in named and repeats[t.name] == 1}
+    if 2 * len(pairs) <= len(wanted):
+        pairs = dict(zip(reference.inputs, other.inputs, strict=False))
+        pairs |= _by_order(reference, other)
+    return {t: pairs[t] for t in wanted if t in pairs and t.size and pairs[t].shape == t.shape}
+
+
+def _by_order(reference: Graph, other: Graph) -> dict[Tensor, Tensor]:
+    def layers(graph: Graph) -> list[Op]:
+        return [op for op in graph.ops if op.outputs and op.kind not in CONVERSIONS]
+
+    ours, theirs = layers(reference), layers(other)
+    keys = [[(op.type_name, op.output.shape) for op in ops] for ops in (ours, theirs)]
+    blocks = SequenceMatcher(None, keys[0], keys[1]).get_matching_blocks()
+    return {ours[a + i].output: theirs[b + i].output for a, b, n in blocks for i in range(n)}
