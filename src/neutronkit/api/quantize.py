@@ -105,9 +105,10 @@ def quantize(
         )
     elif dataset is not None:
         samples = open_dataset(dataset, source.graph.inputs, preprocessing)
-    result, graph = quantize_model(source, list(map(_read, given)), samples, options, goals, notes)
+    quantized = quantize_model(source, samples, options, goals, list(map(_read, given)), notes)
+    result = quantized.result
     if run_after:
-        _run_once(result.model, graph)
+        _run_once(result.model, quantized.model.main)
     if output is not None:
         write_file(output, result.model)
     return result

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Source, read_source
+from neutronkit.files import Loaded, Source, read_source
 from neutronkit.graph import Graph, Model, Op, Tensor, kinds, remove_dead_ops
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.targets.rules.run_time_shapes import fix_shapes
@@ -32,7 +32,19 @@ class FloatModel:
 
 def load_float_model(source: Source) -> FloatModel:
     file = read_source(source)
-    model, indices = read_indexed(file)
+    return _widened(*read_indexed(file), file)
+
+
+def float_model(model: Model, file: Loaded) -> FloatModel:
+    """From a model in memory, which is left as it is. `file` holds `write_model(model)`.
+
+    The file is not parsed. A profile refers to it by fingerprint and by its tensors' numbers.
+    """
+    copy = model.copy()
+    return _widened(copy, {tensor: at for at, tensor in enumerate(copy.main.tensors())}, file)
+
+
+def _widened(model: Model, indices: dict[Tensor, int], file: Loaded) -> FloatModel:
     graph = model.main
     widened = _fold_constants(graph, file.name) + _widen_hybrid_weights(graph)
     _require_float(graph, file.name)

@@ -7,7 +7,7 @@ from neutronkit.datasets import Dataset
 from neutronkit.errors import CheckFailed
 from neutronkit.evaluation.judge import Judge
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
-from neutronkit.graph import Graph
+from neutronkit.graph import Model
 from neutronkit.quantizer import summary
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import Profile
@@ -38,6 +38,15 @@ class Goals:
     target: Target
 
 
+@dataclass(frozen=True)
+class Quantized:
+    model: Model
+    """The quantized model. `result.model` is the same as a file."""
+    profiles: Sequence[Profile]
+    """Those that were given, or else the one that was taken."""
+    result: QuantizeResult
+
+
 @dataclass
 class _Findings:
     """What the result tells besides the model. Each stage adds to it."""
@@ -51,28 +60,28 @@ class _Findings:
 
 def quantize_model(
     source: FloatModel,
-    profiles: Sequence[Profile],
     dataset: Dataset | None,
     options: Options,
     goals: Goals,
+    profiles: Sequence[Profile] = (),
     notes: Sequence[str] = (),
-) -> tuple[QuantizeResult, Graph]:
-    """Without profiles, the data set is profiled first."""
+) -> Quantized:
+    """Quantize a model in memory. Without profiles, the data set is profiled first."""
     found = _Findings([*notes, *source.notes])
     if dataset is not None:
         found.notes += dataset.notes
         found.warnings += dataset.warnings
-    if profiles or dataset is None:
-        calibration = calibration_from(source, profiles)
-    else:
+    profiles_given = bool(profiles)
+    if dataset is not None and not profiles_given:
         taken = profile_model(source, dataset)
         found.warnings += taken.warnings
-        calibration = calibration_from(source, [taken.profile])
+        profiles = [taken.profile]
+    calibration = calibration_from(source, profiles)
     found.warnings += calibration.warnings
     plan = make_plan(source.graph, calibration.histograms, options)
     if dataset is not None and (goals.refine or goals.min_sqnr is not None):
         samples, spoiled = finite_part(spread(dataset, MAX_SAMPLES))
-        if profiles:  # otherwise profiling has said the same of these samples
+        if profiles_given:  # otherwise profiling has said the same of these samples
             found.warnings += [*spoiled, *few_samples_warning(len(samples))]
         plan = _improved(source, plan, samples, goals, found)
     found.notes += summary.float_port_notes(plan)
@@ -80,8 +89,9 @@ def quantize_model(
     if goals.min_sqnr is None:
         found.warnings += risk_warnings(plan, calibration.histograms)
     graph = emit(plan)
+    model = source.model.with_main(graph)
     result = QuantizeResult(
-        write_model(source.model.with_main(graph)),
+        write_model(model),
         type_name(options.scheme.variable_type),
         summary.ports(graph.inputs),
         summary.ports(graph.outputs),
@@ -94,7 +104,7 @@ def quantize_model(
         tuple(found.notes),
         tuple(dict.fromkeys(found.warnings)),
     )
-    return result, graph
+    return Quantized(model, profiles, result)
 
 
 def _improved(
