@@ -20,7 +20,9 @@ from neutronkit.files import (
     read_source,
     write_files,
 )
-from neutronkit.targets import TargetLike, load_target
+from neutronkit.graph import Model
+from neutronkit.microcode.graph_op import Profiling
+from neutronkit.targets import Target, TargetLike, load_target
 from neutronkit.tflite import read_model
 from neutronkit.wording import choice
 
@@ -65,25 +67,26 @@ def compile(
     check_outputs([output, report], [model, target])
     source = read_source(model)
     imported = read_model(source)
-    compile_checks.admit(imported, source.name)
-    options = Options(
+    notes = [compile_checks.run_imported(source, imported)] if run_after_import else []
+    result = compile_in_memory(
+        imported,
+        source.name,
         target=chip,
-        level=choice(optimization_level, "optimization level", LEVELS),
-        effort=DEFAULT_EFFORT if effort is None else effort,
-        reference=choice(reference, "reference", REFERENCES),
+        optimization_level=optimization_level,
+        effort=effort,
+        reference=reference,
         sdk_version=sdk_version,
-        types=TypeFilter.of(include_operator_types, exclude_operator_types, imported.main),
-        min_ops_per_graph=min_num_ops_per_graph,
+        include_operator_types=include_operator_types,
+        exclude_operator_types=exclude_operator_types,
+        min_num_ops_per_graph=min_num_ops_per_graph,
         keep_graphs=keep_graphs,
         profiling="ticks" if use_profiling_tick_trace else "kernels" if use_profiling else "off",
+        check_hazards=run_after_generate,
     )
-
-    notes = [compile_checks.run_imported(source)] if run_after_import else []
-    if effort is not None and options.level == "OFast":
+    if effort is not None and result.optimization_level == "OFast":
         notes.append("the effort bounds OOpt's search, and has no effect on OFast.")
-    result = compile_model(imported, source.name, options)
     if run_after_generate:
-        notes.append(compile_checks.run_generated(source, result.model, options.reference))
+        notes.append(compile_checks.run_generated(source, result.model, result.reference))
     result = replace(result, notes=(*result.notes, *notes))
 
     files = [] if report is None else _report(result, Path(report))
@@ -105,6 +108,52 @@ def compile(
     check_outputs(paths, [model, target])
     write_files(dict(files))
     return replace(result, files=paths)
+
+
+def compile_in_memory(
+    model: Model,
+    name: str,
+    *,
+    target: Target,
+    optimization_level: str = "OFast",
+    effort: float | None = None,
+    reference: str = "litert",
+    sdk_version: str | None = None,
+    include_operator_types: Iterable[str] = (),
+    exclude_operator_types: Iterable[str] = (),
+    min_num_ops_per_graph: int = 1,
+    keep_graphs: bool = False,
+    profiling: Profiling = "off",
+    check_hazards: bool = True,
+) -> CompileResult:
+    """`compile`, for a caller that holds the model already. It touches no file.
+
+    `name` is what messages call the model, which is left unchanged. With `check_hazards`, each
+    program goes through the hazard checker, and a finding is an InternalError.
+    """
+    model = _named_as_in_a_file(model)
+    compile_checks.admit(model, name)
+    options = Options(
+        target=target,
+        level=choice(optimization_level, "optimization level", LEVELS),
+        effort=DEFAULT_EFFORT if effort is None else effort,
+        reference=choice(reference, "reference", REFERENCES),
+        sdk_version=sdk_version,
+        types=TypeFilter.of(include_operator_types, exclude_operator_types, model.main),
+        min_ops_per_graph=min_num_ops_per_graph,
+        keep_graphs=keep_graphs,
+        profiling=profiling,
+        check_hazards=check_hazards,
+    )
+    return compile_model(model, name, options)
+
+
+def _named_as_in_a_file(model: Model) -> Model:
+    """A file names each operator after its first output, and those names reach the result."""
+    model = model.with_main(model.main.copy())
+    for op in model.main.ops:
+        op.source = op.output.name if op.outputs else ""
+    return model
 
 
 def _report(result: CompileResult, path: Path) -> Files:

@@ -33,7 +33,8 @@ def admit(model: Model, name: str) -> None:
         )
 
 
-def run_imported(source: Loaded) -> str:
+def run_imported(source: Loaded, model: Model) -> str:
+    admit(model, source.name)  # its messages say more than the interpreter's
     _run(Session(source.data, name=source.name))
     return "the input model ran on a random sample."
 

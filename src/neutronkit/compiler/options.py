@@ -54,6 +54,7 @@ class Options:
     min_ops_per_graph: int = 1
     keep_graphs: bool = False
     profiling: Profiling = "off"
+    check_hazards: bool = False
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.effort) and self.effort >= 0):
