@@ -1,16 +1,17 @@
 """Simplifying a TFLite model from any exporter."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from neutronkit import optimizer
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, read_source, write_file
-from neutronkit.graph import Model
+from neutronkit.graph import Graph, Model
 from neutronkit.optimizer.check import check_same_outputs
 from neutronkit.optimizer.scope import has_open_batch
 from neutronkit.optimizer.sdk import fit_sdk
 from neutronkit.runtime.model_file import is_npu_graph
-from neutronkit.targets import TargetLike, load_target
+from neutronkit.targets import Target, TargetLike, load_target
 from neutronkit.targets.rules import Reason, rule_book
 from neutronkit.tflite import InterpreterError, read_model, write_model
 
@@ -61,9 +62,7 @@ def optimize(
     graph, notes, warnings = imported.main, _notes(imported), []
     before, exact = graph.type_counts(), optimizer.is_quantized(graph)
 
-    applied = optimizer.optimize(graph, exact=exact)
-    if sdk_version is not None:
-        applied += fit_sdk(graph, chip, sdk_version)
+    applied = _rewrite(graph, chip, sdk_version)
     data = write_model(imported)
     try:
         check_same_outputs(source, data, exact=exact)
@@ -89,6 +88,24 @@ def optimize(
         tuple(notes),
         tuple(warnings),
     )
+
+
+def optimize_model(model: Model, name: str, target: Target, sdk_version: str | None) -> Model:
+    """`optimize` for a model in memory, which is left as it is. `name` is for messages.
+
+    Nothing is run: the caller checks the result against `model`.
+    """
+    _refuse_compiled(model, name)
+    optimized = model.copy()
+    _rewrite(optimized.main, target, sdk_version)
+    return optimized
+
+
+def _rewrite(graph: Graph, target: Target, sdk_version: str | None) -> Counter[str]:
+    applied = optimizer.optimize(graph)
+    if sdk_version is not None:
+        applied += fit_sdk(graph, target, sdk_version)
+    return applied
 
 
 def _refuse_compiled(model: Model, name: str) -> None:
