@@ -1,7 +1,9 @@
 """Converting a trained model to TFLite."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import Options
 from neutronkit.converter.pipeline import convert_onnx
 from neutronkit.converter.result import ConvertResult
@@ -37,23 +39,39 @@ def convert(
     options = Options(
         keep_io_format=keep_io_format,
         qdq_aware=qdq_aware,
-        dimensions={name: _size(size, name) for name, size in (dimensions or {}).items()},
-        input_shapes={
-            name: [_size(size, name) for size in shape]
-            for name, shape in (input_shapes or {}).items()
-        },
-        inputs=as_words(inputs),
-        outputs=as_words(outputs),
+        dimensions=dimensions or {},
+        input_shapes=input_shapes or {},
+        inputs=inputs,
+        outputs=outputs,
         strip_unused_inputs=strip_unused_inputs,
         non_negative_indices=non_negative_indices,
         int64_to_int32=int64_to_int32,
         check_opset=check_opset,
         verify=verify,
     )
-    result = (convert_tensorflow if is_tensorflow_model(model) else convert_onnx)(model, options)
+    result = convert_in_memory(model, options).result
     if output is not None:
         write_file(output, result.model)
     return result
+
+
+def convert_in_memory(model: Source, options: Options) -> Converted:
+    """Convert as `convert` does, and also give the graph, for a stage that goes on with it."""
+    options = _checked(options)
+    return (convert_tensorflow if is_tensorflow_model(model) else convert_onnx)(model, options)
+
+
+def _checked(options: Options) -> Options:
+    return replace(
+        options,
+        dimensions={name: _size(size, name) for name, size in options.dimensions.items()},
+        input_shapes={
+            name: [_size(size, name) for size in shape]
+            for name, shape in options.input_shapes.items()
+        },
+        inputs=as_words(options.inputs),
+        outputs=as_words(options.outputs),
+    )
 
 
 def _size(size: int, name: str) -> int:

@@ -4,7 +4,10 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from neutronkit.converter.build import Built, build_graph
+from neutronkit.converter.converted import Converted
 from neutronkit.converter.interface import select_part
 from neutronkit.converter.layout_notes import layout_notes
 from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
@@ -20,7 +23,7 @@ from neutronkit.tflite import write_model
 from neutronkit.version import __version__
 
 
-def convert_onnx(source: Source, options: Options) -> ConvertResult:
+def convert_onnx(source: Source, options: Options) -> Converted:
     # Each form of the weights is dropped as soon as the next exists, to keep the peak low.
     file = read_source(source)
     with naming(file.name), _collector_paused():
@@ -33,14 +36,13 @@ def convert_onnx(source: Source, options: Options) -> ConvertResult:
         notes += [*built.notes, *layout_notes(built)]
         operators = built.graph.type_counts()
         sources = [op.name for op in built.graph.ops]
-        candidate = Candidate(_serialize(built.graph), built.inputs, built.outputs, sources)
-        index_limits = built.index_limits
-        del built
+        converted = _as_model(built.graph)
+        candidate = Candidate(write_model(converted), built.inputs, built.outputs, sources)
         verdict = Verdict()
         if options.verify:
             with task("Verifying"):
-                verdict = verify_conversion(model, candidate, index_limits, options)
-    return ConvertResult(
+                verdict = verify_conversion(model, candidate, built.index_limits, options)
+    result = ConvertResult(
         candidate.data,
         tuple(candidate.inputs),
         tuple(candidate.outputs),
@@ -50,6 +52,7 @@ def convert_onnx(source: Source, options: Options) -> ConvertResult:
         tuple(notes),
         verdict.warnings,
     )
+    return Converted(result, converted)
 
 
 @contextmanager
@@ -72,6 +75,8 @@ def _optimized(model: OnnxModel, options: Options) -> Built:
     return built
 
 
-def _serialize(graph: Graph) -> bytes:
-    signature = Signature.default(graph)
-    return write_model(Model([graph], f"neutronkit {__version__}", signatures=[signature]))
+def _as_model(graph: Graph) -> Model:
+    for tensor in graph.tensors():
+        if tensor.is_constant:  # stored as in a file, so that later stages compute the same
+            tensor.data = np.asarray(tensor.data, order="C")
+    return Model([graph], f"neutronkit {__version__}", signatures=[Signature.default(graph)])

@@ -15,6 +15,7 @@ import numpy as np
 
 from neutronkit.converter import tensorflow_export
 from neutronkit.converter.comparison import compare
+from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import Options
 from neutronkit.converter.problems import naming
 from neutronkit.converter.result import ConvertResult, Port
@@ -53,7 +54,7 @@ def _saved_model_folder(source: Source) -> Path | None:
     return folder if any(os.path.isfile(folder / name) for name in _SAVED_MODEL_FILES) else None
 
 
-def convert_tensorflow(source: Source, options: Options) -> ConvertResult:
+def convert_tensorflow(source: Source, options: Options) -> Converted:
     with tempfile.TemporaryDirectory(prefix="neutronkit-") as scratch:
         folder = Path(scratch)
         path, name = _loadable(source, folder)
@@ -68,7 +69,7 @@ def convert_tensorflow(source: Source, options: Options) -> ConvertResult:
             data = write_model(model)
             error = _verify(data, model, folder) if options.verify else None
     graph = model.main
-    return ConvertResult(
+    result = ConvertResult(
         data,
         tuple(map(_port, graph.inputs)),
         tuple(map(_port, graph.outputs)),
@@ -78,6 +79,7 @@ def convert_tensorflow(source: Source, options: Options) -> ConvertResult:
         (*reply["notes"], *_option_notes(options)),
         (_LOOP_WARNING,) if any(op.kind == "WHILE" for op in graph.ops) else (),
     )
+    return Converted(result, model)
 
 
 def _loadable(source: Source, folder: Path) -> tuple[Path, str]:
