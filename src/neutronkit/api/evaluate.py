@@ -6,11 +6,14 @@ from neutronkit.api.any_model import open_pair
 from neutronkit.datasets import Data, Dataset, Preprocessing, open_dataset
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.evaluation.comparison import Comparison, compare
-from neutronkit.evaluation.results import EvaluateResult, LayerLoss
-from neutronkit.files import Loaded, Source
+from neutronkit.evaluation.probe import fast_session
+from neutronkit.evaluation.ranking import rank_layers
+from neutronkit.evaluation.results import EvaluateResult
+from neutronkit.files import Source
+from neutronkit.graph import Model
+from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.float_model import load_float_model
-from neutronkit.quantizer.search.blame import blame
-from neutronkit.tflite import read_model
+from neutronkit.tflite import read_model, write_model
 from neutronkit.wording import some
 
 
@@ -41,17 +44,7 @@ def evaluate(
     samples = open_dataset(dataset, first.session.inputs, preprocessing)
     names = f"{first.file.name} and {second.file.name}"
     comparison = compare(first.session, second.session, samples, names)
-    accuracies = comparison.accuracies or (None, None)
-    result = EvaluateResult(
-        sum(loss >= 0 for loss in comparison.losses),
-        min(output.sqnr_db for output in comparison.outputs),
-        comparison.outputs,
-        reference_accuracy=accuracies[0],
-        accuracy=accuracies[1],
-        layers=(),
-        notes=(*first.notes, *second.notes, *samples.notes),
-        warnings=(*samples.warnings, *comparison.warnings, *_collapses(comparison)),
-    )
+    result = _result(comparison, samples, (*first.notes, *second.notes))
     if layers and (first.is_compiled or second.is_compiled):
         note = "a compiled model hides its layers. To rank them, give the model that was compiled."
         result = replace(result, notes=(*result.notes, note))
@@ -59,7 +52,8 @@ def evaluate(
         result = replace(result, notes=(*result.notes, "ranking layers needs a float reference."))
     elif layers:
         try:
-            result = replace(result, layers=_ranking(first.file, second.file, samples, comparison))
+            models = load_float_model(first.file).model, read_model(second.file)
+            result = _with_layers(result, *models, samples, comparison)
         except NeutronKitError as error:
             result = replace(result, notes=(*result.notes, f"layers are not ranked: {error}"))
     if min_sqnr is not None and not result.sqnr_db >= min_sqnr:
@@ -72,12 +66,38 @@ def evaluate(
     return result
 
 
-def _ranking(
-    reference: Loaded, model: Loaded, samples: Dataset, comparison: Comparison
-) -> tuple[LayerLoss, ...]:
-    original = load_float_model(reference).model
-    ranking = blame(original, read_model(model), samples, comparison.losses)
-    return tuple(ranking.values())
+def evaluate_graphs(
+    reference: Model, model: Model, samples: Dataset, *, name: str, layers: bool = True
+) -> EvaluateResult:
+    """`evaluate` for models in memory. To rank layers, the reference must be plain float32."""
+    sessions = [fast_session(write_model(each), name) for each in (reference, model)]
+    comparison = compare(sessions[0], sessions[1], samples, f"{name} and its quantized form")
+    result = _result(comparison, samples, ())
+    return _with_layers(result, reference, model, samples, comparison) if layers else result
+
+
+def _result(comparison: Comparison, samples: Dataset, notes: tuple[str, ...]) -> EvaluateResult:
+    accuracies = comparison.accuracies or (None, None)
+    return EvaluateResult(
+        sum(loss >= 0 for loss in comparison.losses),
+        min(output.sqnr_db for output in comparison.outputs),
+        comparison.outputs,
+        reference_accuracy=accuracies[0],
+        accuracy=accuracies[1],
+        layers=(),
+        notes=(*notes, *samples.notes),
+        warnings=(*samples.warnings, *comparison.warnings, *_collapses(comparison)),
+    )
+
+
+def _with_layers(
+    result: EvaluateResult, reference: Model, model: Model, samples: Dataset, comparison: Comparison
+) -> EvaluateResult:
+    try:
+        ranking = rank_layers(reference, model, samples, comparison.losses, visible_ranges)
+    except NeutronKitError as error:
+        return replace(result, notes=(*result.notes, f"layers are not ranked: {error}"))
+    return replace(result, layers=tuple(ranking.values()))
 
 
 def _collapses(comparison: Comparison) -> list[str]:

@@ -1,27 +1,55 @@
-"""Measuring quantized forms of a model: each runs in LiteRT beside the float one."""
+"""Scoring quantized forms of a model against the float one, for the quantizer's searches."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
+from neutronkit.evaluation import bootstrap
+from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.probe import fast_session
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.sqnr import decibels, difference, energy, real_values, stored_values
 from neutronkit.graph import Array, Graph, Model
 from neutronkit.tflite import write_model
 
 
+class Gain(NamedTuple):
+    """How many decibels of `Score.typical` one model has over another, with an interval."""
+
+    db: float
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Score:
-    """Energies, by sample and by output."""
-
     signal: Array
+    """The energy of the float model's outputs, by sample and by output."""
     noise: Array
+    """The energy of the error, likewise."""
+    distortion: Array | None = None
+    """The metric's own signal and noise, by sample, if it has them."""
+    card: Scorecard | None = None
+    """The task's metric: `card.drop`, or `card.result()` with its interval."""
+
+    @staticmethod
+    def mean(scores: Sequence[Score]) -> Score:
+        """Average the noise of several models that were scored on the same samples."""
+        measured = [score.distortion for score in scores if score.distortion is not None]
+        return replace(
+            scores[0],
+            noise=np.mean([score.noise for score in scores], axis=0),
+            distortion=np.mean(measured, axis=0) if measured else None,
+        )
 
     @property
     def by_output(self) -> list[float]:
-        """An output that is always 0 has no signal to measure against."""
+        """Each output's SQNR. An output that is always 0 has no signal, and counts as exact."""
         pairs = zip(self.signal.sum(0), self.noise.sum(0), strict=True)
         return [decibels(signal, noise * (signal > 0)) for signal, noise in pairs]
 
@@ -31,50 +59,83 @@ class Score:
 
     @property
     def typical(self) -> float:
-        """Like the mean SQNR of the outputs, but averaging the samples' errors, not their squares.
+        """A steady figure in decibels, by which to compare two forms of a model.
 
-        Among few samples, one near a decision boundary would otherwise settle every comparison.
+        It averages the samples' errors, not their squares. Among few samples, one near a decision
+        boundary would otherwise settle every comparison.
         """
-        pairs = zip(np.sqrt(self.signal).sum(0), np.sqrt(self.noise).sum(0), strict=True)
-        return float(np.mean([decibels(s**2, n**2 * (s > 0)) for s, n in pairs]))
+        return self._typical(np.ones(len(self.signal)))
 
     @property
     def by_sample(self) -> list[float]:
         """Each sample's noise, with every output counting alike."""
-        totals = self.signal.sum(0)
-        return list((self.noise / np.where(totals > 0, totals, np.inf)).sum(1).tolist())
+        signal, noise = self._energies()
+        totals = signal.sum(0)
+        return list((noise / np.where(totals > 0, totals, np.inf)).sum(1).tolist())
+
+    def gain_over(self, other: Score, confidence: float = 0.9) -> Gain:
+        """The evidence that this model is better is clear if the gain's `low` is above 0."""
+        ends = bootstrap.interval(
+            lambda counts: self._typical(counts) - other._typical(counts),
+            len(self.signal),
+            confidence,
+        )
+        return Gain(self.typical - other.typical, *ends)
+
+    def _energies(self) -> tuple[Array, Array]:
+        if self.distortion is None or not self.distortion[:, 0].any():
+            return self.signal, self.noise
+        return self.distortion[:, :1], self.distortion[:, 1:]
+
+    def _typical(self, counts: Array) -> float:
+        signal, noise = ((np.sqrt(e) * counts[:, None]).sum(0) for e in self._energies())
+        pairs = zip(signal, noise, strict=True)
+        return float(np.mean([decibels(s**2, n**2 * (s > 0)) for s, n in pairs]))
 
 
 class Judge:
-    def __init__(self, model: Model, samples: Dataset) -> None:
-        self._model, self._samples = model, samples
-        self._expected = list(_outputs(model, samples))
+    """Runs the float model once, and keeps its outputs to score other graphs against."""
+
+    def __init__(self, model: Model, samples: Dataset, metric: Metric | None = None) -> None:
+        self._model, self._samples, self._metric = model, samples, metric
+        self._expected, self._answers = [], []
+        for sample, outputs in _run(model, samples):
+            self._expected.append(outputs)
+            self._answers.append(metric.answer(outputs, sample) if metric else None)
         self._signal = np.array(
             [[energy(difference(value, value)[0]) for value in row] for row in self._expected]
         )
 
     def score(self, graph: Graph) -> Score:
-        return Score(self._signal, np.array(list(self._noise(graph))))
+        metric, noise, distortion = self._metric, [], []
+        card = Scorecard(metric) if metric else None
+        for at, (sample, outputs) in enumerate(_run(self._model.with_main(graph), self._samples)):
+            noise.append(self._noise(at, outputs))
+            if metric and card:
+                found = metric.answer(outputs, sample)
+                card.add(sample, self._answers[at], found)
+                distortion.append(metric.distortion(self._answers[at], found))
+        measured = np.array(distortion) if distortion and None not in distortion else None
+        return Score(self._signal, np.array(noise), measured, card)
 
     def reaches(self, graph: Graph, sqnr: float) -> bool:
         """Whether every output has this SQNR. It stops at the sample that settles a failure."""
         signal = self._signal.sum(0)
         allowed = np.where(signal > 0, signal / 10 ** (sqnr / 10), np.inf)
-        for noise in self._noise(graph):
-            allowed -= noise
+        for at, (_, outputs) in enumerate(_run(self._model.with_main(graph), self._samples)):
+            allowed -= self._noise(at, outputs)
             if (allowed < 0).any():
                 return False
         return True
 
-    def _noise(self, graph: Graph) -> Iterator[list[float]]:
-        actual = _outputs(self._model.with_main(graph), self._samples)
-        for wanted, found in zip(self._expected, actual, strict=True):
-            yield [energy(difference(*pair)[1]) for pair in zip(wanted, found, strict=True)]
+    def _noise(self, at: int, outputs: Sequence[Array]) -> list[float]:
+        pairs = zip(self._expected[at], outputs, strict=True)
+        return [energy(difference(*pair)[1]) for pair in pairs]
 
 
-def _outputs(model: Model, samples: Iterable[Sample]) -> Iterator[list[Array]]:
+def _run(model: Model, samples: Iterable[Sample]) -> Iterator[tuple[Sample, list[Array]]]:
     graph, session = model.main, fast_session(write_model(model))
     for sample in samples:
         session.reset()
         values = session.run(stored_values(graph.inputs, sample.arrays))
-        yield [real_values(*pair) for pair in zip(graph.outputs, values, strict=True)]
+        yield sample, [real_values(*pair) for pair in zip(graph.outputs, values, strict=True)]

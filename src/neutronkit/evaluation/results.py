@@ -1,5 +1,6 @@
 """What evaluating tells its caller."""
 
+import builtins
 from dataclasses import dataclass
 
 
@@ -37,6 +38,29 @@ class LayerLoss:
     """At its output, with its own error alone."""
     share: float | None
     """Its part of the noise in the model's outputs. Large models have it for suspects only."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskResult:
+    """The task's own metric, for the reference model and for the model that is judged."""
+
+    name: str
+    """The task: classify, detect, segment, pose, embed or custom."""
+    metric: str
+    float: builtins.float
+    int8: builtins.float
+    drop: builtins.float
+    drop_interval: tuple[builtins.float, builtins.float]
+    """The drop's 95% confidence interval."""
+    samples: int
+    labelled: bool
+    """If not, the reference model's answers stood in for labels."""
+    in_points: bool
+    """Whether the figures run from 0 to 100. A user's own function has its own units."""
+    other_metrics: dict[str, tuple[builtins.float, builtins.float]]
+    """Such as top-5, for the reference model and then the other."""
+    agreement: dict[str, builtins.float]
+    """How the two models' answers compare, such as boxes kept and added."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from neutronkit.evaluation.counterparts import EQUALIZED
 from neutronkit.graph import Array, Graph, Op, Quant, Tensor
 from neutronkit.optimizer.aliasing import copy_before_overwriting
 from neutronkit.quantizer.emit import recurrent
@@ -21,7 +22,6 @@ from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.tflite.quant_rules import INT16, QUANT_RULES, UINT8, DType
 
-EQUALIZED = "/equalized"
 """Ends the name of a tensor whose channels are scaled differently than in the float model."""
 
 

@@ -7,18 +7,19 @@ from itertools import product
 
 from neutronkit.datasets import Dataset
 from neutronkit.evaluation.judge import Judge
+from neutronkit.evaluation.ranking import rank_layers
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Graph, Links, Model, Op, Tensor
 from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.progress import task
 from neutronkit.quantizer.calibrate.saturation import shares_scale
+from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.float_model import CONVERSIONS, computed
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.precision import Override, obstacle
 from neutronkit.quantizer.results import NpuCost
-from neutronkit.quantizer.search.blame import blame
 from neutronkit.targets import Target
 from neutronkit.targets.rules import rule_book
 from neutronkit.tflite.quant_rules import INT16, DType
@@ -53,7 +54,8 @@ def promote(
     scores = [judge.score(graph) for judge in judges]
     if min(score.worst for score in scores) >= sqnr:
         return plan
-    ranking = blame(model, model.with_main(graph), dataset, scores[-1].by_sample)
+    losses = scores[-1].by_sample
+    ranking = rank_layers(model, model.with_main(graph), dataset, losses, visible_ranges)
     shares = {tensor: loss.share or 0.0 for tensor, loss in ranking.items()}
     with task("Raising precision"):
         # The types of inputs and outputs change only if nothing else will do.

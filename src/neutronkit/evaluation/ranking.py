@@ -4,26 +4,20 @@ A layer's own error is what the quantized layer gives, less what the float layer
 inputs. That error alone is then added to the float model, to see how much reaches the outputs.
 """
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from neutronkit.datasets import Dataset
+from neutronkit.evaluation.counterparts import EQUALIZED, computed_floats, counterparts
 from neutronkit.evaluation.probe import Probe, fast_session
 from neutronkit.evaluation.results import LayerLoss
 from neutronkit.evaluation.sqnr import decibels, difference, energy, real_values, stored_values
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Array, Builder, Graph, Links, Model, Tensor
 from neutronkit.progress import track
-from neutronkit.quantizer.calibrate.ranges import NOTHING, Range, Ranges
-from neutronkit.quantizer.calibrate.saturation import narrowed
-from neutronkit.quantizer.emit.graph import EQUALIZED
-from neutronkit.quantizer.float_model import computed
-from neutronkit.quantizer.patterns.masks import bound_masks
-from neutronkit.quantizer.search.counterparts import counterparts
 from neutronkit.tflite import write_model
 
 _EFFORT = 3e11  # a few seconds of one core
@@ -31,10 +25,17 @@ _SAMPLES = (2, 24)
 _FEWEST_SUSPECTS = 16
 
 Values = dict[Tensor, Array]
+Bounds = Mapping[Tensor, tuple[float, float]]
+Visibility = Callable[[Graph, Bounds], tuple[Graph, Bounds]]
+"""Given the ranges seen, the graph to compare with and the bounds outside which errors vanish."""
 
 
-def blame(
-    reference: Model, other: Model, dataset: Dataset, losses: Sequence[float]
+def rank_layers(
+    reference: Model,
+    other: Model,
+    dataset: Dataset,
+    losses: Sequence[float],
+    visibility: Visibility,
 ) -> dict[Tensor, LayerLoss]:
     """Worst first. `losses` has each sample's error: the worst samples are the ones examined."""
     pairs = counterparts(reference.main, other.main)
@@ -44,7 +45,7 @@ def blame(
     count = min(max(runs // len(pairs), _SAMPLES[0]), _SAMPLES[1])
     worst = sorted(at for at in np.argsort(losses)[-count:].tolist() if losses[at] >= 0)
     samples = [sample.arrays for sample in dataset.subset(worst)]
-    twins = _Twins(reference, other, pairs, samples)
+    twins = _Twins(reference, other, pairs, samples, visibility)
     # For each tensor: its signal, its error, its own error, and what that does to the outputs.
     totals = {tensor: np.zeros(4) for tensor in pairs}
     injector = None
@@ -90,37 +91,31 @@ class _Twins:
         other: Model,
         pairs: dict[Tensor, Tensor],
         samples: Sequence[Sequence[Array]],
+        visibility: Visibility,
     ) -> None:
         self._pairs, self._other_inputs = pairs, other.main.inputs
         self._other = Probe(other, list(pairs.values()))
         self._gains: Values = {}
         seen = self._survey(reference, samples)
-        graph, pinned = bound_masks(reference.main, seen)
+        graph, self._visible = visibility(reference.main, seen)
         self.reference = reference.with_main(graph)
-        # What no reader sees is no error: a RELU's input may lose its negative values.
-        self._visible = pinned | {
-            tensor: Range(
-                span.low if span.low > seen[tensor].low else -math.inf,
-                span.high if span.high < seen[tensor].high else math.inf,
-            )
-            for tensor, span in narrowed(graph, seen, {}).items()
-            if span != seen[tensor] and tensor not in pinned
-        }
         self._exact = Probe(self.reference, list(pairs))
         fed = {tensor: replace(tensor) for tensor in pairs}
         ops = [replace(op, inputs=[fed.get(t, t) for t in op.inputs]) for op in graph.ops]
         cut = Graph([*graph.inputs, *fed.values()], graph.outputs, ops)
         self._local = Probe(reference.with_main(cut), list(pairs))
 
-    def _survey(self, reference: Model, samples: Sequence[Sequence[Array]]) -> Ranges:
+    def _survey(self, reference: Model, samples: Sequence[Sequence[Array]]) -> Bounds:
         """The float tensors' ranges. On the way, find the gains of equalized channels."""
-        probe, seen = Probe(reference, computed(reference.main.tensors())), dict[Tensor, Range]()
+        probe = Probe(reference, computed_floats(reference.main.tensors()))
+        seen: dict[Tensor, tuple[float, float]] = {}
         sums: Values = defaultdict(lambda: np.zeros(1))
         for arrays in samples:
             found = self._found(arrays)
             for tensor, exact in probe.run(arrays):
-                span = Range(*np.nan_to_num([exact.min(), exact.max()]).tolist())
-                seen[tensor] = seen.get(tensor, NOTHING).union(span)
+                low, high = np.nan_to_num([exact.min(), exact.max()]).tolist()
+                before = seen.get(tensor, (low, high))
+                seen[tensor] = min(low, before[0]), max(high, before[1])
                 if tensor in found and self._pairs[tensor].name.endswith(EQUALIZED):
                     both = np.stack([found[tensor] * exact, exact * exact])
                     sums[tensor] = sums[tensor] + both.reshape(2, -1, exact.shape[-1]).sum(1)

@@ -1,0 +1,135 @@
+"""How a task scores a model. `evaluate`, refinement and the precision search all take a Metric."""
+
+import inspect
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from neutronkit.datasets import Sample
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Array
+
+Outputs = Sequence[Array]
+"""A model's outputs for one sample. Quantized ones have been turned into real values."""
+
+Summary = Callable[[Array], float]
+"""The metric over all samples, given how many times each of them counts."""
+
+
+class Metric(ABC):
+    """Scores each sample once, into a small record, and then sums the records up.
+
+    A confidence interval resamples the records, so no model runs twice. Higher is better.
+    """
+
+    task = "custom"
+    name = "score"
+    agreement_name = "score against float"
+    """The metric's name when the reference model's answers stand in for labels."""
+    in_points = True
+    """Whether it runs from 0 to 100."""
+
+    def answer(self, outputs: Outputs, sample: Sample) -> Any:
+        """What the model says about the sample, such as a class or a list of boxes."""
+        return outputs
+
+    def reference_answer(self, outputs: Outputs, sample: Sample) -> Any:
+        """The same for the reference model, whose outputs differ if only the other is cut."""
+        return self.answer(outputs, sample)
+
+    def truth(self, sample: Sample) -> Any:
+        """The sample's label in the form that `record` takes, or None if it has none."""
+        return sample.label
+
+    def as_truth(self, answer: Any) -> Any:
+        """The reference model's answer as a label, for a data set that has none."""
+        return answer
+
+    @abstractmethod
+    def record(self, answer: Any, truth: Any) -> Any:
+        """How one answer compares with the truth. The default `summary` needs a number."""
+
+    def summary(self, records: Sequence[Any]) -> Summary:
+        """Prepare the records for being summed up many times. The default is their mean."""
+        values = np.asarray(records, np.float64)
+        return lambda counts: float(counts @ values / counts.sum())
+
+    def other_figures(self, records: Sequence[Any]) -> dict[str, float]:
+        """Figures to show beside the main one, such as top-5."""
+        return {}
+
+    def agreement(self, expected: Any, found: Any) -> Mapping[str, float]:
+        """Counts that compare the two models' answers to one sample, such as boxes kept."""
+        return {}
+
+    def agreement_figures(self, totals: Mapping[str, float]) -> dict[str, float]:
+        """The figures to show, from those counts summed over all samples."""
+        return dict(totals)
+
+    def distortion(self, expected: Any, found: Any) -> tuple[float, float] | None:
+        """The energies of signal and of error, in the part of one answer that the task uses.
+
+        Accuracy moves in jumps, and a few dozen samples cannot show a small gain in it. This
+        moves smoothly, so refinement judges by it. None means that all of the outputs count.
+        """
+        return None
+
+    def picture(self, answer: Any, sample: Sample) -> Array | None:
+        """The sample's photo with the answer drawn on it, as RGB bytes, for the report."""
+        return None
+
+
+MetricFunction = Callable[..., float]
+"""`f(outputs, sample)` or `f(outputs, sample, reference_outputs)`: one sample's score."""
+
+
+class FunctionMetric(Metric):
+    """The mean of a user's function over the samples, in that function's own units."""
+
+    in_points = False
+
+    def __init__(self, function: MetricFunction) -> None:
+        self._function = function
+        self._takes_reference = _required_arguments(function) == 3
+        name = getattr(function, "__name__", "")
+        self.name = self.agreement_name = name if name.isidentifier() else "score"
+
+    def answer(self, outputs: Outputs, sample: Sample) -> tuple[Outputs, Sample]:
+        return outputs, sample
+
+    def truth(self, sample: Sample) -> object:
+        return None if self._takes_reference else sample
+
+    def record(self, answer: tuple[Outputs, Sample], truth: Any) -> float:
+        outputs, sample = answer
+        reference = [list(truth[0])] if self._takes_reference else []
+        score = self._function(list(outputs), sample, *reference)
+        try:
+            value = float(np.asarray(score).item())
+        except (TypeError, ValueError):
+            value = math.nan
+        if not math.isfinite(value):
+            raise NeutronKitError(
+                f"the metric must return one finite number, but gave {score!r} for {sample.name}."
+            )
+        return value
+
+
+def as_metric(metric: Metric | MetricFunction) -> Metric:
+    if isinstance(metric, Metric):
+        return metric
+    if not callable(metric) or _required_arguments(metric) not in (2, 3):
+        raise NeutronKitError(
+            "a metric is a function of (outputs, sample) or (outputs, sample, reference_outputs) "
+            "that returns the sample's score, or an instance of a subclass of neutronkit.Metric."
+        )
+    return FunctionMetric(metric)
+
+
+def _required_arguments(function: MetricFunction) -> int:
+    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    parameters = inspect.signature(function).parameters.values()
+    return sum(p.kind in positional and p.default is p.empty for p in parameters)
