@@ -9,13 +9,13 @@ from neutronkit.datasets import open_dataset
 from neutronkit.quantizer.algorithms.equalize import equalize
 from neutronkit.quantizer.algorithms.matrices import patches, positions, weight_matrices
 from neutronkit.quantizer.algorithms.rounding import round_with_feedback
-from neutronkit.quantizer.algorithms.statistics import gather
+from neutronkit.quantizer.algorithms.statistics import measure
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profiler import profile_model
 from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
-from neutronkit.quantizer.plan import make_plan
+from neutronkit.quantizer.planning import make_plan
 from neutronkit.quantizer.search import refine as steps
 from neutronkit.tflite import write_model
 from neutronkit.tflite.quant_rules import QUANT_RULES
@@ -60,7 +60,7 @@ def test_a_step_that_harms_is_dropped(monkeypatch):
         spans = {t: span._replace(high=span.high / 10) for t, span in plan.observed.items()}
         return replace(plan, observed=spans)
 
-    monkeypatch.setattr(steps, "least_error_ranges", harm)
+    monkeypatch.setitem(steps.ALGORITHMS, "MSE ranges", harm)
     result = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
     assert "MSE ranges" in [step.name for step in result.steps if not step.kept]
     assert fidelity(MODEL, result.model, UNSEEN) > 30
@@ -136,7 +136,7 @@ def test_equalization_keeps_the_float_function(between):
     dataset = open_dataset(samples, source.graph.inputs)
     seen = calibration_from(source, [profile_model(source, dataset).profile])
     plan = make_plan(source.graph, seen.histograms, Options())
-    plan = equalize(plan, gather(source.model, plan.observed, dataset))
+    plan = equalize(plan, measure(source.model, plan, dataset))
     assert ("uneven" in [tensor.name for tensor in plan.gains]) == (between in BETWEEN)
     found = outputs_of(write_model(plan.graph), samples)[0]
     assert sqnr(outputs_of(model, samples)[0], found) > (60 if between == "relu6" else 100)

@@ -20,7 +20,8 @@ from neutronkit.quantizer.patterns.concatenation import (
     find_clashes,
     with_float_tails,
 )
-from neutronkit.quantizer.plan import Plan, make_plan
+from neutronkit.quantizer.plan import Plan
+from neutronkit.quantizer.planning import make_plan
 from neutronkit.quantizer.results import NpuCost, QuantizeResult, Step
 from neutronkit.quantizer.risks import risk_warnings
 from neutronkit.quantizer.search.promote import npu_cost, promote

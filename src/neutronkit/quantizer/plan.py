@@ -4,28 +4,26 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from neutronkit.graph import Array, Graph, Op, Tensor
-from neutronkit.quantizer.calibrate.histogram import Histogram
-from neutronkit.quantizer.calibrate.ranges import Ranges, calibrated, extremes
+from neutronkit.quantizer.calibrate.ranges import Ranges
 from neutronkit.quantizer.calibrate.saturation import narrowed
 from neutronkit.quantizer.emit.weights import Layer
 from neutronkit.quantizer.float_model import computes_in_float, real
 from neutronkit.quantizer.options import FLOAT, Options
-from neutronkit.quantizer.patterns.masks import bound_masks
-from neutronkit.quantizer.precision import Override, Overrides, float_operators, stranded_moves
+from neutronkit.quantizer.precision import Override, Overrides, stranded_moves
 from neutronkit.tflite.quant_rules import DType
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Refining a model means making a new plan from an old one. All share their activations."""
+    """Plans never change: an algorithm returns a new one, which keeps the activation tensors."""
 
     graph: Graph
-    """In float."""
+    """The float graph."""
     options: Options
     observed: Ranges
-    """What calibration chose."""
+    """The range that calibration, or an algorithm, chose for each activation."""
     pinned: Ranges = field(default_factory=dict)
-    """What takes the place of that, in tensors that carry a mask."""
+    """Ranges that replace the observed ones and stay fixed, such as those of masks."""
     overrides: Overrides = field(default_factory=dict)
     float_ports: frozenset[Tensor] = frozenset()
     """Model inputs and outputs that stay float although the user did not ask for it."""
@@ -33,6 +31,8 @@ class Plan:
     """Weights and biases that were fitted to data, by their operator's output."""
     gains: dict[Tensor, Array] = field(default_factory=dict)
     """What equalization multiplied each channel of a tensor by."""
+    tied: tuple[tuple[Tensor, Tensor], ...] = ()
+    """Pairs of tensors that get one scale and zero point, such as a state's input and output."""
 
     @cached_property
     def exceptions(self) -> Overrides:
@@ -78,10 +78,3 @@ class Plan:
         return replace(
             self, overrides=self.overrides | overrides, float_ports=self.float_ports | float_ports
         )
-
-
-def make_plan(graph: Graph, histograms: dict[Tensor, Histogram], options: Options) -> Plan:
-    seen = extremes(histograms)
-    graph, pinned = bound_masks(graph, seen)
-    overrides = float_operators(graph, narrowed(graph, seen | pinned, {}), options)
-    return Plan(graph, options, calibrated(histograms, options), pinned, overrides)

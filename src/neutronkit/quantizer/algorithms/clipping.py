@@ -22,7 +22,7 @@ def least_error_ranges(plan: Plan, statistics: Statistics) -> Plan:
     same = np.ones(1, np.float32)
     ranges = {
         tensor: tensor_range(seen, plan.gains.get(tensor, same), bounds[tensor], plan.levels)
-        for tensor, seen in statistics.items()
+        for tensor, seen in statistics.channels.items()
         if tensor not in ports
     }
     for tensor in ranges.keys() & _scores(plan):
@@ -32,10 +32,10 @@ def least_error_ranges(plan: Plan, statistics: Statistics) -> Plan:
         softmax = links.only_user(tensor)
         if softmax and softmax.kind == "SOFTMAX" and softmax.options["beta"] > 0:
             ranges[tensor] = _logit_range(
-                statistics[tensor], ranges[tensor], softmax.options["beta"]
+                statistics.channels[tensor], ranges[tensor], softmax.options["beta"]
             )
-    for tensor in statistics.keys() & plan.graph.inputs:
-        ranges[tensor] = _on_grid(plan, tensor, statistics[tensor].rows)
+    for tensor in statistics.channels.keys() & plan.graph.inputs:
+        ranges[tensor] = _on_grid(plan, tensor, statistics.channels[tensor].rows)
     return replace(plan, observed=plan.observed | ranges)
 
 

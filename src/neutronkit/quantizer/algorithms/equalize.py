@@ -26,10 +26,10 @@ _WEIGHT_DISCOUNT = 64.0
 
 
 def equalize(plan: Plan, statistics: Statistics) -> Plan:
-    numbers = number_channels(plan.graph, set(statistics) - set(plan.pinned))
+    numbers = number_channels(plan.graph, set(statistics.channels) - set(plan.pinned))
     numbers = {tensor: row for tensor, row in numbers.items() if row.max() != FIXED}
     bounds = hard_bounds(plan)
-    reaches = {t: channel_reaches(statistics[t], bounds[t], plan.levels) for t in numbers}
+    reaches = {t: channel_reaches(statistics.channels[t], bounds[t], plan.levels) for t in numbers}
     room = np.full(1 + max((row.max() for row in numbers.values()), default=0), np.inf)
     for tensor, row in numbers.items():
         np.minimum.at(room, row, _room(*reaches[tensor], bounds[tensor]))
@@ -85,7 +85,7 @@ def _balanced_gains(
         row, matrices = numbers[source], weight_matrices(op)
         steps = np.abs(matrices / by_column(op, gain[row].astype(np.float32))).max(-1) / 127
         squares = np.square(matrices).sum(1).reshape(groups(op), -1, len(row) // groups(op))
-        taps, variance = squares.shape[1], statistics[source].rows.var(0)
+        taps, variance = squares.shape[1], statistics.channels[source].rows.var(0)
         of_activations = squares.sum(1).reshape(-1) * (plan.ranges[source].width / 255) ** 2
         of_weights = np.repeat(np.square(steps).sum(1), len(row) // groups(op)) * taps * variance
         total = of_activations.sum() or 1.0  # so that each reader counts alike

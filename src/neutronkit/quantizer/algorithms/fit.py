@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neutronkit.evaluation.sampling import spread
 from neutronkit.evaluation.sqnr import stored_values
-from neutronkit.graph import Array, Model, Op, Quant, Tensor
+from neutronkit.evaluation.workload import effort
+from neutronkit.graph import Array, Op, Quant, Tensor
 from neutronkit.progress import track
 from neutronkit.quantizer.algorithms.matrices import (
     from_matrices,
@@ -14,7 +16,8 @@ from neutronkit.quantizer.algorithms.matrices import (
     weight_matrices,
 )
 from neutronkit.quantizer.algorithms.rounding import round_with_feedback
-from neutronkit.quantizer.algorithms.stream import Stream, last_reads
+from neutronkit.quantizer.algorithms.statistics import Statistics
+from neutronkit.quantizer.algorithms.stream import Stream, can_stream, last_reads, peak_bytes
 from neutronkit.quantizer.calibrate.ranges import Range, covered_by
 from neutronkit.quantizer.emit.graph import Emitter
 from neutronkit.quantizer.emit.weights import (
@@ -32,6 +35,9 @@ from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.tflite.quant_rules import QUANT_RULES
 
+_BIAS_EFFORT = 6e9
+_FEWEST_BIAS_SAMPLES = 24
+_MEMORY = 1_500_000_000
 _ROUNDING_POSITIONS = 16384
 _BIAS_POSITIONS = 2048
 _LEAST_DOUBT = 0.002
@@ -54,8 +60,25 @@ class _Evidence:
         return np.asarray((values * self.counts).sum(1) / self.counts.sum(1))
 
 
-def fit_layers(model: Model, plan: Plan, samples: list[list[Array]], *, reround: bool) -> Plan:
-    """Correct every bias. With `reround`, choose the weights anew as well."""
+def correct_biases(plan: Plan, statistics: Statistics) -> Plan:
+    """Give each layer the float model's mean output. It is quick, as it uses few samples."""
+    count = max(int(_BIAS_EFFORT / effort(plan.graph)), _FEWEST_BIAS_SAMPLES)
+    return _fit_layers(plan, statistics, count, reround=False)
+
+
+def round_weights_to_data(plan: Plan, statistics: Statistics) -> Plan:
+    """Round each weight so that it makes up for the others, and correct every bias."""
+    if not any(map(has_weights, plan.graph.ops)):
+        return plan
+    return _fit_layers(plan, statistics, len(statistics.samples), reround=True)
+
+
+def _fit_layers(plan: Plan, statistics: Statistics, count: int, *, reround: bool) -> Plan:
+    if not can_stream(plan.graph):
+        return plan
+    # Both networks run side by side, and the quantized one takes a quarter as much again.
+    count = min(count, max(1, int(_MEMORY / (1.25 * peak_bytes(plan.graph)))))
+    model, samples = statistics.model, [list(s.arrays) for s in spread(statistics.samples, count)]
     emitter, layers = Emitter(plan), {}
     exact = Stream(model, plan.graph.inputs, samples)
     rough = Stream(model, emitter.inputs, [stored_values(emitter.inputs, s) for s in samples])

@@ -18,10 +18,11 @@ _UNDOING = Override(FLOAT, "it undoes equalization ahead of a float layer normal
 
 
 def equalize_up_to_norms(plan: Plan, statistics: Statistics) -> Plan:
+    channels = statistics.channels
     readers = {
         op: norm.input
         for norm in find_layer_norms(plan.graph)
-        if norm.input in statistics and all(plan.precision(op) == FLOAT for op in norm.ops)
+        if norm.input in channels and all(plan.precision(op) == FLOAT for op in norm.ops)
         for op in norm.ops
     }
     while True:
@@ -32,7 +33,8 @@ def equalize_up_to_norms(plan: Plan, statistics: Statistics) -> Plan:
             observed=plan.observed | {copy: plan.observed[x] for x, copy in copies.items()},
             overrides=plan.overrides | dict.fromkeys(copies.values(), _UNDOING),
         )
-        result = equalize(wider, statistics | {copy: statistics[x] for x, copy in copies.items()})
+        with_copies = channels | {copy: channels[x] for x, copy in copies.items()}
+        result = equalize(wider, replace(statistics, channels=with_copies))
         if result.gains.keys() >= copies.keys():
             return result if result.gains else plan
         readers = {op: x for op, x in readers.items() if x in result.gains}

@@ -7,11 +7,12 @@ computes the same, and need not.
 from dataclasses import replace
 
 from neutronkit.graph import Builder, Op, windows
+from neutronkit.quantizer.algorithms.statistics import Statistics
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 
 
-def rescale_pools(plan: Plan) -> Plan:
+def rescale_pools(plan: Plan, _statistics: Statistics) -> Plan:
     axes = Builder().constant([1, 2], name="rows_and_columns")
     means = {
         op: Op("MEAN", [op.inputs[0], axes], op.outputs, {"keep_dims": True}, op.source)

@@ -1,4 +1,4 @@
-"""What refinement needs to know beyond a profile: the values of each channel."""
+"""What algorithms know beyond a profile: the samples, and the values of each channel."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from neutronkit.graph import Array, Model, Tensor
 from neutronkit.progress import track
 from neutronkit.quantizer.calibrate.profiler import coprime_stride
 from neutronkit.quantizer.calibrate.ranges import HUGE, Range
+from neutronkit.quantizer.plan import Plan
 
 _KEPT_VALUES = 1 << 18  # of each tensor
 _KEPT_IN_ALL = 1 << 26
@@ -34,10 +35,27 @@ class Channels:
         return bool(missed <= span.width / 3)
 
 
-Statistics = dict[Tensor, Channels]
+ChannelsByTensor = dict[Tensor, Channels]
 
 
-def gather(model: Model, tensors: Iterable[Tensor], dataset: Dataset) -> Statistics:
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    model: Model
+    """The float model, for the subgraphs that its operators call."""
+    samples: Dataset
+    """Those that an algorithm may fit to. None of them judges the result."""
+    channels: ChannelsByTensor
+    """The values of the float graph's tensors, before any equalization."""
+
+
+def measure(model: Model, plan: Plan, samples: Dataset) -> Statistics:
+    gathered = _gather(model.with_main(plan.graph), plan.observed, samples)
+    # Where the profile saw far more than these samples show, its range stays.
+    channels = {t: seen for t, seen in gathered.items() if seen.accounts_for(plan.ranges[t])}
+    return Statistics(model, samples, channels)
+
+
+def _gather(model: Model, tensors: Iterable[Tensor], dataset: Dataset) -> ChannelsByTensor:
     """Tensors that hold NaN, an infinity or a varying number of values are left out."""
     seen: dict[Tensor, list[tuple[Array, Array, Array]]] = {t: [] for t in tensors if t.rank}
     probe = Probe(model, list(seen))

@@ -8,9 +8,9 @@ import numpy as np
 from neutronkit.datasets import Dataset
 from neutronkit.evaluation.probe import Probe
 from neutronkit.evaluation.sampling import is_finite, spoiled_warning
-from neutronkit.graph import Array, Tensor
+from neutronkit.graph import Array, Model, Tensor
 from neutronkit.progress import track
-from neutronkit.quantizer.calibrate.histogram import Accumulator
+from neutronkit.quantizer.calibrate.histogram import Accumulator, Histogram
 from neutronkit.quantizer.calibrate.profile_file import Profile, storable
 from neutronkit.quantizer.float_model import FloatModel, computed, real
 from neutronkit.wording import some
@@ -30,13 +30,29 @@ class Profiled:
 
 
 def profile_model(source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS) -> Profiled:
-    tensors = real(source.graph.tensors())
+    seen, count, warnings = _accumulate(source.model, dataset, source.name)
+    indices = source.indices
+    rows = {indices[t]: storable(seen[t].histogram(bins)) for t in seen if t in indices}
+    return Profiled(Profile(rows, source.fingerprint, count, dataset.is_random), warnings)
+
+
+def measure_histograms(model: Model, dataset: Dataset) -> dict[Tensor, Histogram]:
+    """The histogram of each activation, for a graph that has no file and so no profile."""
+    seen = _accumulate(model, dataset, "the rewritten model")[0]
+    return {tensor: seen[tensor].histogram(DEFAULT_BINS) for tensor in computed(list(seen))}
+
+
+def _accumulate(
+    model: Model, dataset: Dataset, name: str
+) -> tuple[dict[Tensor, Accumulator], int, tuple[str, ...]]:
+    """The values of every float tensor, the number of usable samples, and warnings."""
+    tensors = real(model.main.tensors())
     constants = [tensor for tensor in tensors if tensor.is_constant]
     seen = {tensor: Accumulator() for tensor in tensors}
     finite = [_observe(seen[t], t.value, _COUNTED_VALUES // 8, 0, True) for t in constants]
     # A model that holds an infinity, as a mask or as padding, computes them on purpose.
     keep_infinite = not all(finite)
-    probe = Probe(source.model, computed(tensors), source.name)
+    probe = Probe(model, computed(tensors), name)
     budget = max(256, _COUNTED_VALUES // len(dataset))
     skipped: list[str] = []
     spoiled: dict[str, Tensor] = {}
@@ -47,10 +63,8 @@ def profile_model(source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS
         for tensor, value in probe.run(sample.arrays):
             if not _observe(seen[tensor], value, budget, turn, keep_infinite) and not keep_infinite:
                 spoiled.setdefault(sample.name, tensor)
-    indices = source.indices
-    rows = {indices[t]: storable(seen[t].histogram(bins)) for t in tensors if t in indices}
-    profile = Profile(rows, source.fingerprint, len(dataset) - len(skipped), dataset.is_random)
-    return Profiled(profile, (*spoiled_warning(skipped, len(dataset)), *_overflows(spoiled)))
+    warnings = (*spoiled_warning(skipped, len(dataset)), *_overflows(spoiled))
+    return seen, len(dataset) - len(skipped), warnings
 
 
 def _overflows(spoiled: dict[str, Tensor]) -> list[str]:

@@ -62,6 +62,9 @@ class Scales:
         ops = [op for op in plan.graph.ops if plan.precision(op) != FLOAT]
         for op in ops:
             self._constrain(op, plan.precision(op))
+        for source, result in plan.tied:
+            if (dtype := plan.input_type(source)) != source.dtype:
+                self._join(self._group(source, dtype), self._group(result, dtype))
         for op in ops * 2:  # raising a shared scale can affect an earlier operator
             self._keep_multipliers_in_range(op, plan.precision(op))
 
