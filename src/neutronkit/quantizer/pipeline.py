@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from neutronkit.datasets import Dataset
 from neutronkit.errors import CheckFailed
 from neutronkit.evaluation.judge import Judge
+from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Model
 from neutronkit.quantizer import summary
@@ -37,6 +38,8 @@ class Goals:
     refine: bool
     min_sqnr: float | None
     target: Target
+    metric: Metric | None = None
+    """What refinement and the precision search judge by. None means decibels alone."""
 
 
 @dataclass(frozen=True)
@@ -114,14 +117,14 @@ def _improved(
     starts, unseen = [plan], []
     if goals.refine:
         plain = with_float_tails(plan)
-        refined = refine(source.model, plain, samples)
+        refined = refine(source.model, plain, samples, goals.metric)
         found.steps, found.sqnr_db = refined.steps, refined.judge.score(emit(refined.plan)).worst
         found.notes += refined.notes
         # Equalized layers are not quite the original even in float, so a high target may need that.
         starts, unseen = [refined.plan, plain], [refined.judge]
     if goals.min_sqnr is None:
         return starts[0]
-    judge = Judge(source.model, samples)
+    judge = Judge(source.model, samples, goals.metric)
     for start in starts:
         if promoted := promote(source.model, start, samples, [*unseen, judge], goals.min_sqnr):
             found.sqnr_db = judge.score(emit(promoted)).worst

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.judge import Judge
+from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Model
 from neutronkit.quantizer.algorithms import Algorithm
 from neutronkit.quantizer.algorithms.clipping import least_error_ranges
@@ -41,13 +42,13 @@ class Refined:
     notes: tuple[str, ...]
 
 
-def refine(model: Model, plan: Plan, dataset: Dataset) -> Refined:
+def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) -> Refined:
     if len(dataset) < 2:
         raise NeutronKitError(
             "--refine holds samples out to judge by, so it needs at least 2. Give it 100 or more."
         )
     fitting, held_out = dataset.split(max(1, len(dataset) // _HELD_OUT))
-    trials, notes = Trials(model, plan, held_out), list[str]()
+    trials, notes = Trials(model, plan, held_out, metric), list[str]()
     rewritten_model = model
     for name, rewrite in REWRITES.items():
         rewritten = rewrite(rewritten_model, fitting)
@@ -67,4 +68,4 @@ def refine(model: Model, plan: Plan, dataset: Dataset) -> Refined:
         trials.attempt("weight rounding", rounded)
     if not can_stream(plan.graph):
         notes.append(_NOT_FITTED)
-    return Refined(trials.best, tuple(trials.steps), Judge(model, held_out), tuple(notes))
+    return Refined(trials.best, tuple(trials.steps), Judge(model, held_out, metric), tuple(notes))

@@ -10,6 +10,7 @@ import numpy as np
 
 from neutronkit.datasets import Dataset
 from neutronkit.evaluation.judge import Judge, Score
+from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Graph, Links, Model, Op, Tensor, kinds
 from neutronkit.quantizer.algorithms.reach import hard_bounds
@@ -29,8 +30,8 @@ _EFFORT = 4e10  # for one measurement
 class Trials:
     """Keeps the best plan so far."""
 
-    def __init__(self, model: Model, plain: Plan, held_out: Dataset) -> None:
-        self._judge = Judge(model.with_main(softened(model.main)), held_out)
+    def __init__(self, model: Model, plain: Plan, held_out: Dataset, metric: Metric | None) -> None:
+        self._judge = Judge(model.with_main(softened(model.main)), held_out, metric)
         affordable = int(_EFFORT / (effort(plain.graph) * len(held_out)))
         self._repeats = min(max(affordable, 1), _MOST_REPEATS)
         self.best, self._score = plain, self._measure(plain)
@@ -52,7 +53,7 @@ class Trials:
         soft = replace(plan, graph=softened(plan.graph)).with_overrides(in_float, set(heads))
         plans = [soft, *(_jittered(soft, seed) for seed in range(1, self._repeats))]
         scores = [self._judge.score(emit(each)) for each in plans]
-        return Score(scores[0].signal, np.mean([score.noise for score in scores], axis=0)).typical
+        return Score.mean(scores).typical
 
 
 def _jittered(plan: Plan, seed: int) -> Plan:
