@@ -16,7 +16,7 @@ from neutronkit.quantizer.algorithms.statistics import measure
 from neutronkit.quantizer.algorithms.stream import can_stream
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.results import Step
-from neutronkit.quantizer.search.rewrites import REWRITES, plan_for
+from neutronkit.quantizer.search.rewrites import apply_rewrites
 from neutronkit.quantizer.search.trials import Trials
 
 MAX_SAMPLES = 256
@@ -48,13 +48,8 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
             "--refine holds samples out to judge by, so it needs at least 2. Give it 100 or more."
         )
     fitting, held_out = dataset.split(max(1, len(dataset) // _HELD_OUT))
-    trials, notes = Trials(model, plan, held_out, metric), list[str]()
-    rewritten_model = model
-    for name, rewrite in REWRITES.items():
-        rewritten = rewrite(rewritten_model, fitting)
-        if rewritten and trials.attempt(name, plan_for(rewritten, model, dataset, plan.options)):
-            rewritten_model = model.with_main(rewritten.graph)
-            notes += rewritten.notes
+    trials = Trials(model, plan, held_out, metric)
+    notes = apply_rewrites(model, trials, fitting, dataset)
     plan = trials.best
     statistics = measure(model, plan, fitting)
     # Errors of the mean would hide what the other steps gain, so each is judged without them.

@@ -11,6 +11,7 @@ from neutronkit.quantizer.options import Options
 from neutronkit.quantizer.patterns.concatenation import with_float_tails
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.planning import make_plan
+from neutronkit.quantizer.search.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,18 @@ REWRITES: dict[str, Rewrite] = {}
 """By the name that the summary shows. Each starts from the last one that was kept."""
 
 
-def plan_for(rewritten: Rewritten, model: Model, samples: Dataset, options: Options) -> Plan:
+def apply_rewrites(model: Model, trials: Trials, fitting: Dataset, samples: Dataset) -> list[str]:
+    """Try each rewrite, and return the notes of those that were kept."""
+    notes, options = list[str](), trials.best.options
+    for name, rewrite in REWRITES.items():
+        rewritten = rewrite(model, fitting)
+        if rewritten and trials.attempt(name, _plan_for(rewritten, model, samples, options)):
+            model = model.with_main(rewritten.graph)
+            notes += rewritten.notes
+    return notes
+
+
+def _plan_for(rewritten: Rewritten, model: Model, samples: Dataset, options: Options) -> Plan:
     """Calibrate the rewritten graph, whose tensors no profile of the original describes."""
     histograms = measure_histograms(model.with_main(rewritten.graph), samples)
     plan = make_plan(rewritten.graph, histograms, options)

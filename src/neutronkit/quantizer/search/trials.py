@@ -37,15 +37,16 @@ class Trials:
         self.best, self._score = plain, self._measure(plain)
         self.steps: list[Step] = []
 
-    def attempt(self, name: str, plan: Plan) -> bool:
-        """Whether the plan is better than the best, whose place it then takes."""
+    def attempt(self, name: str, plan: Plan, allowed_loss_db: float = 0.0) -> bool:
+        """Whether the plan replaces the best. One with other merits may be allowed a loss."""
         if plan is self.best:
             return False
         gain = self._measure(plan) - self._score
-        if gain > 0:
+        kept = gain > -allowed_loss_db
+        if kept:
             self.best, self._score = plan, self._score + gain
-        self.steps.append(Step(name, gain, gain > 0))
-        return gain > 0
+        self.steps.append(Step(name, gain, kept))
+        return kept
 
     def _measure(self, plan: Plan) -> float:
         heads = _softmax_heads(plan.graph)
