@@ -13,11 +13,9 @@ from neutronkit.version import __version__ as __version__
 if TYPE_CHECKING:
     from neutronkit.api.benchmark import benchmark as benchmark
     from neutronkit.api.build import build as build
-    from neutronkit.api.build.result import BuildResult as BuildResult
     from neutronkit.api.compile import compile as compile
     from neutronkit.api.convert import convert as convert
     from neutronkit.api.evaluate import evaluate as evaluate
-    from neutronkit.api.optimize import OptimizeResult as OptimizeResult
     from neutronkit.api.optimize import optimize as optimize
     from neutronkit.api.profile import profile as profile
     from neutronkit.api.quantize import quantize as quantize
@@ -27,8 +25,10 @@ if TYPE_CHECKING:
     from neutronkit.converter.result import ConvertResult as ConvertResult
     from neutronkit.datasets import Preprocessing as Preprocessing
     from neutronkit.evaluation.results import EvaluateResult as EvaluateResult
+    from neutronkit.optimizer.result import OptimizeResult as OptimizeResult
     from neutronkit.quantizer.results import ProfileResult as ProfileResult
     from neutronkit.quantizer.results import QuantizeResult as QuantizeResult
+    from neutronkit.report.build_record import BuildResult as BuildResult
     from neutronkit.runtime.libraries import delegate_path as delegate_path
     from neutronkit.runtime.runner import RunResult as RunResult
     from neutronkit.runtime.timings import BenchmarkResult as BenchmarkResult
@@ -39,7 +39,7 @@ _HOMES = {
     "BenchmarkResult": "runtime.timings",
     "Board": "board.ssh",
     "build": "api.build",
-    "BuildResult": "api.build.result",
+    "BuildResult": "report.build_record",
     "compile": "api.compile",
     "CompileResult": "compiler.result",
     "convert": "api.convert",
@@ -48,7 +48,7 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "EvaluateResult": "evaluation.results",
     "optimize": "api.optimize",
-    "OptimizeResult": "api.optimize",
+    "OptimizeResult": "optimizer.result",
     "Preprocessing": "datasets",
     "profile": "api.profile",
     "ProfileResult": "quantizer.results",

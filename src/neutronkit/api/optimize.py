@@ -1,44 +1,19 @@
 """Simplifying a TFLite model from any exporter."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 
 from neutronkit import optimizer
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, read_source, write_file
 from neutronkit.graph import Graph, Model
 from neutronkit.optimizer.check import check_same_outputs
+from neutronkit.optimizer.result import OptimizeResult, UnmappedOperator
 from neutronkit.optimizer.scope import has_open_batch
 from neutronkit.optimizer.sdk import fit_sdk
 from neutronkit.runtime.model_file import is_npu_graph
 from neutronkit.targets import Target, TargetLike, load_target
-from neutronkit.targets.rules import Reason, rule_book
+from neutronkit.targets.rules import rule_book
 from neutronkit.tflite import InterpreterError, read_model, write_model
-
-
-@dataclass(frozen=True)
-class UnmappedOperator:
-    name: str
-    type: str
-    reasons: tuple[Reason, ...]
-
-
-@dataclass(frozen=True)
-class OptimizeResult:
-    model: bytes = field(repr=False)
-    operators_before: dict[str, int]
-    """How many operators of each type the input had."""
-    operators: dict[str, int]
-    rewrites: dict[str, int]
-    """How often each rewrite applied."""
-    exact: bool
-    """Whether only rewrites that keep every output bit were allowed."""
-    verified: bool
-    """Whether both models ran on a random sample, and agreed."""
-    cpu_operators: tuple[UnmappedOperator, ...]
-    """With a target, the operators of a quantized model that still do not map to its NPU."""
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
 
 
 def optimize(

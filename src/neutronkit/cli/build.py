@@ -77,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> object:
     from neutronkit.api.build import build
-    from neutronkit.api.build.result import BuildResult
+    from neutronkit.report.build_record import BuildResult
     from neutronkit.report.build_view import next_steps, summary
     from neutronkit.report.console import say, warn
 

@@ -1,6 +1,6 @@
 """From an ONNX model to a graph with the same inputs and outputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,11 +10,10 @@ from neutronkit.converter.channels import Channels, find_channels
 from neutronkit.converter.node import Unsupported
 from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.converter.options import Options
-from neutronkit.converter.result import Port
 from neutronkit.converter.tensors import numpy_type, static_shape
 from neutronkit.converter.translator import Translator
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Array, Graph, Tensor, remove_dead_ops
+from neutronkit.graph import Array, Graph, Port, Tensor, remove_dead_ops
 
 _SPATIAL_LETTERS = {3: "W", 4: "HW", 5: "DHW"}
 
@@ -49,7 +48,7 @@ def build_graph(model: OnnxModel, options: Options) -> Built:
         if tensor.is_float and declared != np.float32:
             b.note(f"input {info.name!r} is {declared} in ONNX, and float32 here.")
         translator.values[info.name] = Value.of(b, tensor, order)
-        inputs.append(Port(info.name, tensor.shape, str(tensor.dtype), layout, order))
+        inputs.append(replace(Port.of(tensor, layout, order), name=info.name))
     for name in model.outputs:
         b.unique_name(name)  # so that no inner tensor takes it
     translator.run()
@@ -62,7 +61,7 @@ def build_graph(model: OnnxModel, options: Options) -> Built:
             raise NeutronKitError(f"output {name!r} {what}. Choose the outputs with --outputs.")
         order, layout = _port_layout(values[name].rank, channels.get(name), options)
         tensor = _add_output(b, name, values[name], order, taken)
-        outputs.append(Port(name, tensor.shape, str(tensor.dtype), layout, order))
+        outputs.append(replace(Port.of(tensor, layout, order), name=name))
     remove_dead_ops(b.graph)
     inputs = _without_stripped(b, inputs)
     limits = {t.name: b.index_limits[t] for t in b.graph.inputs if t in b.index_limits}

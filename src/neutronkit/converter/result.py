@@ -2,18 +2,7 @@
 
 from dataclasses import dataclass, field
 
-
-@dataclass(frozen=True)
-class Port:
-    """An input or output of a converted model."""
-
-    name: str
-    shape: tuple[int, ...]
-    type: str
-    layout: str
-    """Such as "NCHW" or "NHWC", or "" where no convolution or pool gives the axes a meaning."""
-    order: tuple[int, ...]
-    """`array.transpose(order)` turns the source model's array into this one."""
+from neutronkit.graph import Port
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from neutronkit.converter.comparison import compare
 from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import Options
 from neutronkit.converter.problems import naming
-from neutronkit.converter.result import ConvertResult, Port
+from neutronkit.converter.result import ConvertResult
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Source, cause_of, read_source
-from neutronkit.graph import Model, Signature, Tensor
+from neutronkit.graph import Model, Port, Signature
 from neutronkit.optimizer import optimize
 from neutronkit.progress import task
 from neutronkit.tflite import InterpreterError, Session, identify, read_model, write_model
@@ -71,8 +71,8 @@ def convert_tensorflow(source: Source, options: Options) -> Converted:
     graph = model.main
     result = ConvertResult(
         data,
-        tuple(map(_port, graph.inputs)),
-        tuple(map(_port, graph.outputs)),
+        tuple(map(Port.of, graph.inputs)),
+        tuple(map(Port.of, graph.outputs)),
         graph.type_counts(),
         f"TensorFlow {reply['version']}" if options.verify else None,
         error,
@@ -180,10 +180,6 @@ def _verify(data: bytes, model: Model, folder: Path) -> float:
             )
         worst = max(worst, difference.error / (difference.magnitude or 1))
     return worst
-
-
-def _port(tensor: Tensor) -> Port:
-    return Port(tensor.name, tensor.shape, str(tensor.dtype), "", tuple(range(tensor.rank)))
 
 
 def _option_notes(options: Options) -> Iterator[str]:

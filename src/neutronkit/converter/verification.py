@@ -11,11 +11,10 @@ from neutronkit.converter.diagnosis import Diagnosis
 from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.converter.options import Options
 from neutronkit.converter.reference import REFERENCES, CannotRun
-from neutronkit.converter.result import Port
 from neutronkit.converter.samples import samples
 from neutronkit.converter.tolerance import Tolerance
 from neutronkit.errors import CheckFailed
-from neutronkit.graph import Array, inverse
+from neutronkit.graph import Array, Port, inverse
 from neutronkit.tflite import InterpreterError, Session
 
 _WAY_OUT = "No model was written. Cut the model there with --outputs, and please report this."

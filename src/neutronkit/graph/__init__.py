@@ -15,6 +15,7 @@ from neutronkit.graph.ir import (
     Tensor,
 )
 from neutronkit.graph.links import Links, remove_dead_ops
+from neutronkit.graph.port import Port
 from neutronkit.graph.rewrite import Editor, Replacement, Rule, Skip, rewrite, rewrites
 from neutronkit.graph.shapes import ShapeError, inverse, output_shapes, strided_slices
 from neutronkit.graph.verify import InvalidGraph, shape_problem, verify
@@ -31,6 +32,7 @@ __all__ = [
     "Links",
     "Model",
     "Op",
+    "Port",
     "Quant",
     "Replacement",
     "Rule",

@@ -8,7 +8,7 @@ from neutronkit.errors import CheckFailed
 from neutronkit.evaluation.judge import Judge
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
-from neutronkit.graph import Model
+from neutronkit.graph import Model, Port
 from neutronkit.quantizer import summary
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import Profile
@@ -97,8 +97,8 @@ def quantize_model(
     result = QuantizeResult(
         write_model(model),
         type_name(options.scheme.variable_type),
-        summary.ports(graph.inputs),
-        summary.ports(graph.outputs),
+        tuple(map(Port.of, graph.inputs)),
+        tuple(map(Port.of, graph.outputs)),
         calibration.inputs,
         summary.quantized_operators(plan),
         summary.exceptions(plan),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from neutronkit.graph import Port
+
 
 @dataclass(frozen=True)
 class InputRange:
@@ -21,17 +23,6 @@ class ProfileResult:
     inputs: tuple[InputRange, ...]
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Port:
-    """A model's input or output: real = scale * (stored - zero_point), if it has a scale."""
-
-    name: str
-    shape: tuple[int, ...]
-    type: str
-    scale: float | None
-    zero_point: int | None
 
 
 @dataclass(frozen=True)

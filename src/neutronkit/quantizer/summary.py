@@ -1,19 +1,9 @@
 """Describing a finished plan to the user."""
 
-from neutronkit.graph import Tensor
 from neutronkit.quantizer.float_model import computes_in_float
 from neutronkit.quantizer.options import type_name
 from neutronkit.quantizer.plan import Plan
-from neutronkit.quantizer.results import OtherPrecision, Port
-
-
-def ports(tensors: list[Tensor]) -> tuple[Port, ...]:
-    def port(tensor: Tensor) -> Port:
-        quant = tensor.quant
-        scale, zero_point = (quant.scales[0], quant.zero_points[0]) if quant else (None, None)
-        return Port(tensor.name, tensor.shape, str(tensor.dtype), scale, zero_point)
-
-    return tuple(map(port, tensors))
+from neutronkit.quantizer.results import OtherPrecision
 
 
 def exceptions(plan: Plan) -> tuple[OtherPrecision, ...]:

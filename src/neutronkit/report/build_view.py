@@ -1,21 +1,16 @@
 """A build in a few lines, short enough to paste."""
 
-from __future__ import annotations
-
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from neutronkit.quantizer.results import Port
+from neutronkit.graph import Port
 from neutronkit.report.benchmark_view import headline
+from neutronkit.report.build_record import BuildResult
 from neutronkit.report.compile_view import latency
 from neutronkit.report.console import byte_size, table
 from neutronkit.report.inspect_view import origin
 from neutronkit.wording import counted
-
-if TYPE_CHECKING:
-    from neutronkit.api.build.result import BuildResult
 
 _Rows = Iterator[tuple[str, str]]
 _SHOWN = 3

@@ -1,7 +1,8 @@
 """What `neutronkit inspect` prints."""
 
+from neutronkit.graph import Port
 from neutronkit.report.console import byte_size, say, table, warn
-from neutronkit.runtime.describe import GraphSummary, ModelSummary, Port
+from neutronkit.runtime.describe import GraphSummary, ModelSummary
 from neutronkit.wording import counted
 
 

@@ -1,17 +1,13 @@
 """What tflite-optimizer prints."""
 
-from typing import TYPE_CHECKING
-
+from neutronkit.optimizer.result import OptimizeResult
 from neutronkit.report.console import byte_size, note, say, table, warn
 from neutronkit.wording import counted
-
-if TYPE_CHECKING:
-    from neutronkit.api.optimize import OptimizeResult
 
 _MOST_LISTED = 10
 
 
-def show_optimization(result: "OptimizeResult", output: str, *, verbose: bool) -> None:
+def show_optimization(result: OptimizeResult, output: str, *, verbose: bool) -> None:
     note(result.notes)
     before, after = result.operators_before, result.operators
     say(

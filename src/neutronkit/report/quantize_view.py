@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from neutronkit.graph import Port
 from neutronkit.quantizer.results import (
     InputRange,
     NpuCost,
     OtherPrecision,
-    Port,
     ProfileResult,
     QuantizeResult,
 )

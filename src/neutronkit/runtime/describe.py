@@ -4,21 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Op, Tensor
+from neutronkit.graph import Op, Port
 from neutronkit.microcode import identify
 from neutronkit.runtime.model_file import ModelFile, NpuGraph
 from neutronkit.runtime.nxp_files import is_nxp_graph
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input or an output. Its quantization is empty if it has none."""
-
-    name: str
-    shape: tuple[int, ...]
-    type: str
-    scales: tuple[float, ...]
-    zero_points: tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +65,8 @@ def describe(file: ModelFile) -> ModelSummary:
         name=file.name,
         size_bytes=len(file.data),
         description=file.model.description,
-        inputs=tuple(map(_port, main.inputs)),
-        outputs=tuple(map(_port, main.outputs)),
+        inputs=tuple(map(Port.of, main.inputs)),
+        outputs=tuple(map(Port.of, main.outputs)),
         operators=main.type_counts(),
         subgraphs=len(file.model.graphs),
         signatures=tuple(signature.key for signature in file.model.signatures),
@@ -87,11 +76,6 @@ def describe(file: ModelFile) -> ModelSummary:
         graphs=tuple(graphs),
         warnings=tuple(warnings),
     )
-
-
-def _port(tensor: Tensor) -> Port:
-    quant = (tensor.quant.scales, tensor.quant.zero_points) if tensor.quant else ((), ())
-    return Port(tensor.name, tensor.shape, str(tensor.dtype), *quant)
 
 
 def _nxp_graph(op: Op) -> GraphSummary:

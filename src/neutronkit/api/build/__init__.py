@@ -8,7 +8,6 @@ from pathlib import Path
 
 from neutronkit.api.benchmark import benchmark
 from neutronkit.api.build.folder import all_names, product_names, save
-from neutronkit.api.build.result import BuildResult
 from neutronkit.api.build.stages import Settings, apply_gates, build_on_host
 from neutronkit.api.build.start import open_samples, start_from
 from neutronkit.api.gates import check_min_offload, check_min_sqnr
@@ -20,6 +19,7 @@ from neutronkit.compiler.options import LEVELS
 from neutronkit.datasets import Data, Preprocessing
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Loaded, PathLike, Source, check_outputs, output_folder
+from neutronkit.report.build_record import BuildResult
 from neutronkit.targets import TargetLike, load_target
 from neutronkit.targets.rules import rule_book
 from neutronkit.wording import as_words, choice

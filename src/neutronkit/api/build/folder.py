@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from neutronkit.api.build.result import BuildResult
 from neutronkit.api.build.start import sha256
 from neutronkit.files import write_files
+from neutronkit.report.build_record import BuildResult
 from neutronkit.report.build_view import summary
 from neutronkit.report.html import render_report
 from neutronkit.report.json_view import to_json

@@ -5,7 +5,6 @@ import platform
 from dataclasses import dataclass, replace
 from importlib import metadata
 
-from neutronkit.api.build.result import BuildResult, Samples
 from neutronkit.api.build.start import Start
 from neutronkit.api.compile import compile
 from neutronkit.api.evaluate import evaluate
@@ -17,8 +16,9 @@ from neutronkit.datasets import Dataset, Preprocessing, random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.files import Loaded
+from neutronkit.graph import Port
 from neutronkit.quantizer.results import QuantizeResult
-from neutronkit.quantizer.summary import ports
+from neutronkit.report.build_record import BuildResult, Samples
 from neutronkit.targets import Target
 from neutronkit.tflite import read_model
 from neutronkit.version import __version__
@@ -85,8 +85,8 @@ def build_on_host(
         versions=_versions(),
         options=vars(settings) | {"target": settings.target.name},
         samples=quantized.samples,
-        inputs=ports(graph.inputs),
-        outputs=ports(graph.outputs),
+        inputs=tuple(map(Port.of, graph.inputs)),
+        outputs=tuple(map(Port.of, graph.outputs)),
         quantization=quantized.result,
         evaluation=quantized.evaluation,
         accuracy=quantized.accuracy,

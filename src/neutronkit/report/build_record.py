@@ -7,7 +7,8 @@ from neutronkit.board.deploy import DeployResult
 from neutronkit.board.vendor_compiler import VendorResult
 from neutronkit.compiler.result import CompileResult
 from neutronkit.evaluation.results import EvaluateResult
-from neutronkit.quantizer.results import Port, QuantizeResult
+from neutronkit.graph import Port
+from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.runtime.compare import Comparison
 from neutronkit.runtime.timings import BenchmarkResult
 
