@@ -2,10 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.limits import MAX_FILE_BYTES
@@ -56,6 +60,7 @@ def read_source(source: Source, what: str = "model") -> Loaded:
 
 
 def _read(path: Path, what: str) -> bytes:
+    note_input(path)
     try:
         if path.is_dir():
             raise NeutronKitError(f"{path}: this is a folder. Give the {what} file itself.")
@@ -73,6 +78,71 @@ def cause_of(error: Exception) -> str:
     return str(getattr(error, "strerror", None) or error)
 
 
+_Identity = tuple[int, int, int]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class _Ledger:
+    """The files that one command has read, and the existing ones that it means to replace."""
+
+    inputs: set[_Identity] = field(default_factory=set)
+    outputs: dict[_Identity, Path] = field(default_factory=dict)
+    written: set[_Identity | None] = field(default_factory=set)
+
+
+_ledger: ContextVar[_Ledger | None] = ContextVar("ledger", default=None)
+
+
+def protects_inputs(command: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """While `command` runs, refuse as an output any file that it reads.
+
+    This covers the inputs that no argument names, such as external weights and a folder's samples.
+    """
+
+    @wraps(command)
+    def protected(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        token = _ledger.set(_ledger.get() or _Ledger())
+        try:
+            return command(*args, **kwargs)
+        finally:
+            _ledger.reset(token)
+
+    return protected
+
+
+def note_input(path: PathLike) -> None:
+    """Record that the running command reads this file, and refuse if it is also an output."""
+    ledger = _ledger.get()
+    if ledger and (identity := _identity(path)) and identity not in ledger.written:
+        if identity in ledger.outputs:
+            raise _replaces_input(ledger.outputs[identity])
+        ledger.inputs.add(identity)
+
+
+def _note_output(path: Path) -> None:
+    ledger = _ledger.get()
+    if ledger and (identity := _identity(path)):
+        if identity in ledger.inputs:
+            raise _replaces_input(path)
+        ledger.outputs[identity] = path
+
+
+def _identity(path: PathLike) -> _Identity | None:
+    """The same for every name of a regular file. The time tells a reused inode apart."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    is_regular = stat.S_ISREG(status.st_mode)
+    return (status.st_dev, status.st_ino, status.st_mtime_ns) if is_regular else None
+
+
+def _replaces_input(path: Path) -> NeutronKitError:
+    return NeutronKitError(f"{path}: the output would replace an input. Name another file.")
+
+
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
     """Refuse, before any work is done, outputs that cannot be written or would destroy an input.
 
@@ -82,14 +152,32 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object]) 
     earlier: list[Path] = []
     for path in (Path(output) for output in outputs if output is not None):
         if any(_same_file(path, source) for source in sources):
-            raise NeutronKitError(f"{path}: the output would replace an input. Name another file.")
+            raise _replaces_input(path)
+        _note_output(path)
         if any(_same_file(path, other) for other in earlier):
             raise NeutronKitError(f"{path}: two outputs have this path. Give each its own.")
         if os.path.isdir(path):
             raise NeutronKitError(f"{path}: this is a folder. Give the output a file name.")
         if not os.path.isdir(path.parent):
             raise NeutronKitError(f"{path}: the folder {path.parent} does not exist. Create it.")
+        if os.path.isfile(path) or not os.path.exists(path):  # a device is written in place
+            _check_writable(Path(os.path.realpath(path)).parent, path)
         earlier.append(path)
+
+
+def _check_writable(folder: Path, output: Path) -> None:
+    """Try it: permissions do not tell of a full disk, or of what a network share allows."""
+    probe = _hidden_name(folder)
+    with _writing(output):
+        try:
+            probe.mkdir()
+        finally:
+            with suppress(OSError):
+                probe.rmdir()
+
+
+def _hidden_name(folder: Path) -> Path:
+    return folder / f".neutronkit-{os.urandom(8).hex()}"
 
 
 def _same_file(a: Path, b: Path) -> bool:
@@ -122,6 +210,7 @@ class Outputs:
 
     def write(self, path: PathLike, data: bytes | str) -> None:
         contents = data.encode("utf-8", "backslashreplace") if isinstance(data, str) else data
+        _note_output(Path(path))
         with _writing(path):
             if os.path.exists(path) and not os.path.isfile(path):
                 Path(path).write_bytes(contents)  # a device or a pipe must not be replaced
@@ -132,12 +221,14 @@ class Outputs:
             if destination.exists():
                 shutil.copymode(destination, staged)
             self._staged[destination] = staged
+            if ledger := _ledger.get():
+                ledger.written.add(_identity(staged))
 
     def _staging_for(self, folder: Path) -> Path:
         # A rename is atomic only within one file system, so stage beside the destination.
         if folder not in self._staging:
             # Recorded before it exists, so that an interrupt at any moment still removes it.
-            self._staging[folder] = folder / f".neutronkit-{os.urandom(8).hex()}"
+            self._staging[folder] = _hidden_name(folder)
             self._staging[folder].mkdir()
         return self._staging[folder]
 
@@ -169,6 +260,7 @@ def output_folder(path: PathLike) -> Iterator[Path]:
     try:
         with _writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
+        _check_writable(folder, folder)
         yield folder
     except BaseException:
         for part in created:

@@ -6,13 +6,13 @@ from typing import Any
 from neutronkit.api.convert import convert
 from neutronkit.converter.onnx_file import read_onnx
 from neutronkit.converter.problems import naming
-from neutronkit.converter.tensorflow_import import is_tensorflow_model
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import Loaded, Source, name_of, read_source
 from neutronkit.graph import Graph, Tensor
+from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
-from neutronkit.tflite import Session, identify, read_model
+from neutronkit.tflite import Session, read_model
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ def _beside(model: Runnable, other: Runnable) -> Runnable:
 
 
 def _as_tflite(source: Source) -> Runnable | None:
-    if is_tensorflow_model(source):
+    if model_kind(source) in TENSORFLOW_KINDS:
         return None
     file = read_source(source)
-    if identify(file.data) == "onnx":
+    if model_kind(file) not in ("tflite", "unknown"):
         return None
     opened = open_model(file)
     opened.refuse_if_nxp()
@@ -54,7 +54,7 @@ def _as_tflite(source: Source) -> Runnable | None:
 
 
 def _converted(source: Source, like: Runnable | None) -> Runnable:
-    if like is None or is_tensorflow_model(source):
+    if like is None or model_kind(source) not in ("onnx", "unknown"):
         result = convert(source)
     else:
         result = convert(source, **_onnx_interface(source, like.session.inputs))

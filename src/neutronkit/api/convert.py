@@ -7,9 +7,10 @@ from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import Options
 from neutronkit.converter.pipeline import convert_onnx
 from neutronkit.converter.result import ConvertResult
-from neutronkit.converter.tensorflow_import import convert_tensorflow, is_tensorflow_model
+from neutronkit.converter.tensorflow_import import convert_tensorflow
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, write_file
+from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
 from neutronkit.wording import as_words
 
 
@@ -58,7 +59,8 @@ def convert(
 def convert_in_memory(model: Source, options: Options) -> Converted:
     """Convert as `convert` does, and also give the graph, for a stage that goes on with it."""
     options = _checked(options)
-    return (convert_tensorflow if is_tensorflow_model(model) else convert_onnx)(model, options)
+    is_tensorflow = model_kind(model) in TENSORFLOW_KINDS
+    return (convert_tensorflow if is_tensorflow else convert_onnx)(model, options)
 
 
 def _checked(options: Options) -> Options:

@@ -37,12 +37,25 @@ def add_image_flags(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="keep this central share of each side first, such as 0.875 (default: 1)",
     )
+    group.add_argument(
+        "--pad-value",
+        type=int,
+        metavar="N",
+        help="the pixel value of a letterbox's bars, 0 to 255 (default: 0)",
+    )
+
+
+def add_labels_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels", metavar="FILE", help="class names in the model's order, one a line"
+    )
 
 
 def preprocessing_from(args: argparse.Namespace) -> "Preprocessing":
     from neutronkit.datasets import Preprocessing
 
-    given = {name: getattr(args, name) for name in ("mean", "std", "layout", "resize", "crop")}
+    names = ("mean", "std", "layout", "resize", "crop", "pad_value")
+    given = {name: getattr(args, name) for name in names}
     given["color"] = "grey" if args.color == "gray" else args.color
     for name in ("mean", "std"):
         given[name] = given[name] and tuple(value for word in given[name] for value in word)

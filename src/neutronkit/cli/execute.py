@@ -7,11 +7,12 @@ from contextlib import nullcontext, redirect_stdout
 
 from neutronkit import progress
 from neutronkit.errors import CheckFailed
-from neutronkit.files import check_outputs, write_file
+from neutronkit.files import check_outputs, protects_inputs, write_file
 from neutronkit.report.json_view import to_json
 from neutronkit.report.progress_view import show_task
 
 
+@protects_inputs
 def execute(run: Callable[[argparse.Namespace], object], args: argparse.Namespace) -> None:
     check_outputs([args.json], _other_paths(args))
     try:

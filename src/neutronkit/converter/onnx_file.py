@@ -15,7 +15,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded
 from neutronkit.graph import Array
 from neutronkit.limits import MAX_FILE_BYTES, MAX_OPERATORS
-from neutronkit.tflite import identify
+from neutronkit.model_kind import model_kind
 
 OPSETS = range(7, 30)
 
@@ -72,7 +72,7 @@ def _changed_since(node: onnx.NodeProto, opset: int) -> bool:
 
 
 def _parse(file: Loaded) -> onnx.ModelProto:
-    kind = identify(file.data)
+    kind = model_kind(file)
     if kind == "tflite":
         raise NeutronKitError("this is a TFLite model already. Go on with tflite-profiler.")
     try:

@@ -20,38 +20,19 @@ from neutronkit.converter.options import Options
 from neutronkit.converter.problems import naming
 from neutronkit.converter.result import ConvertResult
 from neutronkit.errors import CheckFailed, NeutronKitError
-from neutronkit.files import Source, cause_of, read_source
+from neutronkit.files import Source, cause_of, note_input, read_source
 from neutronkit.graph import Model, Port, Signature
+from neutronkit.model_kind import saved_model_folder
 from neutronkit.optimizer import optimize
 from neutronkit.progress import task
-from neutronkit.tflite import InterpreterError, Session, identify, read_model, write_model
+from neutronkit.tflite import InterpreterError, Session, read_model, write_model
 
 PYTHON_VARIABLE = "NEUTRONKIT_TENSORFLOW_PYTHON"
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _NOT_WRITTEN = "No model was written. Export it to ONNX with tf2onnx, and convert that."
 _LOOP_WARNING = (
     "the model has a loop, which stays float and on the CPU. Convert its .keras file, or build its "
     "recurrent layers with unroll=True."
 )
-
-
-def is_tensorflow_model(source: Source) -> bool:
-    if not isinstance(source, str | os.PathLike):
-        return identify(read_source(source).data[:16]) == "keras"
-    if _saved_model_folder(source):
-        return True
-    if not os.path.isfile(source) or not os.access(source, os.R_OK):
-        return False  # a pipe can be read only once, and the ONNX reader explains the rest
-    with open(source, "rb") as file:
-        return identify(file.read(16)) == "keras"
-
-
-def _saved_model_folder(source: Source) -> Path | None:
-    if not isinstance(source, str | os.PathLike):
-        return None
-    path = Path(source)
-    folder = path.parent if path.name in _SAVED_MODEL_FILES else path
-    return folder if any(os.path.isfile(folder / name) for name in _SAVED_MODEL_FILES) else None
 
 
 def convert_tensorflow(source: Source, options: Options) -> Converted:
@@ -84,7 +65,9 @@ def convert_tensorflow(source: Source, options: Options) -> Converted:
 
 def _loadable(source: Source, folder: Path) -> tuple[Path, str]:
     """A folder, or a file with the extension that Keras goes by, and its name in messages."""
-    if saved := _saved_model_folder(source):
+    if saved := saved_model_folder(source):
+        for part in (*saved.glob("*.pb*"), *saved.glob("variables/*"), *saved.glob("assets/*")):
+            note_input(part)
         return saved.absolute(), str(saved)
     file = read_source(source)
     is_archive = file.data.startswith(b"PK")

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import cause_of
+from neutronkit.files import cause_of, note_input
 from neutronkit.graph import Array, Shape
 from neutronkit.limits import MAX_RANK, MAX_TENSOR_BYTES
 
@@ -78,6 +78,7 @@ def _external_bytes(tensor: onnx.TensorProto, model: Path | None) -> bytes:
         )
     if not path.is_file():
         raise NeutronKitError(f"{subject}, which is missing. Copy that file beside the model.")
+    note_input(path)
     most = math.prod(tensor.dims) * numpy_type(tensor.data_type).itemsize
     offset, length = int(entries.get("offset", 0)), min(int(entries.get("length", most)), most)
     try:

@@ -1,8 +1,34 @@
-"""Samples from .bin, .npy, .npz and image files, or from arrays, streamed one at a time."""
+"""Samples and their labels, from files or arrays, read one at a time."""
 
+from neutronkit.datasets.annotations import IGNORED, ClassMask, Objects, Photo
+from neutronkit.datasets.class_names import Labels, class_count_of, read_class_names
 from neutronkit.datasets.dataset import Dataset, Sample
-from neutronkit.datasets.images import Preprocessing
+from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS, VOC_CLASSES
+from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.datasets.random_data import random_dataset
+from neutronkit.datasets.ranges import InputRange, input_ranges
 from neutronkit.datasets.sources import Data, open_dataset
+from neutronkit.datasets.splitting import Split, split_dataset
 
-__all__ = ["Data", "Dataset", "Preprocessing", "Sample", "open_dataset", "random_dataset"]
+__all__ = [
+    "COCO_CLASSES",
+    "COCO_IDS",
+    "IGNORED",
+    "VOC_CLASSES",
+    "ClassMask",
+    "Data",
+    "Dataset",
+    "InputRange",
+    "Labels",
+    "Objects",
+    "Photo",
+    "Preprocessing",
+    "Sample",
+    "Split",
+    "class_count_of",
+    "input_ranges",
+    "open_dataset",
+    "random_dataset",
+    "read_class_names",
+    "split_dataset",
+]

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal
 
+from neutronkit.datasets.annotations import ClassMask, Objects, Photo
+from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.graph import Array
+
+LabelKind = Literal["class", "boxes", "instance_masks", "keypoints", "class_mask"]
+Part = Literal["train", "val"]
 
 
 @dataclass(frozen=True)
@@ -14,6 +21,18 @@ class Sample:
     arrays: tuple[Array, ...]
     """One for each input of the model, in that input's shape and type."""
     label: int | None = None
+    photo: Photo | None = None
+    objects: Objects | None = None
+    mask: ClassMask | None = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a sample stands in its data set. This is known without reading the sample."""
+
+    recording: str = ""
+    """Consecutive samples that share this name are the frames of one recording."""
+    part: Part | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,13 @@ class Dataset:
     """How the files were understood, such as the preprocessing of images."""
     warnings: tuple[str, ...] = ()
     is_random: bool = False
+    class_names: tuple[str, ...] = ()
+    """In the model's order, where they are known."""
+    label_kinds: frozenset[LabelKind] = frozenset()
+    preprocessing: Preprocessing | None = None
+    """How its pictures are prepared. None if the samples are taken as they are."""
+    origins: Sequence[Origin] = ()
+    """One for each sample, or none at all."""
 
     def __len__(self) -> int:
         return len(self.loaders)
@@ -37,15 +63,48 @@ class Dataset:
 
     def subset(self, indices: Iterable[int]) -> Dataset:
         """Rising indices are fastest: a compressed file can only be read forwards."""
-        return replace(self, loaders=[self.loaders[index] for index in indices])
+        chosen = list(indices)
+        origins = [self.origins[index] for index in chosen] if self.origins else ()
+        return replace(self, loaders=[self.loaders[index] for index in chosen], origins=origins)
+
+    def at_most(self, count: int) -> Dataset:
+        return self.subset(spread(len(self), count))
 
     def split(self, held_out: int) -> tuple[Dataset, Dataset]:
-        """The rest, and `held_out` samples spread evenly, since files often sort by class."""
-        taken = [(2 * i + 1) * len(self) // (2 * held_out) for i in range(held_out)]
+        """The rest, and `held_out` samples spread evenly."""
+        taken = spread(len(self), held_out)
         return self.subset(sorted(set(range(len(self))) - set(taken))), self.subset(taken)
+
+    def for_calibration(self) -> Dataset:
+        """The training part if there is one, or else all."""
+        return self._part("train")
+
+    def for_evaluation(self) -> Dataset:
+        """The validation part if there is one, or else all."""
+        return self._part("val")
+
+    def _part(self, part: Part) -> Dataset:
+        chosen = [i for i, origin in enumerate(self.origins) if origin.part in (part, None)]
+        if len(chosen) in (0, len(self)):
+            return self
+        note = f"using the {len(chosen):,} samples of the data set's {part} part."
+        return replace(self.subset(chosen), notes=(*self.notes, note))
+
+    def recordings(self) -> list[Dataset]:
+        """The runs of consecutive samples that are frames of one file, array or folder."""
+        if not self.origins:
+            return [self]
+        runs = groupby(range(len(self)), lambda index: self.origins[index])
+        return [self.subset(indices) for _, indices in runs]
 
     def mapped(self, change: Callable[[Sample], Sample]) -> Dataset:
         def changed(load: Callable[[], Sample]) -> Callable[[], Sample]:
             return lambda: change(load())
 
         return replace(self, loaders=[changed(load) for load in self.loaders])
+
+
+def spread(total: int, count: int) -> list[int]:
+    """At most `count` indices below `total`, evenly spaced, since files often sort by class."""
+    count = min(count, total)
+    return [(2 * i + 1) * total // (2 * count) for i in range(count)]

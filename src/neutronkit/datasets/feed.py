@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from neutronkit.datasets.array_files import StoredArray
-from neutronkit.datasets.images import ImageInput, Preprocessing
+from neutronkit.datasets.images import ImageInput
+from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import cause_of
 from neutronkit.graph import Array, Shape, Tensor

@@ -4,59 +4,21 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import cause_of
 from neutronkit.graph import Array, Tensor
-from neutronkit.wording import choice, counted
+from neutronkit.wording import counted
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".ppm", ".pgm", ".tif", ".tiff")
-_CHOICES = {
-    "color": ("rgb", "bgr", "grey"),
-    "layout": ("nhwc", "nchw"),
-    "resize": ("stretch", "crop", "letterbox"),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Preprocessing:
-    """How an image becomes a model's input: fit it to the size, then (p - mean) / std."""
-
-    mean: float | Sequence[float] = 0.0
-    """One value, or one for each channel in the model's order."""
-    std: float | Sequence[float] = 255.0
-    """If all are below 1, mean and std are taken to be for p / 255, as PyTorch gives them."""
-    color: Literal["rgb", "bgr", "grey"] | None = None
-    """By default RGB, or grey for a model with one channel."""
-    layout: Literal["nhwc", "nchw"] | None = None
-    """By default, wherever the model's input has 1 or 3 channels."""
-    resize: Literal["stretch", "crop", "letterbox"] = "stretch"
-    """What to do about another aspect ratio: distort, cut off the sides, or add black bars."""
-    crop: float = 1.0
-    """The central share of each side that is kept before resizing, such as 0.875."""
-
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) is not None or name == "resize":
-                object.__setattr__(self, name, choice(value, name, choices))
-        for name in ("mean", "std"):
-            if np.ndim(value := getattr(self, name)):  # an array would not compare
-                object.__setattr__(self, name, tuple(np.ravel(value).tolist()))
-        if not 0 < self.crop <= 1:
-            raise NeutronKitError(f"crop must be above 0 and at most 1, not {self.crop}.")
-        if not np.isfinite([*np.ravel(self.mean), *np.ravel(self.std)]).all():
-            raise NeutronKitError("mean and std must be finite numbers.")
-        if not np.all(np.asarray(self.std) > 0):
-            raise NeutronKitError(f"std must be above 0, not {self.std}.")
 
 
 class ImageInput:
@@ -132,8 +94,10 @@ class ImageInput:
         image = image.crop((across, down, image.width - across, image.height - down))
         if self._how.resize == "stretch":
             return image.resize(self._size, Image.Resampling.BILINEAR)
-        fit = ImageOps.fit if self._how.resize == "crop" else ImageOps.pad
-        return fit(image, self._size, Image.Resampling.BILINEAR)
+        if self._how.resize == "crop":
+            return ImageOps.fit(image, self._size, Image.Resampling.BILINEAR)
+        bars = (self._how.pad_value,) * len(image.getbands())
+        return ImageOps.pad(image, self._size, Image.Resampling.BILINEAR, bars)
 
 
 def _eight_bit(image: Image) -> Image:

@@ -14,9 +14,10 @@ import numpy as np
 
 from neutronkit.datasets import folders, images
 from neutronkit.datasets.array_files import StoredArray, open_npy, open_npz
+from neutronkit.datasets.class_names import Labels, read_class_names
 from neutronkit.datasets.dataset import Dataset, Sample
 from neutronkit.datasets.feed import Feed, Value
-from neutronkit.datasets.images import Preprocessing
+from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, cause_of
 from neutronkit.graph import Array, Tensor
@@ -30,7 +31,12 @@ _LABEL_KEYS = ("y", "labels", "label")
 
 
 def open_dataset(
-    data: Data, inputs: Sequence[Tensor], preprocessing: Preprocessing | None = None
+    data: Data,
+    inputs: Sequence[Tensor],
+    preprocessing: Preprocessing | None = None,
+    *,
+    labels: Labels | None = None,
+    class_count: int | None = None,
 ) -> Dataset:
     """Samples for a model with these inputs. Sizes are checked now; contents are read later."""
     if not inputs:
@@ -55,7 +61,8 @@ def open_dataset(
     if not loaders:
         raise NeutronKitError("the data set is empty. Give it at least one sample.")
     notes = dict.fromkeys(note for feed in opener.feeds for note in feed.notes)
-    return Dataset(loaders, tuple(notes), opener.warnings())
+    names = () if labels is None else read_class_names(labels)
+    return Dataset(loaders, tuple(notes), opener.warnings(), class_names=names)
 
 
 class _Opener:

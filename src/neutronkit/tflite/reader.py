@@ -25,7 +25,7 @@ from neutronkit.graph import (
     verify,
 )
 from neutronkit.limits import MAX_OPERATORS, MAX_TENSORS
-from neutronkit.tflite.identify import identify
+from neutronkit.model_kind import model_kind
 from neutronkit.tflite.schema import DTYPES, KINDS, fb, unpack_options
 
 T = TypeVar("T")
@@ -33,6 +33,8 @@ T = TypeVar("T")
 _WRONG_FORMAT = {
     "onnx": "this is an ONNX model, not a TFLite one. Convert it first, with onnx2tflite",
     "keras": "this looks like a Keras model, not a TFLite one. Run `neutronkit convert` on it",
+    "torch_export": "this is a PyTorch model, not a TFLite one. Run `neutronkit convert` on it",
+    "torch_pickle": "this is a PyTorch checkpoint, not a TFLite model. Export it to ONNX first",
     "unknown": "this is not a TFLite model: it lacks the TFL3 mark. Check the path",
 }
 # These number tensors or operators, so they would be wrong in any file that we write.
@@ -55,7 +57,7 @@ def read_model(source: Source) -> Model:
 def read_indexed(source: Source) -> tuple[Model, dict[Tensor, int]]:
     """The model, and the index in the file of each tensor of its main graph."""
     file = read_source(source)
-    if (found := identify(file.data)) != "tflite":
+    if (found := model_kind(file)) != "tflite":
         raise NeutronKitError(f"{file.name}: {_WRONG_FORMAT[found]}.")
     try:
         return _Reader(file.data).model()

@@ -14,8 +14,9 @@ from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_datas
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
 from neutronkit.graph import Tensor, inverse
+from neutronkit.model_kind import model_kind
 from neutronkit.optimizer.ports import make_ports_integer
-from neutronkit.tflite import identify, read_model, write_model
+from neutronkit.tflite import read_model, write_model
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def start_from(
         name, found, digest = os.fspath(model), "keras", _hash_folder(Path(model))
     else:
         file = read_source(model)
-        name, found, digest = file.name, identify(file.data), sha256(file.data)
+        name, found, digest = file.name, model_kind(file), sha256(file.data)
         if found == "tflite" or (found == "unknown" and name.lower().endswith(".tflite")):
             if input_shapes or dimensions or outputs:
                 raise NeutronKitError(f"{name}: a TFLite model's shapes and outputs are fixed.")
