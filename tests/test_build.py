@@ -2,6 +2,7 @@ import hashlib
 import json
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ import pytest
 from PIL import Image
 
 import neutronkit
+from neutronkit.quantizer.calibrate.profile_file import read_profile
+from neutronkit.quantizer.calibrate.profiler import profile_model
 from neutronkit.runtime.libraries import DELEGATE, library_path
-from neutronkit.tflite import Session, read_model
+from neutronkit.tflite import Session, read_indexed, read_model
 from support.boards import board, sshd, write_script
 from support.flow_b import small_cnn, sqnr
 from support.onnx_models import run_onnx
@@ -170,3 +173,20 @@ def test_it_goes_on_to_the_board(cli, cnn, photos, tmp_path, board):
     assert "Measured 1.234 ms on testboard" in done.out
     vendor_model = (tmp_path / "out" / "my nét_vendor.tflite").read_bytes()
     assert (board.root / "model").read_bytes() == vendor_model
+
+
+def test_stages_hand_over_graphs_and_not_files():
+    calls = Counter()
+
+    def profiler(frame, event, _):
+        if event == "call":
+            calls[frame.f_code] += 1
+
+    sys.setprofile(profiler)
+    try:
+        neutronkit.build(DIGITS / "digits.onnx", DIGITS / "samples.npz", refine=False)
+    finally:
+        sys.setprofile(None)
+    assert calls[read_indexed.__code__] == 1, "only the compiled file is read back, to verify it"
+    assert calls[profile_model.__code__] == 1
+    assert calls[read_profile.__code__] == 0

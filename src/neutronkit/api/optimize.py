@@ -4,7 +4,7 @@ from collections import Counter
 
 from neutronkit import optimizer
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import PathLike, Source, check_outputs, read_source, write_file
+from neutronkit.files import Loaded, PathLike, Source, check_outputs, read_source, write_file
 from neutronkit.graph import Graph, Model
 from neutronkit.optimizer.check import check_same_outputs
 from neutronkit.optimizer.result import OptimizeResult, UnmappedOperator
@@ -28,10 +28,19 @@ def optimize(
     A quantized model keeps every output bit. With `sdk_version`, operators are also brought within
     the limits that this version of NXP's SDK has on `target` (by default imx95).
     """
+    check_outputs([output], [model, target])
+    result, _ = optimize_file(read_source(model), target, sdk_version)
+    if output is not None:
+        write_file(output, result.model)
+    return result
+
+
+def optimize_file(
+    source: Loaded, target: TargetLike | None = None, sdk_version: str | None = None
+) -> tuple[OptimizeResult, Model]:
+    """`optimize`, which also gives the graph, for a stage that goes on with it."""
     chip = load_target("imx95" if target is None else target)
     rules = rule_book(chip, sdk_version)
-    check_outputs([output], [model, target])
-    source = read_source(model)
     imported = read_model(source)
     _refuse_compiled(imported, source.name)
     graph, notes, warnings = imported.main, _notes(imported), []
@@ -50,9 +59,7 @@ def optimize(
     elif sdk_version is not None and target is None:
         notes.append(f"no target is named, so the limits are those on {chip.name}.")
     unmapped = rules.check(graph) if targeted and exact else {}
-    if output is not None:
-        write_file(output, data)
-    return OptimizeResult(
+    result = OptimizeResult(
         data,
         before,
         graph.type_counts(),
@@ -63,6 +70,7 @@ def optimize(
         tuple(notes),
         tuple(warnings),
     )
+    return result, imported
 
 
 def optimize_model(model: Model, name: str, target: Target, sdk_version: str | None) -> Model:

@@ -43,6 +43,11 @@ class ModelFile:
     indices: dict[Tensor, int]
     """Where the interpreter keeps each tensor."""
 
+    @classmethod
+    def written_from(cls, model: Model, file: Loaded) -> "ModelFile":
+        """Without parsing `file`, which holds `write_model(model)`."""
+        return cls(file, model, {tensor: at for at, tensor in enumerate(model.main.tensors())})
+
     @property
     def name(self) -> str:
         return self.file.name

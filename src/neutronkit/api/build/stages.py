@@ -6,21 +6,25 @@ from dataclasses import dataclass, replace
 from importlib import metadata
 
 from neutronkit.api.build.start import Start
-from neutronkit.api.compile import compile
-from neutronkit.api.evaluate import evaluate
-from neutronkit.api.optimize import optimize
-from neutronkit.api.profile import profile
-from neutronkit.api.quantize import quantize
-from neutronkit.api.run import run
-from neutronkit.datasets import Dataset, Preprocessing, random_dataset
+from neutronkit.api.compile import compile_in_memory
+from neutronkit.api.evaluate import evaluate_graphs
+from neutronkit.api.optimize import optimize_model
+from neutronkit.datasets import Dataset, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.files import Loaded
-from neutronkit.graph import Port
+from neutronkit.graph import Model, Port
+from neutronkit.quantizer.calibrate.profile_file import write_profile
+from neutronkit.quantizer.float_model import float_model
+from neutronkit.quantizer.options import Options, port_type
+from neutronkit.quantizer.pipeline import Goals, quantize_model
 from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.report.build_record import BuildResult, Samples
+from neutronkit.runtime.compare import Comparison
+from neutronkit.runtime.model_file import ModelFile, open_model
+from neutronkit.runtime.runner import open_session, run_samples
 from neutronkit.targets import Target
-from neutronkit.tflite import read_model
+from neutronkit.tflite import write_model
 from neutronkit.version import __version__
 
 _MOST_EVALUATED = 1000
@@ -45,14 +49,14 @@ class Settings:
 
 @dataclass(frozen=True)
 class _Quantized:
-    model: bytes
+    model: Model
+    data: bytes
     samples: Samples
     unseen: Dataset
     products: dict[str, bytes]
     result: QuantizeResult | None = None
     evaluation: EvaluateResult | None = None
     accuracy: float | None = None
-    warnings: tuple[str, ...] = ()
 
 
 def build_on_host(
@@ -60,22 +64,19 @@ def build_on_host(
 ) -> tuple[BuildResult, dict[str, bytes]]:
     """The result, and the contents of its files by role."""
     quantized = _given(start, dataset) if start.is_quantized else _made(start, dataset, settings)
-    named = Loaded(start.name, quantized.model)
-    int8 = optimize(named, target=settings.target, sdk_version=settings.sdk_version).model
-    compiled = compile(
-        Loaded(start.name, int8),
+    fitted = optimize_model(quantized.model, start.name, settings.target, settings.sdk_version)
+    int8, graph = write_model(fitted), fitted.main
+    compiled = compile_in_memory(
+        fitted,
+        start.name,
         target=settings.target,
         optimization_level=settings.optimization_level,
         sdk_version=settings.sdk_version,
         keep_graphs=True,
     )
-    # Against the input of `optimize` above, so that the check covers its rewrites too.
-    checked = _at_most(quantized.unseen, _MOST_VERIFIED)
-    comparison = run(compiled.model, checked, compare=named, keep_outputs=False).comparison
-    assert comparison is not None
-    graph = read_model(int8).main
+    comparison = _verify(Loaded(start.name, compiled.model), quantized)
     stages = [s for s in (dataset, start, quantized.result, quantized.evaluation, compiled) if s]
-    warnings = [*quantized.warnings, *(text for stage in stages for text in stage.warnings)]
+    warnings = [text for stage in stages for text in stage.warnings]
     result = BuildResult(
         model=compiled.model,
         int8_model=int8,
@@ -98,15 +99,27 @@ def build_on_host(
     return result, quantized.products | {"int8_model": int8, "compiled_model": compiled.model}
 
 
+def _verify(compiled: Loaded, quantized: _Quantized) -> Comparison:
+    """Compare with the model before it was optimized, so as to cover those rewrites too."""
+    original = ModelFile.written_from(quantized.model, Loaded(compiled.name, quantized.data))
+    file = open_model(compiled)
+    session = open_session(file, neutron=None, target=None, threads=1, checked=True)
+    samples = open_dataset(_at_most(quantized.unseen, _MOST_VERIFIED), session.inputs)
+    comparison = run_samples(file, session, samples, lambda _: None, original=original).comparison
+    assert comparison is not None
+    return comparison
+
+
 def _given(start: Start, dataset: Dataset | None) -> _Quantized:
     if dataset is None:
-        noise = random_dataset(start.inputs, _MOST_VERIFIED)
-        return _Quantized(start.model, Samples(0, 0, 0, None), noise, {})
+        noise = random_dataset(start.model.main.inputs, _MOST_VERIFIED)
+        return _Quantized(start.model, start.data, Samples(0, 0, 0, None), noise, {})
     unseen, accuracy = _at_most(dataset, _MOST_EVALUATED), None
     if unseen[0].label is not None:
-        accuracy = evaluate(start.model, start.model, unseen, layers=False).accuracy
+        model = start.model
+        accuracy = evaluate_graphs(model, model, unseen, name=start.name, layers=False).accuracy
     samples = Samples(len(dataset), 0, 0 if accuracy is None else len(unseen), None)
-    return _Quantized(start.model, samples, unseen, {}, accuracy=accuracy)
+    return _Quantized(start.model, start.data, samples, unseen, {}, accuracy=accuracy)
 
 
 def _made(start: Start, dataset: Dataset | None, settings: Settings) -> _Quantized:
@@ -116,27 +129,25 @@ def _made(start: Start, dataset: Dataset | None, settings: Settings) -> _Quantiz
             "on. Give --dataset a folder of typical inputs: at least 2, and better 250 or more."
         )
     rest, calibration = dataset.split(min(settings.calibration_samples, len(dataset) * 4 // 5))
-    unseen, source = _at_most(rest, _MOST_EVALUATED), Loaded(start.name, start.model)
-    profiled = profile(source, calibration)
-    result = quantize(
-        source,
-        profiled,
-        dataset=calibration if settings.refine else None,
-        refine=settings.refine,
+    unseen = _at_most(rest, _MOST_EVALUATED)
+    source = float_model(start.model, Loaded(start.name, start.data))
+    options = Options(
         keep_float=settings.keep_float,
-        input_type=settings.input_type,
-        output_type=settings.output_type,
+        input_type=port_type(settings.input_type, "input type"),
+        output_type=port_type(settings.output_type, "output type"),
     )
-    evaluation = evaluate(source, result.model, unseen)
+    goals = Goals(refine=settings.refine, min_sqnr=None, target=settings.target)
+    quantized = quantize_model(source, calibration, options, goals)
+    evaluation = evaluate_graphs(source.model, quantized.model, unseen, name=start.name)
     return _Quantized(
-        result.model,
+        quantized.model,
+        quantized.result.model,
         Samples(len(dataset), len(calibration), len(unseen), _hash_samples(calibration)),
         unseen,
-        {"float_model": start.model, "profile": profiled.profile},
-        result,
+        {"float_model": start.data, "profile": write_profile(quantized.profiles[0])},
+        quantized.result,
         evaluation,
         evaluation.accuracy,
-        profiled.warnings,
     )
 
 

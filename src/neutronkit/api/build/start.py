@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from neutronkit import optimizer
-from neutronkit.api.optimize import optimize
+from neutronkit.api.optimize import optimize_file
 from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
-from neutronkit.graph import Tensor, inverse
+from neutronkit.graph import Model, Port, inverse
 from neutronkit.model_kind import model_kind
 from neutronkit.optimizer.ports import make_ports_integer
-from neutronkit.tflite import read_model, write_model
+from neutronkit.tflite import write_model
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,12 @@ class Start:
     name: str
     kind: str
     sha256: str
-    model: bytes
+    model: Model
+    data: bytes
+    """The model as a file."""
     is_quantized: bool
-    inputs: list[Tensor]
-    orders: list[tuple[int, ...]]
-    """For each input, the transpose that takes the source model's array to this one's."""
+    inputs: tuple[Port, ...]
+    """Each knows the transpose that takes the source model's array to this one's."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
@@ -52,16 +53,17 @@ def start_from(
             return _from_tflite(file, digest)
         del file  # the converter reads it again, and external data beside it
 
-    from neutronkit.api.convert import convert
+    from neutronkit.api.convert import convert_in_memory
+    from neutronkit.converter.options import Options
 
-    result = convert(
-        model,
+    options = Options(
         keep_io_format=False,
-        input_shapes=input_shapes,
-        dimensions=dimensions,
+        input_shapes=input_shapes or {},
+        dimensions=dimensions or {},
         outputs=outputs,
     )
-    converted = read_model(result.model)
+    conversion = convert_in_memory(model, options)
+    result, converted = conversion.result, conversion.model
     is_quantized = optimizer.is_quantized(converted.main)
     if is_quantized:
         make_ports_integer(converted.main)
@@ -74,26 +76,25 @@ def start_from(
         name,
         "TensorFlow" if found == "keras" else "quantized ONNX" if is_quantized else "ONNX",
         digest,
+        converted,
         write_model(converted) if is_quantized else result.model,
         is_quantized,
-        converted.main.inputs,
-        [port.order for port in result.inputs],
+        result.inputs,
         (*result.notes, *moved),
         result.warnings,
     )
 
 
 def _from_tflite(file: Loaded, digest: str) -> Start:
-    result = optimize(file)
-    inputs = read_model(result.model).main.inputs
+    result, model = optimize_file(file)
     return Start(
         file.name,
         "quantized TFLite" if result.exact else "float TFLite",
         digest,
+        model,
         result.model,
         result.exact,
-        inputs,
-        [tuple(range(tensor.rank)) for tensor in inputs],
+        tuple(map(Port.of, model.main.inputs)),
         result.notes,
         result.warnings,
     )
@@ -101,15 +102,16 @@ def _from_tflite(file: Loaded, digest: str) -> Start:
 
 def open_samples(start: Start, data: Data, preprocessing: Preprocessing) -> Dataset:
     """Raw samples were made for the source model, so they have its layout unless told otherwise."""
+    inputs, orders = start.model.main.inputs, [port.order for port in start.inputs]
     if preprocessing.layout == "nhwc":
-        return open_dataset(data, start.inputs, preprocessing)
+        return open_dataset(data, inputs, preprocessing)
     source_inputs = [
         replace(tensor, shape=tuple(tensor.shape[axis] for axis in inverse(order)))
-        for tensor, order in zip(start.inputs, start.orders, strict=True)
+        for tensor, order in zip(inputs, orders, strict=True)
     ]
 
     def transposed(sample: Sample) -> Sample:
-        pairs = zip(sample.arrays, start.orders, strict=True)
+        pairs = zip(sample.arrays, orders, strict=True)
         return replace(sample, arrays=tuple(np.array(a.transpose(o), order="C") for a, o in pairs))
 
     return open_dataset(data, source_inputs, preprocessing).mapped(transposed)
