@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from neutronkit.graph import kinds
 from neutronkit.graph.ir import Graph, Op, Quant, Shape, Tensor
+from neutronkit.graph.ops import definition
 from neutronkit.graph.shapes import ShapeError, output_shapes
 
 
@@ -90,11 +91,12 @@ class Builder:
         **options: Any,
     ) -> list[Tensor]:
         """Append an operator with any number of outputs."""
-        op = Op(kind, list(inputs), [], kinds.DEFAULT_OPTIONS.get(kind, {}) | options, self.source)
+        operator = definition(kind)
+        op = Op(kind, list(inputs), [], {**operator.options, **options}, self.source)
         shapes = output_shapes(op) if shapes is None else shapes
         if shapes is None:
             raise ShapeError(f"the output shape of {kind} is not known before it runs")
-        like = inputs[kinds.DATA_INPUT.get(kind, 0)]
+        like = inputs[operator.data_position]
         output_type = _output_type(op, like) if dtype is None else np.dtype(dtype)
         if quant is None and output_type == like.dtype:
             quant = like.quant

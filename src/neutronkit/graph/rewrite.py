@@ -12,6 +12,7 @@ from neutronkit.graph.builder import Builder
 from neutronkit.graph.ir import Graph, Op, Tensor
 from neutronkit.graph.kinds import has_side_effects
 from neutronkit.graph.links import Links, remove_dead_ops
+from neutronkit.graph.ops import require_known
 from neutronkit.graph.verify import InvalidGraph, verify
 
 _MAX_REWRITES_PER_OP = 200  # only rules that undo each other come near this
@@ -48,6 +49,9 @@ class Rule:
     kinds: tuple[str, ...]
     """The operators that it looks at. None at all means every operator."""
     apply: Callable[[Editor, Op], Replacement]
+
+    def __post_init__(self) -> None:
+        require_known(self.kinds, f"the rewrite {self.name}")
 
 
 def rewrites(*kinds: str) -> Callable[[Callable[[Editor, Op], Replacement]], Rule]:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from neutronkit.graph.ir import Op
+from neutronkit.graph.ir import ABSENT, Op
+from neutronkit.graph.ops import operands
+from neutronkit.graph.ops.definition import Role
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,12 @@ def windows(op: Op) -> tuple[Window, Window]:
     For TRANSPOSE_CONV they are those of the convolution that it undoes: `size` is its output's.
     """
     options = op.options
-    image = op.inputs[0].ints() if op.kind == "TRANSPOSE_CONV" else op.inputs[0].shape
+    stated = operands.operand(op, Role.OUTPUT_SHAPE)
+    image = operands.data(op).shape if stated is ABSENT else stated.ints()
     if "filter_height" in options:
         kernel = (options["filter_height"], options["filter_width"])
     else:
-        kernel = (op.inputs[1].shape[1], op.inputs[1].shape[2])
+        kernel = (operands.weights(op).shape[1], operands.weights(op).shape[2])
     rows, columns = (
         Window(
             image[1 + index],

@@ -3,6 +3,7 @@
 import numpy as np
 
 from neutronkit.graph import ABSENT, Array, Editor, Op, Replacement, Skip, Tensor, rewrites, windows
+from neutronkit.graph.ops import Role, operands
 from neutronkit.optimizer.matching import (
     LAYERS,
     is_float32,
@@ -14,12 +15,12 @@ from neutronkit.optimizer.matching import (
 
 
 def bias_index(layer: Op) -> int:
-    return 3 if layer.kind == "TRANSPOSE_CONV" else 2
+    return operands.position(layer, Role.BIAS)
 
 
 def parameters(layer: Op) -> tuple[Array, Array] | None:
     """A layer's weights and bias, if both are float constants."""
-    weights, bias = layer.inputs[1], layer.input(bias_index(layer))
+    weights, bias = operands.weights(layer), operands.bias(layer)
     if weights.data is None or bias.data is None or not is_float32(weights, layer.output):
         return None
     if bias is ABSENT:

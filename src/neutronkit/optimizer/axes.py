@@ -5,22 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from neutronkit.graph import Editor, Op, Tensor, kinds
+from neutronkit.graph.ops import Role, operands
+from neutronkit.graph.ops.operands import data_inputs
 from neutronkit.optimizer.matching import ELEMENTWISE, axes_of, rebuild_all
 from neutronkit.optimizer.slices import select, selection
 
 _PER_AXIS_CONSTANT = ("PAD", "PADV2", "MIRROR_PAD", "TILE")
 _SLICES = ("SLICE", "STRIDED_SLICE")
-_AXIS_INPUT = {"SPLIT": 0, "SPLIT_V": 2, "ARG_MAX": 1, "ARG_MIN": 1}
+_ONE_AXIS = ("SPLIT", "SPLIT_V", "ARG_MAX", "ARG_MIN")
 _ORDER_FREE_REDUCTIONS = ("REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN")
 LAST_AXES = {"SOFTMAX": 1, "LOG_SOFTMAX": 1, "L2_NORMALIZATION": 1, "BATCH_MATMUL": 2}
 """How many trailing axes these operators work on. They cannot be told to use others."""
-
-
-def data_inputs(op: Op) -> list[Tensor]:
-    """The inputs that have the operator's axes, as opposed to those that describe them."""
-    if op.kind in ELEMENTWISE or op.kind in ("CONCATENATION", "BATCH_MATMUL"):
-        return op.inputs
-    return [op.inputs[1 if op.kind == "SPLIT" else 0]]
 
 
 def rank_of(op: Op) -> int:
@@ -35,8 +30,8 @@ def working_axes(op: Op, exact: bool) -> set[int] | None:
         return set(range(rank_of(op))[-LAST_AXES[op.kind] :])
     if op.kind == "CONCATENATION":
         return {op.options["axis"] % rank_of(op)}
-    if op.kind in _AXIS_INPUT:
-        return set(axes_of(op.inputs[_AXIS_INPUT[op.kind]], rank_of(op)))
+    if op.kind in _ONE_AXIS:
+        return set(axes_of(operands.operand(op, Role.AXES), rank_of(op)))
     if op.kind in kinds.REDUCTIONS:
         # Which kernel sums, and so how it rounds, depends on the axes.
         allowed = not exact or op.kind in _ORDER_FREE_REDUCTIONS
@@ -62,9 +57,9 @@ def restate(editor: Editor, op: Op, data: Sequence[Tensor], axes: Sequence[int])
         picks = [old[axes[i]] if i in moved else range(n) for i, n in enumerate(x.shape)]
         return [select(editor, x, picks)]
     inputs = list(op.inputs)
-    inputs[1 if op.kind == "SPLIT" else 0] = x
-    if op.kind in _AXIS_INPUT:
-        inputs[_AXIS_INPUT[op.kind]] = editor.ints(moved[0])
+    inputs[operands.position(op, Role.DATA)] = x
+    if op.kind in _ONE_AXIS:
+        inputs[operands.position(op, Role.AXES)] = editor.ints(moved[0])
     elif op.kind in kinds.REDUCTIONS:
         inputs[1] = editor.ints(moved)
     else:

@@ -19,7 +19,8 @@ from neutronkit.graph import (
     inverse,
     rewrite,
 )
-from neutronkit.optimizer.axes import LAST_AXES, data_inputs, rank_of, restate, working_axes
+from neutronkit.graph.ops.operands import data_inputs
+from neutronkit.optimizer.axes import LAST_AXES, rank_of, restate, working_axes
 from neutronkit.optimizer.matching import like, order_of, padded_shape, reshaped
 from neutronkit.optimizer.moves import chains_to, shuffle_of
 from neutronkit.optimizer.shuffle import Shuffle

@@ -8,7 +8,7 @@ import numpy as np
 from neutronkit.graph import ABSENT, Array, Editor, Op, Tensor, kinds
 
 MAX_NPU_RANK = 4
-LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+LAYERS = tuple(sorted(kinds.WEIGHTED))
 MOVES = ("RESHAPE", "TRANSPOSE")
 ELEMENTWISE = kinds.UNARY | kinds.BINARY | {"CAST", "QUANTIZE", "DEQUANTIZE", "SELECT_V2"}
 

@@ -4,7 +4,8 @@ import math
 from itertools import combinations
 
 from neutronkit.graph import Editor, Op, Replacement, Rule, Shape, Skip, rewrites
-from neutronkit.optimizer.axes import data_inputs, rank_of, restate, working_axes
+from neutronkit.graph.ops.operands import data_inputs
+from neutronkit.optimizer.axes import rank_of, restate, working_axes
 from neutronkit.optimizer.matching import MAX_NPU_RANK, padded_shape, rebuild, reshaped
 from neutronkit.optimizer.moves import move, shuffle_of
 from neutronkit.optimizer.shuffle import Shuffle

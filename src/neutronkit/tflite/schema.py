@@ -8,6 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as fb
 
 from neutronkit.graph import kinds
+from neutronkit.graph.ops import definition
 
 __all__ = ["DTYPES", "KINDS", "KIND_CODES", "TYPE_CODES", "fb", "pack_options", "unpack_options"]
 
@@ -69,7 +70,7 @@ def _snake_case(field: str) -> str:
 
 def unpack_options(kind: str, operator: Any) -> dict[str, Any]:
     """An operator's options. Like TFLite, ignore a table that belongs to another kind."""
-    options = dict(kinds.DEFAULT_OPTIONS.get(kind, {}))
+    options = dict(definition(kind).options)
     table = operator.builtinOptions or operator.builtinOptions2
     expected = _table(kind)
     if expected is None or not isinstance(table, expected[2]):

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from neutronkit.compiler.layers import Copy, Kernel, Layer, View
 from neutronkit.compiler.lower.fixed_point import round_half_away
-from neutronkit.graph import Links, Op, Quant, Shape, Tensor
+from neutronkit.graph import Links, Op, Quant, Shape, Tensor, kinds
+from neutronkit.graph.ops import require_known
 from neutronkit.targets.rules import Reason, Unmappable
 from neutronkit.targets.rules.exactness import REQUANTIZE
 
-CLAMPS = {"RELU": (0, 1e20), "RELU6": (0, 6), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
+# Finite, so that a bound can be divided by a scale and rounded.
+CLAMPS = {kind: (low, min(high, 1e20)) for kind, (low, high) in kinds.CLAMPS.items()}
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ LOWERINGS: dict[str, Lowering] = {}
 
 def lowers(*kinds: str) -> Callable[[Lowering], Lowering]:
     def register(lowering: Lowering) -> Lowering:
+        require_known(kinds, f"the lowering {lowering.__name__}")
         LOWERINGS.update(dict.fromkeys(kinds, lowering))
         return lowering
 

@@ -11,8 +11,10 @@ from neutronkit.compiler.lower.convolution import Convolution, convolve, convolv
 from neutronkit.compiler.lower.layout import four_axes
 from neutronkit.compiler.lower.windows import Taps, input_and_taps
 from neutronkit.graph import ABSENT, Array, Tensor, windows
+from neutronkit.graph.ops import operands
 from neutronkit.microcode import Rounding
 from neutronkit.targets.rules.exactness import has_wide_sums
+from neutronkit.tflite.quant_rules import QUANT_RULES
 
 # Weights that are smaller, shallower or packed less often than this are stored again for each use.
 _SHARED_BYTES = 4096
@@ -39,7 +41,7 @@ def _convolution(c: Context) -> None:
 @lowers("FULLY_CONNECTED")
 def _fully_connected(c: Context) -> None:
     x, weights = c.op.inputs[:2]
-    fields = _arithmetic(c, x, weights, c.op.input(2))
+    fields = _arithmetic(c, x, weights, operands.bias(c.op))
     conv = dense(x, weights.value, c.op.output, **fields)
     (convolve_then_scale if _is_worth_sharing(c) else convolve)(c, conv)
 
@@ -74,12 +76,12 @@ def dense(x: Tensor, weights: Array, y: Tensor, **fields: Any) -> Convolution:
 @lowers("TRANSPOSE_CONV")
 def _transpose_conv(c: Context) -> None:
     """One convolution makes a stride-by-stride cell of outputs as channels. Copies spread them."""
-    _, weights, x = c.op.inputs[:3]
+    x, weights = operands.data(c.op), operands.weights(c.op)
     batch, height, width, filters = c.op.output.shape
     down, across = windows(c.op)
     grid = [(w.before + w.size - 1) // w.stride - w.before // w.stride + 1 for w in (down, across)]
     phases = down.stride * across.stride
-    fields = _arithmetic(c, x, weights, c.op.input(3))
+    fields = _arithmetic(c, x, weights, operands.bias(c.op))
     cell_weights = _cell_weights(
         weights.value, down.stride, across.stride, fields["weight_zero_point"]
     )
@@ -117,7 +119,7 @@ def _cell_weights(weights: Array, tall: int, wide: int, zero: int) -> Array:
 def _arithmetic(c: Context, x: Tensor, weights: Tensor, bias: Tensor) -> dict[str, Any]:
     """The fields of a Convolution that say how its accumulators become outputs."""
     y, quant = c.op.output, weights.quant
-    filters = weights.shape[3 if c.op.kind == "DEPTHWISE_CONV_2D" else 0]
+    filters = weights.shape[QUANT_RULES[c.op.kind].channel_axis or 0]
     assert quant is not None
     is_dense = c.op.kind == "FULLY_CONNECTED"
     rounding = Rounding.WIDE if has_wide_sums(c.op) else Rounding.DOUBLE

@@ -4,12 +4,11 @@ import numpy as np
 
 from neutronkit.converter.qdq.encodings import dequantized_from, encoded, quant_of, shifted
 from neutronkit.graph import ABSENT, Editor, Op, Replacement, Skip, Tensor, rewrites
-from neutronkit.graph.kinds import CLAMPS
+from neutronkit.graph.kinds import BLENDS, CLAMPS
 from neutronkit.optimizer.matching import plain_producer, rebuild_all, same_encoding, scalar
 from neutronkit.tflite.quant_rules import QUANT_RULES
 
-_INTERPOLATING = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
-PICKING = [k for k, rule in QUANT_RULES.items() if rule.shares_scale and k not in _INTERPOLATING]
+PICKING = [k for k, rule in QUANT_RULES.items() if rule.shares_scale and k not in BLENDS]
 """Each output element is one of the inputs' elements, so quantizing before or after is the same."""
 
 

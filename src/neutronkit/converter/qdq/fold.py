@@ -16,6 +16,7 @@ from neutronkit.converter.qdq.encodings import (
     working_type,
 )
 from neutronkit.graph import Editor, Graph, Op, Quant, Replacement, Rule, Skip, Tensor, rewrite
+from neutronkit.graph.ops import Role, definition
 from neutronkit.optimizer import optimize
 from neutronkit.optimizer.matching import LAYERS, rebuild, scalar
 from neutronkit.tflite.quant_rules import INT8, INT16, QUANT_RULES, UINT8, DType
@@ -115,7 +116,9 @@ class _Folder:
             return None
         if rounded_again:
             self.rounded_again[op.name] = stored.is_constant
-        return [op.inputs[0], weights, x, bias] if rule.data else [x, weights, bias]
+        by_role = {Role.DATA: x, Role.WEIGHTS: weights, Role.BIAS: bias}
+        roles = enumerate(definition(op.kind).operands)
+        return [by_role.get(role, op.input(at)) for at, role in roles]
 
     def _operand(
         self, editor: Editor, user: Op, x: Tensor, dtype: DType, reach: int

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from neutronkit.graph import ABSENT, Array, Editor, Op, Quant, Replacement, Skip, Tensor, windows
+from neutronkit.graph.ops import operands
 from neutronkit.optimizer.sdk.limits import Limits, Rewrite, nearest_indices, repeat_factors
 from neutronkit.targets.rules import vendor
 from neutronkit.targets.rules.operands import POOLS, RESIZES, bias, groups
@@ -122,7 +123,7 @@ def repeat_one_input(editor: Editor, op: Op, limits: Limits) -> Replacement:
 
 def transpose_conv_as_pointwise(editor: Editor, op: Op, limits: Limits) -> Replacement:
     """Where windows do not overlap, each input pixel gives one block of the output."""
-    (_, weights, x), (rows, columns) = op.inputs[:3], windows(op)
+    x, weights, (rows, columns) = operands.data(op), operands.weights(op), windows(op)
     block, (channels, _, _, depth) = rows.stride, weights.shape
     tiled = op.output.shape[1:3] == (x.shape[1] * block, x.shape[2] * block)
     if block <= 2 or {rows.kernel, columns.kernel, columns.stride} != {block} or not tiled:

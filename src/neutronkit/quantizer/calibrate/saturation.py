@@ -17,7 +17,6 @@ CLAMPS = {kind: Range(*bounds) for kind, bounds in kinds.CLAMPS.items()}
 # HARD_SWISH is flat below -3, but steep just above: a range that ended there would bias its zeros.
 _FLAT_OUTSIDE = CLAMPS | {"GELU": Range(-5.0, math.inf)}
 _FLAT_IN_8_BITS = {"LOGISTIC": Range(-6.5, 6.5), "TANH": Range(-3.3, 3.3)}
-_BLENDS = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
 
 
 def shares_scale(op: Op) -> bool:
@@ -26,7 +25,7 @@ def shares_scale(op: Op) -> bool:
 
 def selects(op: Op) -> bool:
     """Whether every output element is a copy of some input element."""
-    return shares_scale(op) and op.kind not in _BLENDS and op.activation == "NONE"
+    return shares_scale(op) and op.kind not in kinds.BLENDS and op.activation == "NONE"
 
 
 def narrowed(graph: Graph, ranges: Ranges, precision: Mapping[Tensor, DType]) -> Ranges:

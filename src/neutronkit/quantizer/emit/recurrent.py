@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neutronkit.graph import ABSENT, Op, Quant, Tensor
+from neutronkit.graph import ABSENT, Op, Quant, Tensor, kinds
 from neutronkit.quantizer.calibrate.ranges import (
     SMALLEST_SCALE,
     ZERO,
@@ -16,7 +16,7 @@ from neutronkit.quantizer.calibrate.ranges import (
 )
 from neutronkit.tflite.quant_rules import INT8, INT16, DType
 
-KINDS = ("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM", "SVDF")
+KINDS = kinds.RECURRENT
 
 # Positions among an LSTM's inputs. Gates come in the order input, forget, cell, output.
 _INPUT_WEIGHTS = range(1, 5)

@@ -24,7 +24,6 @@ Form = tuple[Tensor, DType]
 
 # These kernels multiply by input scale / output scale, and fail when that is 128 or more.
 _RESCALING = ("ADD", "SUB", "MEAN", "SUM", "ABS", "HARD_SWISH", "PRELU", "LEAKY_RELU")
-_RELUS = ("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")
 _MAX_RATIO = 100.0
 _MAX_MULTIPLIER = 16.0  # a larger one shifts the accumulator out of 32 bits
 _LEAST_SOFTMAX_STEP = 1e-6
@@ -161,7 +160,7 @@ class Scales:
             return self.operand(op, at).scale
 
         rule = QUANT_RULES[op.kind]
-        if op.kind in (*_RESCALING, *_RELUS):
+        if op.kind in (*_RESCALING, *kinds.CLAMPS):
             largest = max(step(at) for at, t in enumerate(op.inputs) if t.dtype == FLOAT)
             at_least(op.output, largest / _MAX_RATIO)
         elif op.kind in ("MUL", "BATCH_MATMUL"):

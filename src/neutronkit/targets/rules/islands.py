@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from neutronkit.graph import Graph, Links, Op, Tensor, kinds
+from neutronkit.graph import Graph, Links, Op, Tensor
+from neutronkit.graph.ops import Trait, kinds_with
 
-TABLE_KINDS = (kinds.UNARY - {"LOGICAL_NOT"}) | {
-    *("ADD", "DIV", "MAXIMUM", "MINIMUM", "MUL", "POW", "PRELU", "SQUARED_DIFFERENCE", "SUB")
-}
+TABLE_KINDS = kinds_with(Trait.TABLE)
 _TABLE_TYPES = (np.int8, np.uint8, np.int16)
 
 

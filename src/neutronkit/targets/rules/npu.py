@@ -7,6 +7,7 @@ size of tensor or kernel, and weights with a zero point.
 import numpy as np
 
 from neutronkit.graph import ABSENT, Op, Tensor, kinds
+from neutronkit.graph.ops import Trait, kinds_with
 from neutronkit.targets.rules.exactness import MIXING, REQUANTIZE
 from neutronkit.targets.rules.operands import (
     LSTM,
@@ -20,25 +21,13 @@ from neutronkit.targets.rules.operands import (
     weights,
 )
 from neutronkit.targets.rules.rule import EVERY_KIND, Rule
+from neutronkit.tflite.quant_rules import QUANT_RULES
 
-MOVERS = kinds.RESHAPES | {
-    *("BATCH_TO_SPACE_ND", "BROADCAST_TO", "CONCATENATION", "DEPTH_TO_SPACE", "GATHER"),
-    *("MIRROR_PAD", "PACK", "PAD", "PADV2", "RESIZE_NEAREST_NEIGHBOR", "REVERSE_V2", "SLICE"),
-    *("SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "STRIDED_SLICE", "TILE"),
-    *("TRANSPOSE", "UNPACK"),
-}
-"""These copy elements and never look at their values."""
-_ARITHMETIC = frozenset({
-    *WEIGHTED, *POOLS, "BATCH_MATMUL", LSTM,
-    "ADD", "DIV", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SQUARED_DIFFERENCE", "SUB",
-    "ABS", "ELU", "EXP", "GELU", "HARD_SWISH", "LEAKY_RELU", "LOG", "LOGISTIC", "NEG", "QUANTIZE",
-    "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "RSQRT", "SQRT", "TANH",
-    "L2_NORMALIZATION", "LOG_SOFTMAX", "MEAN", "REDUCE_MAX", "REDUCE_MIN", "RESIZE_BILINEAR",
-    "SOFTMAX", "SUM",
-})  # fmt: skip
-_SEARCHES = kinds.COMPARISONS | {"ARG_MAX", "ARG_MIN"}
-_UNSCALED = frozenset({"CAST", "LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR", "SELECT", "SELECT_V2"})
-KINDS = MOVERS | _ARITHMETIC | _SEARCHES | _UNSCALED
+KINDS = kinds_with(Trait.NPU)
+MOVERS = kinds_with(Trait.NPU | Trait.MOVES_DATA)
+_SEARCHES = KINDS & (kinds.COMPARISONS | kinds_with(Trait.FINDS_INDEX))
+_UNSCALED = kinds_with(Trait.NPU | Trait.UNSCALED)
+_ARITHMETIC = KINDS - MOVERS - _SEARCHES - _UNSCALED
 
 _QUANTIZED_TYPES = (np.int8, np.uint8, np.int16)
 _CLAMPS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
@@ -112,7 +101,7 @@ def _weight_type(op: Op) -> str | None:
 
 
 def _weight_axis(op: Op) -> str | None:
-    quant, axis = weights(op).quant, 3 if op.kind == "DEPTHWISE_CONV_2D" else 0
+    quant, axis = weights(op).quant, QUANT_RULES[op.kind].channel_axis
     return spell_quant(weights(op)) if quant and quant.per_channel and quant.axis != axis else None
 
 

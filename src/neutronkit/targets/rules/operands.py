@@ -1,42 +1,34 @@
-"""The part that each input of an operator plays."""
+"""What the mapping rules ask about an operator's inputs."""
 
-from neutronkit.graph import ABSENT, Op, Tensor, kinds
+from neutronkit.graph import Op, Tensor, kinds
+from neutronkit.graph.ops import Trait, kinds_with
+from neutronkit.graph.ops.operands import bias, data_inputs, parameters, weights
 
-CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV")
-WEIGHTED = (*CONVOLUTIONS, "FULLY_CONNECTED")
-RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-POOLS = ("AVERAGE_POOL_2D", "MAX_POOL_2D")
+__all__ = [
+    "CONVOLUTIONS",
+    "LSTM",
+    "POOLS",
+    "RESIZES",
+    "WEIGHTED",
+    "activations",
+    "bias",
+    "data_inputs",
+    "groups",
+    "parameters",
+    "reduced_axes",
+    "spell_quant",
+    "weights",
+]
+
+CONVOLUTIONS = tuple(sorted(kinds_with(Trait.CONVOLUTION)))
+WEIGHTED = tuple(sorted(kinds.WEIGHTED))
+RESIZES = tuple(sorted(kinds_with(Trait.RESIZE)))
+POOLS = tuple(sorted(kinds_with(Trait.POOL | Trait.NPU)))
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-
-_ALL_DATA = kinds.BINARY | {"ADD_N", "BATCH_MATMUL", "CONCATENATION", "PACK", "SELECT", "SELECT_V2"}
-_DATA_POSITION = {"SPLIT": 1, "TRANSPOSE_CONV": 2}
-
-
-def data_inputs(op: Op) -> list[Tensor]:
-    """The inputs that an operator computes on, without its weights, axes, sizes and states."""
-    return op.inputs if op.kind in _ALL_DATA else [op.input(_DATA_POSITION.get(op.kind, 0))]
-
-
-def parameters(op: Op) -> list[Tensor]:
-    """The weights, axes and sizes, which the NPU needs to know when the model is compiled."""
-    data = [] if op.kind in _ALL_DATA else [_DATA_POSITION.get(op.kind, 0)]
-    return [
-        tensor
-        for position, tensor in enumerate(op.inputs)
-        if data and position not in data and tensor is not ABSENT and not tensor.is_variable
-    ]
 
 
 def activations(op: Op) -> list[Tensor]:
     return [*data_inputs(op), *op.outputs]
-
-
-def weights(op: Op) -> Tensor:
-    return op.inputs[1]
-
-
-def bias(op: Op) -> Tensor:
-    return op.input(3 if op.kind == "TRANSPOSE_CONV" else 2)
 
 
 def groups(op: Op) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Op
+from neutronkit.graph.ops import require_known
 
 Finder = Callable[[Op], str | None]
 """Returns what an operator has that breaks a rule, or None if the rule holds."""
@@ -37,6 +38,9 @@ class Rule:
     authority: str = ""
     """Whose rule it is, if it is not ours."""
     inferred: bool = False
+
+    def __post_init__(self) -> None:
+        require_known(self.kinds, f"the rule {self.text!r}")
 
     def __str__(self) -> str:
         if not self.authority:

@@ -4,14 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from neutronkit.graph import Graph, Op, ShapeError, Tensor, output_shapes, shape_problem
+from neutronkit.graph.ops import Trait, kinds_with
 from neutronkit.targets.rules.operands import parameters
 
-_SIZED_BY_VALUES = frozenset({"SEGMENT_SUM", "UNIQUE", "WHERE"})
-_OPAQUE = frozenset({"CUSTOM", "IF", "READ_VARIABLE", "WHILE"})
-_SIZED_BY_PARAMETERS = frozenset({
-    "BROADCAST_TO", "FILL", "MIRROR_PAD", "PAD", "PADV2", "RANGE", "RESHAPE", "RESIZE_BILINEAR",
-    "RESIZE_NEAREST_NEIGHBOR", "SLICE", "SPLIT_V", "STRIDED_SLICE", "TILE", "TOPK_V2", "TRANSPOSE",
-})  # fmt: skip
+_SIZED_BY_VALUES = kinds_with(Trait.SIZED_BY_VALUES)
+_SIZED_BY_PARAMETERS = kinds_with(Trait.SIZED_BY_PARAMETERS)
+_OPAQUE = kinds_with(Trait.OPAQUE)
 
 
 def fix_shapes(graph: Graph) -> None:
@@ -59,7 +57,7 @@ def _sized_at_run_time(op: Op, settled: set[Tensor]) -> bool:
     if output_shapes(op) is not None:
         return False
     if op.kind in _SIZED_BY_PARAMETERS:
-        sizes = op.inputs if op.kind in ("FILL", "RANGE") else parameters(op)
+        sizes = op.inputs if op.kind == "FILL" else parameters(op)
         return not settled.issuperset(sizes) or any(tensor.open_axes for tensor in op.outputs)
     if op.kind == "CUSTOM" and not all(tensor.shape for tensor in op.outputs):
         return True  # old files leave these without a shape
