@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from neutronkit.compiler.options import Options, TypeFilter
-from neutronkit.compiler.partition import Phase, count_graphs, partition
 from neutronkit.compiler.prepare import Prepared
 from neutronkit.compiler.programs import Generator, NpuPart, Refused
 from neutronkit.graph import Links, Op, kinds
+from neutronkit.graph.partition import Phase, count_graphs, partition
 from neutronkit.targets.rules import Reason, rule_book, table_islands
 
 _NOT_WORTH_IT = Reason(

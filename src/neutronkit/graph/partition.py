@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from neutronkit.graph import Op, Tensor, kinds
+from neutronkit.graph import kinds
+from neutronkit.graph.ir import Op, Tensor
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neutronkit.compiler.partition import partition
 from neutronkit.graph import Op, Tensor
+from neutronkit.graph.partition import partition
 
 
 def tensor(**fields):
