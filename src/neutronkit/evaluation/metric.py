@@ -31,6 +31,16 @@ class Metric(ABC):
     """The metric's name when the reference model's answers stand in for labels."""
     in_points = True
     """Whether it runs from 0 to 100."""
+    chance = 0.0
+    """What guessing scores."""
+    usual_disagreement = 5.0
+    """The points that a good INT8 model may lose when float's answers are the labels."""
+    broken_disagreement = 50.0
+    """The points that only a broken one loses."""
+    outputs_read: Sequence[int] | None = None
+    """The outputs that it speaks for, if not all. The others are judged in decibels."""
+    sparse = False
+    """Whether most of the output is unused, as a detector's is, so that decibels tell nothing."""
 
     def answer(self, outputs: Outputs, sample: Sample) -> Any:
         """What the model says about the sample, such as a class or a list of boxes."""
@@ -57,6 +67,10 @@ class Metric(ABC):
         values = np.asarray(records, np.float64)
         return lambda counts: float(counts @ values / counts.sum())
 
+    def resolution(self, samples: int) -> float:
+        """The largest drop that could leave no trace in so many samples."""
+        return 0.0
+
     def other_figures(self, records: Sequence[Any]) -> dict[str, float]:
         """Figures to show beside the main one, such as top-5."""
         return {}
@@ -69,6 +83,10 @@ class Metric(ABC):
         """The figures to show, from those counts summed over all samples."""
         return dict(totals)
 
+    def alarm(self, agreement: Mapping[str, float]) -> str | None:
+        """Why those figures show a broken model, whatever the metric says."""
+        return None
+
     def distortion(self, expected: Any, found: Any) -> tuple[float, float] | None:
         """The energies of signal and of error, in the part of one answer that the task uses.
 
@@ -76,6 +94,25 @@ class Metric(ABC):
         moves smoothly, so refinement judges by it. None means that all of the outputs count.
         """
         return None
+
+    def importance(self, outputs: Outputs, sample: Sample) -> list[Array] | None:
+        """For each of the float model's outputs, the weight of each element's squared error.
+
+        None means that all count alike.
+        """
+        return None
+
+    def useful_ranges(self) -> dict[int, tuple[float, float]]:
+        """By output, the bounds outside which a value no longer changes the answer."""
+        return {}
+
+    def disagreement(self, expected: Any, found: Any) -> float | None:
+        """How badly one sample went, to show the worst. None means its outputs' noise."""
+        return None
+
+    def caption(self, expected: Any, found: Any) -> str:
+        """A few words on how the two answers differ, for the report."""
+        return ""
 
     def picture(self, answer: Any, sample: Sample) -> Array | None:
         """The sample's photo with the answer drawn on it, as RGB bytes, for the report."""
@@ -90,6 +127,7 @@ class FunctionMetric(Metric):
     """The mean of a user's function over the samples, in that function's own units."""
 
     in_points = False
+    sparse = True  # the user has said what matters
 
     def __init__(self, function: MetricFunction) -> None:
         self._function = function
