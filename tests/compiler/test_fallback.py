@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import neutronkit
-from neutronkit.compiler import programs
 from neutronkit.graph import OTHER, Builder, Model, Op, Signature, Tensor
 from neutronkit.targets import load_target
 from neutronkit.tflite import Session, read_model, write_model
@@ -184,36 +183,6 @@ def test_excluding_part_of_a_table_keeps_all_of_it_on_the_cpu():
     assert cpu_types(compile_and_compare(model)) == []
     result = compile_and_compare(model, exclude_operator_types=["SIN"])
     assert cpu_types(result) == ["DEQUANTIZE", "SIN", "QUANTIZE"]
-
-
-@pytest.mark.parametrize("stage", ["lower", "schedule"])
-def test_a_fault_in_the_compiler_costs_one_operator(monkeypatch, stage):
-    real = getattr(programs, stage)
-
-    def faulty(subject, *args, **options):
-        steps = subject.ops if stage == "lower" else subject.layers
-        if any(step.kind == "MAX_POOL_2D" for step in steps):
-            raise KeyError("injected")
-        return real(subject, *args, **options)
-
-    monkeypatch.setattr(programs, stage, faulty)
-    result = compile_and_compare(padded_conv())
-    assert cpu_types(result) == ["MAX_POOL_2D"]
-    assert "injected" in result.warnings[-1]
-
-
-def test_a_fault_that_no_one_operator_causes_splits_the_graph(monkeypatch):
-    real = programs.lower
-
-    def faulty(graph, reference, **options):
-        if len(graph.ops) > 1:
-            raise KeyError("injected")
-        return real(graph, reference, **options)
-
-    monkeypatch.setattr(programs, "lower", faulty)
-    result = compile_and_compare(padded_conv())
-    assert (len(result.graphs), cpu_types(result)) == (2, [])
-    assert "injected" in result.warnings[-1]
 
 
 def test_unknown_operators_pass_through():

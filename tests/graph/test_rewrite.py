@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from neutronkit.graph import Builder, InvalidGraph, Quant, Skip, Tensor, rewrite, rewrites
+from neutronkit.errors import InternalError
+from neutronkit.graph import Builder, Quant, Skip, Tensor, rewrite, rewrites
 from neutronkit.tflite import Session, write_model
 
 
@@ -96,7 +97,7 @@ def test_a_rule_that_never_settles_is_named():
     def again(editor, op):
         return editor.op("ABS", op.inputs)
 
-    with pytest.raises(InvalidGraph, match="again never settles"):
+    with pytest.raises(InternalError, match=r"rewrite again, at ABS .* never settles"):
         rewrite(chain("ABS"), [again])
 
 
@@ -105,5 +106,5 @@ def test_a_rule_that_changes_a_shape_is_named():
     def flatten(editor, op):
         return editor.reshape(op.inputs[0], [6])
 
-    with pytest.raises(InvalidGraph, match="flatten replaced"):
+    with pytest.raises(InternalError, match=r"rewrite flatten, at ABS .* replaced"):
         rewrite(chain("ABS"), [flatten])

@@ -1,9 +1,9 @@
-"""What happens around every command: progress, --quiet and --json."""
+"""What happens around every command: progress, --quiet, --verbose and --json."""
 
 import argparse
 import io
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 
 from neutronkit import progress
 from neutronkit.errors import CheckFailed
@@ -19,6 +19,7 @@ def execute(run: Callable[[argparse.Namespace], object], args: argparse.Namespac
         with (
             redirect_stdout(io.StringIO()) if args.quiet else nullcontext(),
             progress.listening(None if args.quiet else show_task),
+            _showing_skipped_rewrites() if args.verbose else nullcontext(),
         ):
             result = run(args)
     except CheckFailed as failure:
@@ -28,6 +29,16 @@ def execute(run: Callable[[argparse.Namespace], object], args: argparse.Namespac
         raise
     if args.json:
         write_file(args.json, to_json(result))
+
+
+@contextmanager
+def _showing_skipped_rewrites() -> Iterator[None]:
+    from neutronkit.graph.skips import recording_skips
+    from neutronkit.report.skips_view import show_skips
+
+    with recording_skips() as log:
+        yield
+    show_skips(log)
 
 
 def _other_paths(args: argparse.Namespace) -> Iterator[object]:

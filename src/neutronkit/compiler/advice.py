@@ -42,8 +42,6 @@ def warnings(result: CompileResult, stages: Stages) -> Iterator[str]:
     if len(result.graphs) > 1 and result.total_ms <= result.cpu_only_ms:
         yield from _unprofitable_graphs(result, stages)
     yield from _memory_warnings(result, stages)
-    for fault in stages.extraction.faults:
-        yield f"the compiler failed with {fault}. If TFLite runs the input model, report this."
 
 
 def _why_nothing_maps(source: Graph) -> str:

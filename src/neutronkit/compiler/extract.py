@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from neutronkit.compiler.options import Options, TypeFilter
 from neutronkit.compiler.prepare import Prepared
 from neutronkit.compiler.programs import Generator, NpuPart, Refused
-from neutronkit.graph import Links, Op, kinds
+from neutronkit.graph import Graph, Links, Op, kinds
+from neutronkit.graph.faults import OperatorFault
 from neutronkit.graph.partition import Phase, count_graphs, partition
+from neutronkit.optimizer.scope import hidden
 from neutronkit.targets.rules import Reason, rule_book, table_islands
 
 _NOT_WORTH_IT = Reason(
@@ -23,8 +25,6 @@ class Extraction:
     steps: list[NpuPart | Op]
     """What runs, in order: programs on the NPU and operators on the CPU."""
     refused: dict[Op, list[Reason]]
-    faults: tuple[str, ...]
-    """Errors of the compiler's own that it worked around."""
 
     @property
     def parts(self) -> list[NpuPart]:
@@ -42,7 +42,7 @@ class _Extractor:
         self.islands = {op: island for island in table_islands(self.graph) for op in island}
         self.generator = Generator(self.links, self.islands, options)
         self.user_ops = Counter(heirs[-1] for heirs in prepared.heirs.values() if heirs)
-        self.refused = rule_book(options.target, options.sdk_version).check(self.graph)
+        self.refused = _check_rules(self.graph, options)
         for op, heirs in prepared.heirs.items():
             if reason := options.types.reason(op):
                 self._refuse({heir: reason for heir in heirs if heir.name == op.name})
@@ -59,13 +59,14 @@ class _Extractor:
             except Refused as refusal:
                 self._refuse(refusal.reasons)
             else:
-                return Extraction(steps, self.refused, tuple(dict.fromkeys(self.generator.faults)))
+                return Extraction(steps, self.refused)
 
     def _steps(self, phase: Phase, npu_ops: int) -> list[NpuPart] | list[Op]:
         if not phase.on_npu:
             return phase.ops
         # The effort is for the whole model, so each graph gets its share.
-        return self.generator.generate(phase.ops, self.options.effort * (len(phase.ops) / npu_ops))
+        effort = self.options.effort * (len(phase.ops) / npu_ops)
+        return [self.generator.generate(phase.ops, effort)]
 
     def _refuse(self, reasons: dict[Op, Reason]) -> None:
         for op, reason in reasons.items():
@@ -91,6 +92,17 @@ class _Extractor:
             return False
         self.refused |= {op: [_NOT_WORTH_IT] for op in ops if op in idle}
         return True
+
+
+def _check_rules(graph: Graph, options: Options) -> dict[Op, list[Reason]]:
+    book = rule_book(options.target, options.sdk_version)
+    try:
+        return book.check(graph)
+    except OperatorFault:
+        # Excluding an operator must also get the user past a rule that fails on it.
+        excluded = {op for op in graph.ops if options.types.reason(op)}
+        with hidden(excluded):
+            return {op: why for op, why in book.check(graph).items() if op not in excluded}
 
 
 def _stray_clerical_ops(on_npu: set[Op], links: Links) -> set[Op]:

@@ -8,8 +8,8 @@ from neutronkit.compiler.assemble import assemble, graph_name
 from neutronkit.compiler.estimate import arena_bytes, cpu_ms
 from neutronkit.compiler.extract import extract
 from neutronkit.compiler.options import Options
-from neutronkit.compiler.prepare import prepare
-from neutronkit.compiler.programs import NpuPart
+from neutronkit.compiler.prepare import Prepared, prepare
+from neutronkit.compiler.programs import NpuPart, check_hazards
 from neutronkit.compiler.result import (
     CompileResult,
     CpuOperator,
@@ -18,8 +18,9 @@ from neutronkit.compiler.result import (
     OperatorCounts,
     Stages,
 )
-from neutronkit.errors import NeutronKitError
-from neutronkit.graph import InvalidGraph, Model, Op
+from neutronkit.errors import FORESEEN, InternalError
+from neutronkit.graph import Graph, Model, Op
+from neutronkit.graph.faults import OperatorFault
 from neutronkit.targets import Target
 from neutronkit.targets.rules import Reason
 from neutronkit.tflite import write_model
@@ -27,11 +28,39 @@ from neutronkit.tflite import write_model
 
 def compile_model(model: Model, name: str, options: Options) -> CompileResult:
     """`name` is what messages call the model."""
+    prepared = None
     try:
-        prepared = prepare(model.main, options)
-    except InvalidGraph as error:
-        raise NeutronKitError(f"{name}: invalid TFLite model: {error}.") from error
+        prepared = prepare(model.main, name, options)
+        return _compile_prepared(model, name, prepared, options)
+    except OperatorFault as fault:
+        raise _with_exclusion(fault, model.main, prepared) from fault
+    except FORESEEN:
+        raise
+    except Exception as error:
+        raise InternalError(f"while compiling {name}", error) from error
+
+
+def _with_exclusion(
+    fault: OperatorFault, source: Graph, prepared: Prepared | None
+) -> OperatorFault:
+    """The fault in terms of the user's operators, with the flag that keeps them on the CPU."""
+    names = {op.name for op in fault.ops}
+    ops = [op for op in source.ops if op.name in names]
+    if prepared and not ops:
+        ops = [op for op in source.ops if set(fault.ops).intersection(prepared.heirs[op])]
+    ops = ops or list(fault.ops)
+    types = ",".join(dict.fromkeys(op.type_name for op in ops))
+    remedy = f"To leave it on the CPU, give neutron-compiler --exclude-operator-types {types}."
+    return OperatorFault(fault.stage, ops, fault.cause, f"{remedy} {fault.remedy}")
+
+
+def _compile_prepared(
+    model: Model, name: str, prepared: Prepared, options: Options
+) -> CompileResult:
     extraction = extract(prepared, options)
+    if options.check_hazards:
+        for part in extraction.parts:
+            check_hazards(part)
     compiled = assemble(model, prepared.graph, extraction, options)
     stages = Stages(name, options.target, model.main, prepared, extraction, compiled.main)
     result = _account(stages, write_model(compiled), options)

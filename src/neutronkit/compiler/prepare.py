@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from neutronkit.compiler.options import Options
-from neutronkit.graph import Graph, Links, Op, remove_dead_ops, verify
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Graph, InvalidGraph, Links, Op, remove_dead_ops, verify
 from neutronkit.optimizer import optimize
 from neutronkit.optimizer.scope import close_batch, hidden
 from neutronkit.targets.rules.run_time_shapes import fix_shapes
@@ -18,14 +19,17 @@ class Prepared:
     """For each of the user's operators, those of `graph` that do its work."""
 
 
-def prepare(source: Graph, options: Options) -> Prepared:
+def prepare(source: Graph, name: str, options: Options) -> Prepared:
     """Optimize a copy of `source`, after giving each of its operators a name of its own."""
     _name_uniquely(source)
     graph = source.copy()
     twins = dict(zip(source.tensors(), graph.tensors(), strict=True))
     close_batch(graph)
     fix_shapes(graph)
-    verify(graph, shapes=False)  # the true sizes may be beyond the limits
+    try:
+        verify(graph, shapes=False)  # the true sizes may be beyond the limits
+    except InvalidGraph as error:
+        raise NeutronKitError(f"{name}: invalid TFLite model: {error}.") from error
     remove_dead_ops(graph)
     untouchable = [op for op in graph.ops if options.types.reason(op)]
     # NXP's compiler would get the file as it is, so its rules must see it so too.

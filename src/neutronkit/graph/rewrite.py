@@ -4,18 +4,24 @@ A rule looks at one operator. It builds a replacement for that operator's output
 or returns why it declined. The driver rewires users, keeps output names and drops dead operators.
 """
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from neutronkit.errors import FORESEEN
 from neutronkit.graph.builder import Builder
+from neutronkit.graph.faults import OperatorFault
 from neutronkit.graph.ir import Graph, Op, Tensor
 from neutronkit.graph.kinds import has_side_effects
 from neutronkit.graph.links import Links, remove_dead_ops
 from neutronkit.graph.ops import require_known
-from neutronkit.graph.verify import InvalidGraph, verify
+from neutronkit.graph.skips import current_log
+from neutronkit.graph.verify import verify
 
 _MAX_REWRITES_PER_OP = 200  # only rules that undo each other come near this
+_DISABLED = "NEUTRONKIT_SKIP_REWRITES"
+"""An environment variable: the names of rules to leave out, with commas between them."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +74,17 @@ def rewrite(graph: Graph, rules: Iterable[Rule], *, shapes: bool = True) -> Coun
     Earlier rules go first. Each sweep is linear, and a change flows downstream within one sweep.
     """
     remove_dead_ops(graph)
-    driver = _Driver(graph, list(rules))
+    disabled = os.environ.get(_DISABLED, "").replace(",", " ").split()
+    driver = _Driver(graph, [rule for rule in rules if rule.name not in disabled])
     while driver.sweep():
         pass
     verify(graph, shapes=shapes)
     return driver.applied
+
+
+def _fault(rule: Rule, op: Op, cause: Exception | str) -> OperatorFault:
+    remedy = f"To go on without this rewrite, set {_DISABLED}={rule.name} in the environment."
+    return OperatorFault(f"the rewrite {rule.name}", [op], cause, remedy)
 
 
 class _Driver:
@@ -81,6 +93,7 @@ class _Driver:
         self.applied: Counter[str] = Counter()
         self.budget = _MAX_REWRITES_PER_OP * (len(graph.ops) + 50)
         self.live = set(graph.ops)
+        self.skips = current_log.get()
         general = [rule for rule in rules if not rule.kinds]
         self.rules: dict[str, list[Rule]] = defaultdict(lambda: general)
         for kind in {kind for rule in rules for kind in rule.kinds}:
@@ -103,19 +116,26 @@ class _Driver:
     def _apply(self, rule: Rule, op: Op) -> bool:
         editor = self.editor
         editor.built, editor.source = [], op.name
-        result = rule.apply(editor, op)
+        try:
+            result = rule.apply(editor, op)
+        except FORESEEN:
+            raise
+        except Exception as error:
+            raise _fault(rule, op, error) from error
         if isinstance(result, Skip):
+            if self.skips:
+                self.skips.skipped(op, rule.name, result.reason)
             return False
         results = [result] if isinstance(result, Tensor) else list(result)
         if op.kind == "RESHAPE" and self._needs_copy(op.output, results[0]):
             return False  # this RESHAPE is that copy
         for old, new in zip(op.outputs, results, strict=True):
             if (old.shape, old.dtype) != (new.shape, new.dtype):
-                raise InvalidGraph(f"the rewrite {rule.name} replaced {old} with {new}")
+                raise _fault(rule, op, f"it replaced {old} with {new}")
         self._replace(op, results)
         self.applied[rule.name] += 1
         if self.applied.total() > self.budget:
-            raise InvalidGraph(f"the rewrite {rule.name} never settles, near {op.name!r}")
+            raise _fault(rule, op, "it never settles")
         return True
 
     def _needs_copy(self, old: Tensor, new: Tensor) -> bool:
@@ -126,8 +146,7 @@ class _Driver:
 
     def _replace(self, op: Op, results: list[Tensor]) -> None:
         editor = self.editor
-        editor.unlink(op)
-        self.live.remove(op)
+        self._remove(op)
         for built in editor.built:
             self._add(built)
         fresh = {tensor for built in editor.built for tensor in built.outputs}
@@ -147,6 +166,12 @@ class _Driver:
         self.live.add(op)
         self.editor.link(op)
 
+    def _remove(self, op: Op) -> None:
+        self.live.remove(op)
+        self.editor.unlink(op)
+        if self.skips:
+            self.skips.removed(op)
+
     def _substitute(self, old: Tensor, new: Tensor) -> None:
         """Put `new` wherever an operator reads or writes `old`."""
         for op in [*self.editor.users(old), self.editor.producer(old)]:
@@ -162,7 +187,6 @@ class _Driver:
             if op is None or op not in self.live or has_side_effects(op):
                 continue
             if not any(map(self.editor.is_used, op.outputs)):
-                self.live.remove(op)
-                self.editor.unlink(op)
+                self._remove(op)
                 suspects += map(self.editor.producer, op.inputs)
                 op.inputs = []  # the sweep's lists still hold the op, but not its weights

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from neutronkit.errors import NeutronKitError
 from neutronkit.graph import (
     Array,
     Editor,
@@ -45,11 +44,11 @@ def constant_outputs(op: Op) -> list[Array] | None:
 
 def _run_in_litert(op: Op) -> list[Array] | None:
     """The reference kernels give the very bits that the operator would have given."""
-    from neutronkit.tflite import Session, write_model
+    from neutronkit.tflite import InterpreterError, Session, write_model
 
     try:
         outputs = Session(write_model(Graph([], op.outputs, [op])), kernels="reference").run([])
-    except NeutronKitError:
+    except InterpreterError:  # LiteRT has no kernel for it, so it stays an operator
         return None
     fits = [output.shape for output in outputs] == [tensor.shape for tensor in op.outputs]
     return list(outputs) if fits else None

@@ -3,7 +3,18 @@
 from collections import Counter
 from dataclasses import replace
 
-from neutronkit.graph import Editor, Graph, Op, Replacement, Rule, Skip, rewrite
+from neutronkit.errors import FORESEEN, InternalError
+from neutronkit.graph import (
+    Editor,
+    Graph,
+    InvalidGraph,
+    Op,
+    Replacement,
+    Rule,
+    Skip,
+    rewrite,
+    verify,
+)
 from neutronkit.optimizer import (
     activations,
     affine,
@@ -75,6 +86,28 @@ def optimize(graph: Graph, *, exact: bool | None = None) -> Counter[str]:
     if exact is None:
         exact = is_quantized(graph)
     close_batch(graph)
+    was_valid = _is_valid(graph)
+    try:
+        return _optimize(graph, exact)
+    except InvalidGraph as error:
+        if not was_valid:
+            raise
+        raise InternalError("in the optimizer", f"it left an invalid graph: {error}") from error
+    except FORESEEN:
+        raise
+    except Exception as error:
+        raise InternalError("in the optimizer", error) from error
+
+
+def _is_valid(graph: Graph) -> bool:
+    try:
+        verify(graph, shapes=False)
+    except InvalidGraph:
+        return False
+    return True
+
+
+def _optimize(graph: Graph, exact: bool) -> Counter[str]:
     applied: Counter[str] = Counter()
     with hidden(unsafe_ops(graph)):
         if exact:

@@ -10,9 +10,8 @@ import numpy as np
 
 from neutronkit.compiler.lower import board
 from neutronkit.compiler.lower.context import Context
-from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Graph, Op, Tensor, kinds
-from neutronkit.tflite import Session, write_model
+from neutronkit.tflite import InterpreterError, Session, write_model
 
 _CONVERSIONS = frozenset({"CAST", "DEQUANTIZE", "QUANTIZE"})
 _KINDS = kinds.UNARY | kinds.BINARY | _CONVERSIONS | {"SELECT", "SELECT_V2"}
@@ -95,7 +94,7 @@ def _run(c: Context, arrays: list[Array]) -> Array:
     alone = Graph(inputs, [output], [replace(op, inputs=inputs, outputs=[output])])
     try:
         return Session(write_model(alone), kernels="reference").run(arrays)[0]
-    except NeutronKitError as error:
+    except InterpreterError as error:
         rule = "LiteRT's reference kernel must be able to fill its table"
         fix = "Check that the model runs in LiteRT."
         raise c.refusal(rule, f"this error: {error}", fix) from error

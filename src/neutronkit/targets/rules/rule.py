@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from neutronkit.errors import NeutronKitError
+from neutronkit.errors import FORESEEN, NeutronKitError
 from neutronkit.graph import Op
+from neutronkit.graph.faults import OperatorFault
 from neutronkit.graph.ops import require_known
 
 Finder = Callable[[Op], str | None]
@@ -51,7 +52,12 @@ class Rule:
         return not self.kinds or kind in self.kinds
 
     def check(self, op: Op) -> Reason | None:
-        found = self.find(op) if self.covers(op.kind) else None
+        try:
+            found = self.find(op) if self.covers(op.kind) else None
+        except FORESEEN:
+            raise
+        except Exception as error:
+            raise OperatorFault(f"the mapping rule {self.text!r}", [op], error) from error
         return None if found is None else self.broken_by(found)
 
     def broken_by(self, found: str) -> Reason:
