@@ -7,7 +7,7 @@ from pathlib import Path
 from neutronkit.api import compile_checks
 from neutronkit.api.gates import check_min_offload
 from neutronkit.compiler.estimate import arena_bytes
-from neutronkit.compiler.options import LEVELS, REFERENCES, Options, TypeFilter
+from neutronkit.compiler.options import LEVELS, REFERENCES, CompileOptions, TypeFilter
 from neutronkit.compiler.pipeline import compile_model
 from neutronkit.compiler.result import CompileResult
 from neutronkit.compiler.schedule.result import DEFAULT_EFFORT
@@ -133,7 +133,7 @@ def compile_in_memory(
     """
     model = _named_as_in_a_file(model)
     compile_checks.admit(model, name)
-    options = Options(
+    options = CompileOptions(
         target=target,
         level=choice(optimization_level, "optimization level", LEVELS),
         effort=DEFAULT_EFFORT if effort is None else effort,

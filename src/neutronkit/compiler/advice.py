@@ -65,15 +65,15 @@ def _speed_remedy(result: CompileResult) -> str:
 
 def _unprofitable_graphs(result: CompileResult, stages: Stages) -> Iterator[str]:
     handover_ms = stages.target.handover_us / 1000
-    losers = [
+    slower = [
         graph
         for graph, part in zip(result.graphs, stages.extraction.parts, strict=True)
         if graph.ms + handover_ms > sum(cpu_ms(op, stages.target) for op in part.ops)
     ]
-    if losers:
+    if slower:
         yield (
-            f"{len(losers)} of the {len(result.graphs)} NPU graphs would be quicker on the CPU, "
-            f"which spares their hand-overs; the first is {losers[0].name}. "
+            f"{len(slower)} of the {len(result.graphs)} NPU graphs would be quicker on the CPU, "
+            f"which spares their hand-overs; the first is {slower[0].name}. "
             f"{_speed_remedy(result)}"
         )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from neutronkit.compiler.extract import Extraction
-from neutronkit.compiler.options import Options
+from neutronkit.compiler.options import CompileOptions
 from neutronkit.compiler.programs import NpuPart
 from neutronkit.graph import Builder, Graph, Model, Op
 from neutronkit.microcode import graph_op
@@ -16,7 +16,9 @@ def graph_name(index: int) -> str:
     return f"subgraph_{index}"
 
 
-def assemble(source: Model, optimized: Graph, extraction: Extraction, options: Options) -> Model:
+def assemble(
+    source: Model, optimized: Graph, extraction: Extraction, options: CompileOptions
+) -> Model:
     names = Builder(optimized)
     layer_maps: dict[str, graph_op.LayerMap] = {}
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from neutronkit.compiler.options import Options, TypeFilter
+from neutronkit.compiler.options import CompileOptions, TypeFilter
 from neutronkit.compiler.prepare import Prepared
 from neutronkit.compiler.programs import Generator, NpuPart, Refused
 from neutronkit.graph import Graph, Links, Op, kinds
@@ -31,28 +31,36 @@ class Extraction:
         return [step for step in self.steps if isinstance(step, NpuPart)]
 
 
-def extract(prepared: Prepared, options: Options) -> Extraction:
+def extract(prepared: Prepared, options: CompileOptions) -> Extraction:
     return _Extractor(prepared, options).run()
 
 
 class _Extractor:
-    def __init__(self, prepared: Prepared, options: Options) -> None:
+    def __init__(self, prepared: Prepared, options: CompileOptions) -> None:
         self.graph, self.options = prepared.graph, options
         self.links = Links(self.graph)
         self.islands = {op: island for island in table_islands(self.graph) for op in island}
         self.generator = Generator(self.links, self.islands, options)
-        self.user_ops = Counter(heirs[-1] for heirs in prepared.heirs.values() if heirs)
+        self.user_ops = Counter(
+            replacements[-1] for replacements in prepared.replacements.values() if replacements
+        )
         self.refused = _check_rules(self.graph, options)
-        for op, heirs in prepared.heirs.items():
+        for op, replacements in prepared.replacements.items():
             if reason := options.types.reason(op):
-                self._refuse({heir: reason for heir in heirs if heir.name == op.name})
+                self._refuse(
+                    {
+                        replacement: reason
+                        for replacement in replacements
+                        if replacement.name == op.name
+                    }
+                )
 
     def run(self) -> Extraction:
         """Each round that does not finish has moved an operator to the CPU."""
         while True:
             on_npu = {op for op in self.graph.ops if op not in self.refused}
             phases = partition(self.graph.ops, on_npu)
-            if self._drop_clerical(on_npu) or self._drop_small([p for p in phases if p.on_npu]):
+            if self._drop_trivial(on_npu) or self._drop_small([p for p in phases if p.on_npu]):
                 continue
             try:
                 steps = [step for phase in phases for step in self._steps(phase, len(on_npu))]
@@ -82,19 +90,19 @@ class _Extractor:
                 self.refused |= {op: [reason] for op in phase.ops}
         return len(self.refused) > before
 
-    def _drop_clerical(self, on_npu: set[Op]) -> bool:
+    def _drop_trivial(self, on_npu: set[Op]) -> bool:
         """Unless the user chose the types, spend no graph on work that costs the CPU nothing."""
         if not self.refused or self.options.types != TypeFilter():
             return False
-        idle = _stray_clerical_ops(on_npu, self.links)
+        trivial = _isolated_trivial_ops(on_npu, self.links)
         ops = self.graph.ops
-        if not idle or count_graphs(ops, on_npu - idle) == count_graphs(ops, on_npu):
+        if not trivial or count_graphs(ops, on_npu - trivial) == count_graphs(ops, on_npu):
             return False
-        self.refused |= {op: [_NOT_WORTH_IT] for op in ops if op in idle}
+        self.refused |= {op: [_NOT_WORTH_IT] for op in ops if op in trivial}
         return True
 
 
-def _check_rules(graph: Graph, options: Options) -> dict[Op, list[Reason]]:
+def _check_rules(graph: Graph, options: CompileOptions) -> dict[Op, list[Reason]]:
     book = rule_book(options.target, options.sdk_version)
     try:
         return book.check(graph)
@@ -105,19 +113,19 @@ def _check_rules(graph: Graph, options: Options) -> dict[Op, list[Reason]]:
             return {op: why for op, why in book.check(graph).items() if op not in excluded}
 
 
-def _stray_clerical_ops(on_npu: set[Op], links: Links) -> set[Op]:
+def _isolated_trivial_ops(on_npu: set[Op], links: Links) -> set[Op]:
     """Reshapes and the handling of indices that are not attached to any real work on the NPU."""
 
-    def is_clerical(op: Op) -> bool:
+    def is_trivial(op: Op) -> bool:
         tensors = (*op.inputs, *op.outputs)
         return op.kind in kinds.RESHAPES or all(t.dtype in _INDEX_TYPES for t in tensors)
 
-    stray = set(filter(is_clerical, on_npu))
-    attached = list(on_npu - stray)
+    isolated = set(filter(is_trivial, on_npu))
+    attached = list(on_npu - isolated)
     while attached:
         op = attached.pop()
         users = (user for tensor in op.outputs for user in links.users(tensor))
-        neighbours = stray.intersection((*map(links.producer, op.inputs), *users))
-        stray -= neighbours
+        neighbours = isolated.intersection((*map(links.producer, op.inputs), *users))
+        isolated -= neighbours
         attached += neighbours
-    return stray
+    return isolated

@@ -44,7 +44,7 @@ class TypeFilter:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class CompileOptions:
     target: Target
     level: Level = "OFast"
     effort: float = DEFAULT_EFFORT

@@ -7,7 +7,7 @@ from neutronkit.compiler import advice
 from neutronkit.compiler.assemble import assemble, graph_name
 from neutronkit.compiler.estimate import arena_bytes, cpu_ms
 from neutronkit.compiler.extract import extract
-from neutronkit.compiler.options import Options
+from neutronkit.compiler.options import CompileOptions
 from neutronkit.compiler.prepare import Prepared, prepare
 from neutronkit.compiler.programs import NpuPart, check_hazards
 from neutronkit.compiler.result import (
@@ -26,7 +26,7 @@ from neutronkit.targets.rules import Reason
 from neutronkit.tflite import write_model
 
 
-def compile_model(model: Model, name: str, options: Options) -> CompileResult:
+def compile_model(model: Model, name: str, options: CompileOptions) -> CompileResult:
     """`name` is what messages call the model."""
     prepared = None
     try:
@@ -47,7 +47,7 @@ def _with_exclusion(
     names = {op.name for op in fault.ops}
     ops = [op for op in source.ops if op.name in names]
     if prepared and not ops:
-        ops = [op for op in source.ops if set(fault.ops).intersection(prepared.heirs[op])]
+        ops = [op for op in source.ops if set(fault.ops).intersection(prepared.replacements[op])]
     ops = ops or list(fault.ops)
     types = ",".join(dict.fromkeys(op.type_name for op in ops))
     remedy = f"To leave it on the CPU, give neutron-compiler --exclude-operator-types {types}."
@@ -55,7 +55,7 @@ def _with_exclusion(
 
 
 def _compile_prepared(
-    model: Model, name: str, prepared: Prepared, options: Options
+    model: Model, name: str, prepared: Prepared, options: CompileOptions
 ) -> CompileResult:
     extraction = extract(prepared, options)
     if options.check_hazards:
@@ -63,7 +63,7 @@ def _compile_prepared(
             check_hazards(part)
     compiled = assemble(model, prepared.graph, extraction, options)
     stages = Stages(name, options.target, model.main, prepared, extraction, compiled.main)
-    result = _account(stages, write_model(compiled), options)
+    result = _summarize(stages, write_model(compiled), options)
     return replace(
         result,
         notes=tuple(advice.notes(result, model)),
@@ -71,7 +71,7 @@ def _compile_prepared(
     )
 
 
-def _account(stages: Stages, model: bytes, options: Options) -> CompileResult:
+def _summarize(stages: Stages, model: bytes, options: CompileOptions) -> CompileResult:
     target, extraction = stages.target, stages.extraction
     cpu_operators = _cpu_operators(stages)
     total, on_cpu = len(stages.source.ops), len(cpu_operators)
@@ -112,33 +112,43 @@ def _account(stages: Stages, model: bytes, options: Options) -> CompileResult:
 
 def _cpu_operators(stages: Stages) -> tuple[CpuOperator, ...]:
     """The user's operators of which any part runs on the CPU."""
-    refused, heirs = stages.extraction.refused, stages.prepared.heirs
-    sharers = Counter(heir for op in stages.source.ops for heir in heirs[op])
+    refused, replacements = stages.extraction.refused, stages.prepared.replacements
+    sources = Counter(replacement for op in stages.source.ops for replacement in replacements[op])
     operators = []
     for index, op in enumerate(stages.source.ops):
-        on_cpu = [heir for heir in heirs[op] if heir in refused]
-        reasons = [reason for heir in on_cpu for reason in _inherited(op, heir, refused[heir])]
-        if not heirs[op] and not stages.extraction.parts:
+        on_cpu = [replacement for replacement in replacements[op] if replacement in refused]
+        reasons = [
+            reason
+            for replacement in on_cpu
+            for reason in _reasons_for_source(op, replacement, refused[replacement])
+        ]
+        if not replacements[op] and not stages.extraction.parts:
             reasons = [Reason("it must affect an output", "no effect", "Nothing: it was removed.")]
         if reasons:
-            ms = sum((cpu_ms(heir, stages.target) / sharers[heir] for heir in on_cpu), 0.0)
+            ms = sum(
+                (
+                    cpu_ms(replacement, stages.target) / sources[replacement]
+                    for replacement in on_cpu
+                ),
+                0.0,
+            )
             unique = tuple(dict.fromkeys(reasons))
             operators.append(CpuOperator(op.name, op.type_name, index, unique, ms))
     return tuple(operators)
 
 
-def _inherited(op: Op, heir: Op, reasons: list[Reason]) -> list[Reason]:
-    if (heir.name, heir.type_name) == (op.name, op.type_name):
+def _reasons_for_source(op: Op, replacement: Op, reasons: list[Reason]) -> list[Reason]:
+    if (replacement.name, replacement.type_name) == (op.name, op.type_name):
         return reasons
-    where = f"in the {heir.type_name} that it became part of"
+    where = f"in the {replacement.type_name} that it became part of"
     return [replace(reason, found=f"{reason.found}, {where}") for reason in reasons]
 
 
 def _graphs(stages: Stages, on_cpu: set[int]) -> tuple[NpuGraph, ...]:
-    parts, heirs = stages.extraction.parts, stages.prepared.heirs
-    home = {op: index for index, part in enumerate(parts) for op in part.ops}
+    parts, replacements = stages.extraction.parts, stages.prepared.replacements
+    graph_index = {op: index for index, part in enumerate(parts) for op in part.ops}
     counts = Counter(
-        home[heirs[op][-1]] if heirs[op] else 0
+        graph_index[replacements[op][-1]] if replacements[op] else 0
         for index, op in enumerate(stages.source.ops)
         if index not in on_cpu
     )

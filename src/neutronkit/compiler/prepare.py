@@ -1,10 +1,10 @@
-"""The Optimize stage, and the trail from the user's operators to what became of them."""
+"""The Optimize stage, and the map from the user's operators to those that replace them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from neutronkit.compiler.options import Options
+from neutronkit.compiler.options import CompileOptions
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Graph, InvalidGraph, Links, Op, remove_dead_ops, verify
 from neutronkit.optimizer import optimize
@@ -15,15 +15,15 @@ from neutronkit.targets.rules.run_time_shapes import fix_shapes
 @dataclass(frozen=True)
 class Prepared:
     graph: Graph
-    heirs: dict[Op, list[Op]]
+    replacements: dict[Op, list[Op]]
     """For each of the user's operators, those of `graph` that do its work."""
 
 
-def prepare(source: Graph, name: str, options: Options) -> Prepared:
+def prepare(source: Graph, name: str, options: CompileOptions) -> Prepared:
     """Optimize a copy of `source`, after giving each of its operators a name of its own."""
     _name_uniquely(source)
     graph = source.copy()
-    twins = dict(zip(source.tensors(), graph.tensors(), strict=True))
+    copies = dict(zip(source.tensors(), graph.tensors(), strict=True))
     close_batch(graph)
     fix_shapes(graph)
     try:
@@ -31,23 +31,23 @@ def prepare(source: Graph, name: str, options: Options) -> Prepared:
     except InvalidGraph as error:
         raise NeutronKitError(f"{name}: invalid TFLite model: {error}.") from error
     remove_dead_ops(graph)
-    untouchable = [op for op in graph.ops if options.types.reason(op)]
+    excluded = [op for op in graph.ops if options.types.reason(op)]
     # NXP's compiler would get the file as it is, so its rules must see it so too.
     if options.sdk_version is None:
-        with hidden(untouchable):
+        with hidden(excluded):
             optimize(graph, exact=True)
 
     named: dict[str, list[Op]] = defaultdict(list)
     for op in graph.ops:
         named[op.name].append(op)
     links = Links(graph)
-    heirs = {
+    replacements = {
         op: named[op.name]
-        or [heir for tensor in op.outputs if (heir := links.producer(twins[tensor]))]
+        or [replacement for tensor in op.outputs if (replacement := links.producer(copies[tensor]))]
         for op in source.ops
     }
-    _adopt_orphans(source, heirs, set(untouchable))
-    return Prepared(graph, heirs)
+    _attribute_folded_ops(source, replacements, set(excluded))
+    return Prepared(graph, replacements)
 
 
 def _name_uniquely(graph: Graph) -> None:
@@ -60,15 +60,23 @@ def _name_uniquely(graph: Graph) -> None:
         taken.add(name)
 
 
-def _adopt_orphans(source: Graph, heirs: dict[Op, list[Op]], untouched: set[Op]) -> None:
-    """An operator that was folded away goes with the one after it, or else the one before."""
+def _attribute_folded_ops(
+    source: Graph, replacements: dict[Op, list[Op]], excluded: set[Op]
+) -> None:
+    """Count an operator that was folded away with the one after it, or else the one before."""
 
-    def adopter(neighbours: Iterable[Op | None]) -> list[Op]:
-        candidates = (heir for other in neighbours if other for heir in heirs[other])
-        return next(([heir] for heir in candidates if heir not in untouched), [])
+    def nearest_replacement(neighbours: Iterable[Op | None]) -> list[Op]:
+        candidates = (
+            replacement for other in neighbours if other for replacement in replacements[other]
+        )
+        return next(
+            ([replacement] for replacement in candidates if replacement not in excluded), []
+        )
 
     links = Links(source)
     for op in reversed(source.ops):
-        heirs[op] = heirs[op] or adopter(user for t in op.outputs for user in links.users(t))
+        replacements[op] = replacements[op] or nearest_replacement(
+            user for t in op.outputs for user in links.users(t)
+        )
     for op in source.ops:
-        heirs[op] = heirs[op] or adopter(map(links.producer, op.inputs))
+        replacements[op] = replacements[op] or nearest_replacement(map(links.producer, op.inputs))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from neutronkit.compiler.layers import Network
 from neutronkit.compiler.lower import lower
-from neutronkit.compiler.options import Options
+from neutronkit.compiler.options import CompileOptions
 from neutronkit.compiler.schedule import LayerError, Level, Schedule, schedule
 from neutronkit.errors import InternalError
 from neutronkit.graph import Graph, Links, Op
@@ -37,7 +37,9 @@ class Refused(Exception):
 class Generator:
     """`islands` gives, for each operator of an Interpolator table, all of that table's."""
 
-    def __init__(self, links: Links, islands: Mapping[Op, list[Op]], options: Options) -> None:
+    def __init__(
+        self, links: Links, islands: Mapping[Op, list[Op]], options: CompileOptions
+    ) -> None:
         self._links, self._islands, self._options = links, islands, options
         self._done: dict[tuple[Op, ...], NpuPart] = {}
 
@@ -57,7 +59,7 @@ class Generator:
         options = self._options
         try:
             graph = _subgraph(ops, self._links)
-            network = lower(graph, options.reference, thrifty=not options.target.has_tcm)
+            network = lower(graph, options.reference, save_memory=not options.target.has_tcm)
             plan = schedule(
                 network, options.target, level=level, effort=effort, probes=options.keep_graphs
             )

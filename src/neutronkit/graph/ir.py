@@ -208,16 +208,16 @@ class Graph:
 
     def copy(self) -> Graph:
         """New ops and tensors, in the same order, that share the constants' arrays."""
-        twin = {tensor: Tensor(**vars(tensor)) for tensor in self.tensors()} | {ABSENT: ABSENT}
+        copy_of = {tensor: Tensor(**vars(tensor)) for tensor in self.tensors()} | {ABSENT: ABSENT}
 
-        def twins(tensors: list[Tensor]) -> list[Tensor]:
-            return [twin[tensor] for tensor in tensors]
+        def copies(tensors: list[Tensor]) -> list[Tensor]:
+            return [copy_of[tensor] for tensor in tensors]
 
         ops = [Op(**vars(op)) for op in self.ops]
         for op in ops:
-            op.inputs, op.outputs = twins(op.inputs), twins(op.outputs)
-            op.intermediates, op.options = twins(op.intermediates), dict(op.options)
-        return Graph(twins(self.inputs), twins(self.outputs), ops, self.name)
+            op.inputs, op.outputs = copies(op.inputs), copies(op.outputs)
+            op.intermediates, op.options = copies(op.intermediates), dict(op.options)
+        return Graph(copies(self.inputs), copies(self.outputs), ops, self.name)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ class Box(NamedTuple):
     strides: tuple[int, ...]
 
     def fits(self, size: int, most_bytes: int) -> bool:
-        """Overlapping strides could describe endless work, hence the second limit."""
+        """Whether it lies within `size`. `most_bytes` bounds the work if its strides overlap."""
         if len(self.shape) != len(self.strides) or min(self.shape, default=1) < 1:
             return False
         steps = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]

@@ -32,7 +32,7 @@ _PROFILING: dict[str, Profiling] = {level: level for level in get_args(Profiling
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerRecord:
     """One step of an NPU graph, in the terms of the model that was compiled."""
 
     name: str
@@ -65,7 +65,7 @@ class Probe:
 class LayerMap:
     """Ties one program to the layers that it came from."""
 
-    layers: tuple[Layer, ...]
+    layers: tuple[LayerRecord, ...]
     #: For each job of the program in order, the index of its layer, or -1.
     job_layers: tuple[int, ...] = ()
     #: Only with --keep-graphs.
@@ -73,7 +73,7 @@ class LayerMap:
     #: What --use-profiling and --use-profiling-tick-trace asked the runner to record.
     profiling: Profiling = "off"
 
-    def layer_of(self, job: int) -> Layer | None:
+    def layer_of(self, job: int) -> LayerRecord | None:
         index = self.job_layers[job] if job < len(self.job_layers) else -1
         return self.layers[index] if 0 <= index < len(self.layers) else None
 
@@ -101,7 +101,9 @@ def decode_layer_maps(data: bytes) -> dict[str, LayerMap]:
             return {}
         return {
             name: LayerMap(
-                layers=tuple(Layer(*map(str, dict(layer).values())) for layer in graph["layers"]),
+                layers=tuple(
+                    LayerRecord(*map(str, dict(layer).values())) for layer in graph["layers"]
+                ),
                 job_layers=tuple(map(int, graph["job_layers"])),
                 probes=tuple(map(_probe, graph["probes"])),
                 profiling=_PROFILING[graph["profiling"]],

@@ -182,10 +182,10 @@ def _check_together(uses: list[_Use]) -> Iterator[tuple[Kind, str]]:
 def _is_in_place(read: _Use, write: _Use) -> bool:
     """Whether each element is read only for the result that replaces it."""
     slides_a_window = isinstance(read.job, Conv | Depthwise | Pool) and read.name != "partial"
-    return _essence(read.boxes) == _essence(write.boxes) and not slides_a_window
+    return _canonical(read.boxes) == _canonical(write.boxes) and not slides_a_window
 
 
-def _essence(boxes: list[Box]) -> list[tuple[int, list[tuple[int, int]]]]:
+def _canonical(boxes: list[Box]) -> list[tuple[int, list[tuple[int, int]]]]:
     """Boxes without the strides of their axes of size 1, which mean nothing."""
     return [
         (box.address, [axis for axis in zip(box.shape, box.strides, strict=True) if axis[0] != 1])

@@ -121,7 +121,7 @@ def identify(data: bytes) -> tuple[int, str]:
 
 
 def decode(data: bytes) -> Program:
-    """The inverse of `encode`. Whether the jobs make sense is for the driver to check."""
+    """The inverse of `encode`. It checks the format only: the driver validates the jobs."""
     version, compiler = identify(data)
     if version > FORMAT_VERSION:
         raise NeutronKitError(

@@ -29,7 +29,7 @@ def _apply(editor: Editor, kind: str, inputs: list[Tensor], op: Op) -> Tensor:
 def put_constant_last(editor: Editor, op: Op) -> Replacement:
     a, b = op.inputs
     if not is_float32(a) or not a.is_constant or b.is_constant:
-        return Skip("in order already")
+        return Skip("the operands are in order already")
     return rebuild(editor, op, [b, a])
 
 
@@ -45,7 +45,7 @@ def shrink_repeated_constant(editor: Editor, op: Op) -> Replacement:
         if (data == first).all():
             data = first
     if data.size == constant.size:
-        return Skip("it does not repeat")
+        return Skip("the constant does not repeat")
     return rebuild(editor, op, [x, like(editor, constant, data)])
 
 

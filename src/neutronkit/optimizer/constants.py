@@ -60,7 +60,7 @@ def fold_constants(editor: Editor, op: Op) -> Replacement:
         return Skip("an output needs an operator to write it")
     values = constant_outputs(op)
     if values is None:
-        return Skip("not constant")
+        return Skip("its result is not a constant worth storing")
     return [
         editor.constant(value, output.dtype, output.quant, output.name)
         for value, output in zip(values, op.outputs, strict=True)

@@ -55,12 +55,12 @@ def order_of(transpose: Op) -> list[int]:
 
 
 def sole_producer(editor: Editor, tensor: Tensor, *wanted: str) -> Op | None:
-    """The tensor's producer, if it is of these kinds and would go with the tensor's one user."""
+    """The tensor's producer, if it is of these kinds and the tensor has only one user."""
     return editor.made_by(tensor, *wanted) if editor.only_user(tensor) else None
 
 
 def plain_producer(editor: Editor, tensor: Tensor, *wanted: str) -> Op | None:
-    """The same, for a producer without a fused activation."""
+    """As `sole_producer`, for a producer without a fused activation."""
     op = sole_producer(editor, tensor, *wanted)
     return op if op is not None and op.activation == "NONE" else None
 

@@ -36,7 +36,7 @@ _LONGEST_CHAIN = 8
 
 @dataclass(frozen=True)
 class Chain:
-    """Moves that lead from `start` to some tensor."""
+    """A sequence of RESHAPE and TRANSPOSE operators ("moves") from `start` to some tensor."""
 
     start: Tensor
     shuffle: Shuffle
@@ -51,7 +51,7 @@ def shuffle_of(move: Op) -> Shuffle:
 
 
 def chains_to(links: Links, end: Tensor) -> Iterator[Chain]:
-    """Ever longer chains that end in this tensor."""
+    """Yield longer and longer chains that end in this tensor."""
     chain, shared = Chain(end, Shuffle.of([end.size], [0]), ()), False
     for _ in range(_LONGEST_CHAIN):
         move = links.made_by(chain.start, *MOVES)
@@ -127,14 +127,14 @@ def shorten_moves(editor: Editor, op: Op) -> Replacement:
         if cost < now or (cost == now and skips_shared):
             editor.source = (transposes[0] if transposes else op).name
             return move(editor, chain.start, chain.shuffle, end)
-    return Skip("as short as it can be")
+    return Skip("no cheaper chain of moves exists")
 
 
 @rewrites("RESHAPE")
 def merge_reshapes(editor: Editor, op: Op) -> Replacement:
     inner = editor.made_by(op.inputs[0], "RESHAPE")
     if inner is None and op.inputs[0].shape != op.output.shape:
-        return Skip("a single RESHAPE")
+        return Skip("no RESHAPE before it to merge with")
     return editor.reshape((inner or op).inputs[0], op.output.shape)
 
 
@@ -153,7 +153,7 @@ def sink_move(editor: Editor, op: Op) -> Replacement:
     if any(m.inputs[0].shape != start.shape or shuffle_of(m) != shuffle_of(first) for m in moves):
         return Skip("the operands were moved differently")
     if start.rank > MAX_NPU_RANK or (editor.producer(start) is None and op.kind != "QUANTIZE"):
-        return Skip("nothing to gain")
+        return Skip("the move starts at a model input, or above rank 4")
     if op.kind == "SOFTMAX" and not _keeps_channels(first):
         return Skip("it needs the move to bring its axis last")
     unmoved = {m.output: m.inputs[0] for m in moves}
@@ -202,7 +202,7 @@ def fold_shuffle_into_weights(editor: Editor, op: Op) -> Replacement:
 
 @rewrites(*kinds.REDUCTIONS)
 def reduce_before_transposing(editor: Editor, op: Op) -> Replacement:
-    """A global pool leaves a TRANSPOSE before it nothing to move."""
+    """Reduce first, if the result is so small that the TRANSPOSE becomes a RESHAPE."""
     transpose = editor.made_by(op.inputs[0], "TRANSPOSE")
     if transpose is None:
         return Skip("does not follow a TRANSPOSE")
@@ -218,9 +218,9 @@ def reduce_before_transposing(editor: Editor, op: Op) -> Replacement:
 def drop_copy(editor: Editor, op: Op) -> Replacement:
     x = op.inputs[0]
     if x.size != op.output.size or not same_encoding(x, op.output):
-        return Skip("it does something")
+        return Skip("it changes the size or the encoding")
     if op.kind == "RESIZE_NEAREST_NEIGHBOR" and x.shape != op.output.shape:
-        return Skip("it does something")
+        return Skip("it changes the shape")
     return editor.reshape(x, op.output.shape)
 
 

@@ -38,7 +38,7 @@ def keep_reduced_axes(editor: Editor, op: Op) -> Replacement:
     if op.output.shape == kept or not axes or not is_float32(op.output):
         return Skip("no axes are dropped")
     if not _is_reshaped_to(editor, op.output, kept, _LONGEST_STATISTIC):
-        return Skip("they are not needed again")
+        return Skip("the dropped axes are not restored later")
     result = rebuild(editor, op, [op.inputs[0], editor.ints(axes)], keep_dims=True)
     return editor.reshape(result, op.output.shape)
 

@@ -43,7 +43,7 @@ def _equals_same(op: Op, x: Tensor, amounts: Amounts) -> bool:
 @rewrites("PADV2")
 def pad_with_zeros(editor: Editor, op: Op) -> Replacement:
     if not is_float32(op.output) or scalar(op.input(2)) != 0:
-        return Skip("another pad value")
+        return Skip("it does not pad floats with zero")
     return editor.op("PAD", op.inputs[:2])
 
 
@@ -51,7 +51,7 @@ def pad_with_zeros(editor: Editor, op: Op) -> Replacement:
 def merge_pads(editor: Editor, op: Op) -> Replacement:
     inner = sole_producer(editor, op.inputs[0], "PAD")
     if inner is None:
-        return Skip("a single PAD")
+        return Skip("no PAD before it to merge with")
     return editor.op("PAD", [inner.inputs[0], editor.ints(np.add(_amounts(inner), _amounts(op)))])
 
 
@@ -86,7 +86,7 @@ def dilate_convolution(editor: Editor, op: Op) -> Replacement:
 
 @rewrites("MAX_POOL_2D")
 def fold_pad_into_max_pool(editor: Editor, op: Op) -> Replacement:
-    """Do without a pad value of minus infinity, which would ruin a quantizer's ranges."""
+    """Remove a pad value of minus infinity, which would ruin a quantizer's ranges."""
     pad = editor.made_by(op.inputs[0], "PAD", "PADV2")
     if pad is None or (amounts := _spatial_amounts(pad)) is None:
         return Skip("no spatial padding")
@@ -99,7 +99,7 @@ def fold_pad_into_max_pool(editor: Editor, op: Op) -> Replacement:
         return rebuild(editor, op, [x], padding="SAME")
     widest = (max(pair) for pair in amounts)
     if not infinite or op.options["padding"] != "VALID":
-        return Skip("nothing to gain")
+        return Skip("the pad value is finite, or the pool pads too")
     if any(amount >= axis.kernel for amount, axis in zip(widest, axes, strict=True)):
         return Skip("a window may hold only padding")
     if _is_non_negative(editor, x):

@@ -115,11 +115,13 @@ def _optimize(graph: Graph, exact: bool) -> Counter[str]:
                 graph, [*_EXACT, _for_integers(moves.fold_shuffle_into_weights)], exact
             )
         else:
-            applied += _settle(graph, _RECOGNIZE)
+            applied += _rewrite_until_stable(graph, _RECOGNIZE)
             applied += _simplify(graph, _FOLD, exact)
             applied += Counter(soften_masks=soften_masks(graph))
-            applied += _settle(graph, [attention.project_queries_with_keys, *moves.RULES])
-        applied += _settle(graph, [*_FINISH, *rank.rules(exact)])
+            applied += _rewrite_until_stable(
+                graph, [attention.project_queries_with_keys, *moves.RULES]
+            )
+        applied += _rewrite_until_stable(graph, [*_FINISH, *rank.rules(exact)])
         applied += Counter(copy_before_overwriting=copy_before_overwriting(graph))
     return applied
 
@@ -131,16 +133,20 @@ def recognize_formulas(graph: Graph) -> None:
 
 
 def _simplify(graph: Graph, rules: list[Rule], exact: bool) -> Counter[str]:
-    applied = _settle(graph, rules)
+    applied = _rewrite_until_stable(graph, rules)
     for _ in range(_MAX_LAYOUT_ROUNDS):
         regions = choose_layouts(graph, exact)
         if not regions:
             break
-        applied += Counter(choose_layouts=regions) + _settle(graph, _TIDY) + _settle(graph, rules)
+        applied += (
+            Counter(choose_layouts=regions)
+            + _rewrite_until_stable(graph, _TIDY)
+            + _rewrite_until_stable(graph, rules)
+        )
     return applied
 
 
-def _settle(graph: Graph, rules: list[Rule]) -> Counter[str]:
+def _rewrite_until_stable(graph: Graph, rules: list[Rule]) -> Counter[str]:
     applied = Counter(merge_duplicates=merge_duplicates(graph))
     while True:
         applied += rewrite(graph, rules, shapes=False)

@@ -15,7 +15,7 @@ def rules(exact: bool) -> list[Rule]:
     @rewrites()
     def lower_rank(editor: Editor, op: Op) -> Replacement:
         if all(tensor.rank <= MAX_NPU_RANK for tensor in op.inputs):
-            return Skip("low enough")
+            return Skip("its rank is at most 4 already")
         if _converts_a_port(editor, op):
             return Skip("it stays on the CPU")
         working = working_axes(op, exact)
@@ -65,7 +65,7 @@ def _group_axes(shapes: list[Shape], working: set[int]) -> list[list[int]]:
 @rewrites("FULLY_CONNECTED")
 def flatten_rows(editor: Editor, op: Op) -> Replacement:
     if op.inputs[0].rank <= MAX_NPU_RANK:
-        return Skip("low enough")
+        return Skip("its rank is at most 4 already")
     depth = op.inputs[1].shape[1]
     rows = editor.reshape(op.inputs[0], (op.inputs[0].size // depth, depth))
     product = rebuild(editor, op, [rows, *op.inputs[1:]], keep_num_dims=False)
@@ -77,7 +77,7 @@ def split_transpose(editor: Editor, op: Op) -> Replacement:
     """Any order can be reached in steps that swap two neighbouring runs of axes."""
     x, rest = op.inputs[0], shuffle_of(op)
     if x.rank <= MAX_NPU_RANK:
-        return Skip("low enough")
+        return Skip("its rank is at most 4 already")
     while rest.rank > MAX_NPU_RANK:
         step, rest = min(_first_steps(rest), key=lambda steps: (steps[1].rank, steps[0].rank))
         x = move(editor, x, step, step.result)

@@ -68,7 +68,7 @@ def hidden(ops: Iterable[Op]) -> Iterator[None]:
 
 
 def unsafe_ops(graph: Graph) -> Iterator[Op]:
-    """Those that we cannot reason about. The rest have static shapes, constant axes, no state."""
+    """Yield the operators with open shapes, computed axes or state, which no rule may touch."""
     unsized = {tensor for tensor in graph.inputs if tensor.open_axes}
     for op in graph.ops:
         if not unsized.isdisjoint(op.inputs) or not _shapes_are_reliable(op):
@@ -94,7 +94,7 @@ def _is_understood(op: Op) -> bool:
     if output_shapes(op) is None or not _is_well_formed(op):
         return False
     if op.kind in _COPIES and not same_encoding(op.inputs[0], op.output):
-        return False  # these copy bytes, so such a one changes what they mean
+        return False  # these copy bytes, so a new scale changes what they mean
     tensors = (*op.inputs, *op.outputs)
     if op.kind not in LAYERS and any(t.quant and t.quant.per_channel for t in tensors):
         return False
@@ -102,7 +102,7 @@ def _is_understood(op: Op) -> bool:
 
 
 def _is_well_formed(op: Op) -> bool:
-    """What the shape rules do not check."""
+    """Check an elementwise operator's arity and types, which the shape rules do not."""
     if op.kind not in kinds.UNARY | kinds.BINARY:
         return True
     typed = op.inputs if op.kind in kinds.COMPARISONS else (*op.inputs, op.output)

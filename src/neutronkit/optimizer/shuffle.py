@@ -52,7 +52,7 @@ class Shuffle:
         return Shuffle(self.result, tuple(map(self.order.index, range(self.rank))))
 
     def then(self, other: Shuffle) -> Shuffle | None:
-        """Both in one, unless the second cuts across the axes of the first."""
+        """Compose two shuffles. None if the second splits axes differently from the first."""
         finest = _common_refinement(self.result, other.sizes)
         if finest is None:
             return None

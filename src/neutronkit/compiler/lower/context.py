@@ -25,7 +25,7 @@ class Context:
     reference: str
     """The runtime whose rounding to match, where runtimes differ."""
     layers: list[Layer] = field(default_factory=list)
-    thrifty: bool = False
+    save_memory: bool = False
     """Whether memory counts for more than time, as on an MCU."""
 
     @property

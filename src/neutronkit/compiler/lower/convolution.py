@@ -28,7 +28,7 @@ from neutronkit.microcode.packing import (
 
 @dataclass(frozen=True, kw_only=True)
 class Convolution:
-    """Also a fully-connected layer, which is 1x1, and a depthwise one, with a group a channel."""
+    """A convolution. A dense layer is a 1x1 one, and a depthwise one has a group per channel."""
 
     x: View
     y: View
@@ -144,7 +144,7 @@ def _can_split(conv: Convolution) -> bool:
 
 
 def _split(conv: Convolution, c: Context, budget: int) -> None:
-    """Lower a convolution as several, each with a smaller smallest tile."""
+    """Lower a convolution as several, each of which needs less TCM."""
     _, height, width, depth = conv.weights.shape
     weights = conv.weights[0].size * BLOCK_CHANNELS
     window = conv.rows.span * conv.columns.span * depth * conv.x.tensor.dtype.itemsize

@@ -13,7 +13,7 @@ ALL_CHANNELS = (*SAME[:3], None)
 
 
 def four_axes(shape: Sequence[int]) -> Shape:
-    """The last axis stays the channels. Layers fuse along rows, so those get the next choice."""
+    """Fit a shape into four axes: the last stays the channels, and rows are filled next."""
     *outer, channels = shape or (1,)
     if len(outer) < 2:
         return (1, math.prod(outer), 1, channels)
@@ -25,7 +25,7 @@ def image(tensor: Tensor) -> View:
 
 
 def whole(tensor: Tensor) -> Operand:
-    """A table that every tile needs."""
+    """An operand that every tile needs in full, such as a table."""
     return Operand(View.of(tensor, (1,) * (4 - tensor.rank) + tensor.shape), WHOLE)
 
 
@@ -51,7 +51,7 @@ def with_rank(shape: Shape, rank: int) -> Shape:
 
 
 def stretched(c: Context, tensor: Tensor, own: Shape, full: Shape) -> Tensor:
-    """`tensor`, taken to have the shape `own`, with its broadcast to `full` carried out."""
+    """Broadcast `tensor`, read with the shape `own`, to the shape `full`."""
     if own == full:
         return tensor
     strides = View.of(tensor, own).strides

@@ -37,7 +37,9 @@ def _lstm(c: Context) -> None:
     steps, batch, _, width = y.shape
     stored = View.of(p.hidden, (1, batch, 1, width)), View.of(p.cell, (1, batch, 1, p.cells))
     state = stored
-    room = min(_STRETCH_BYTES, x.tensor.nbytes + y.tensor.nbytes) if c.thrifty else _STRETCH_BYTES
+    room = (
+        min(_STRETCH_BYTES, x.tensor.nbytes + y.tensor.nbytes) if c.save_memory else _STRETCH_BYTES
+    )
     stretch = max(1, room // (4 * batch * len(p.bias)))
     for start in range(0, steps, stretch):
         count = min(stretch, steps - start)
@@ -56,7 +58,7 @@ def _lstm(c: Context) -> None:
 
 
 def _multiply(c: Context, x: View, zero_point: int, weights: Array, bias: Array, y: View) -> None:
-    """Leaves the accumulators unscaled."""
+    """Multiply by weights, and leave the accumulators unscaled."""
     conv = Convolution(
         x=x,
         y=y,

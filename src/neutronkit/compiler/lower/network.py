@@ -17,16 +17,16 @@ from neutronkit.compiler.lower.tables import look_up
 from neutronkit.graph import Graph, Links, Tensor
 
 
-def lower(graph: Graph, reference: str = "litert", *, thrifty: bool = False) -> Network:
+def lower(graph: Graph, reference: str = "litert", *, save_memory: bool = False) -> Network:
     """The layers of one NPU graph, whose operators keep the rules in `targets.rules`.
 
     `reference` is the runtime to match where runtimes round differently: "litert" or "tflite-2.19".
-    `thrifty` spends more layers where that saves memory.
+    `save_memory` spends more layers where that saves memory.
     """
     links, pointwise = Links(graph), Pointwise(graph)
     layers: list[Layer] = []
     for op in graph.ops:
-        c = Context(op, links, reference, layers, thrifty)
+        c = Context(op, links, reference, layers, save_memory)
         if op in pointwise:
             _tabulate(c, pointwise)
         else:
@@ -47,7 +47,7 @@ def _tabulate(c: Context, pointwise: Pointwise) -> None:
 
 
 def _live(layers: list[Layer], needed: set[Tensor]) -> list[Layer]:
-    """Without the layers that nothing reads, such as padding that a convolution took over."""
+    """Drop the layers that nothing reads, such as padding that a convolution took over."""
     live = []
     for layer in reversed(layers):
         if isinstance(layer, Copy):

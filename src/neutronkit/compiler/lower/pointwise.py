@@ -18,7 +18,7 @@ _KINDS = kinds.UNARY | kinds.BINARY | _CONVERSIONS | {"SELECT", "SELECT_V2"}
 
 
 def is_narrow(tensor: Tensor) -> bool:
-    """Whether it has few enough values for a table to list, and to hold."""
+    """Whether its type has at most 16 bits, so that a table can be indexed by it and store it."""
     return tensor.dtype in (np.int8, np.uint8, np.int16, np.bool_)
 
 

@@ -63,7 +63,7 @@ def _pool(c: Context) -> None:
 
 
 def _meets_image(taps: Taps, size: int, outputs: int) -> bool:
-    """Whether no window lies wholly in the padding."""
+    """Whether every window covers some of the image, and not only padding."""
     return taps.before < taps.kernel and (outputs - 1) * taps.stride - taps.before < size
 
 

@@ -30,7 +30,7 @@ def _bilinear(c: Context) -> None:
 
 
 def _repeat(c: Context, rows: Integers, columns: Integers) -> bool:
-    """Enlarge by whole factors with one copy, if that is what the picks amount to."""
+    """Enlarge by whole factors with one copy, if the sampled indices allow it."""
     x = View.of(c.op.inputs[0])
     batch, height, width, channels = x.shape
     tall, wide = len(rows) // height, len(columns) // width

@@ -51,7 +51,7 @@ def integer_blend(op: Op, axis: int) -> Blend:
 
 
 def _span(op: Op, axis: int) -> tuple[int, int]:
-    """So many output steps cover so many input steps."""
+    """Return the resize ratio as (input length, output length)."""
     size, outputs = op.inputs[0].shape[axis], op.output.shape[axis]
     corners = op.options["align_corners"] and outputs > 1
     return size - corners, outputs - corners

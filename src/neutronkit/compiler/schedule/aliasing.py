@@ -18,7 +18,7 @@ from neutronkit.graph import Tensor
 
 @dataclass(eq=False)
 class Use:
-    """An operand, and where it has ended up so far."""
+    """An operand of a layer. Its view changes as its tensor is aliased to others."""
 
     layer: Layer
     view: View
@@ -31,7 +31,7 @@ def remove_copies(layers: Sequence[Layer], network: Network) -> dict[Layer, list
     copies = [layer for layer in layers if isinstance(layer, Copy)]
     # Reshapes go first, since they never stand in the way of another alias.
     for copy in copies:
-        if all(_covers(use.view) and _is_flat(use.view) for use in aliases.operands[copy]):
+        if all(_covers_tensor(use.view) and _is_flat(use.view) for use in aliases.operands[copy]):
             aliases.read_through(copy)
     for remove in (aliases.write_through, aliases.read_through):
         for copy in copies:
@@ -62,39 +62,39 @@ class _Aliases:
         self._merge(copy, source, destination)
 
     def join_neighbours(self) -> list[Copy]:
-        """Make one copy of consecutive ones that move adjacent parts. Returns those that grew."""
-        grown: dict[Copy, None] = {}
+        """Merge consecutive copies of adjacent regions, and return the merged copies."""
+        merged: dict[Copy, None] = {}
         previous: Layer | None = None
         for layer, uses in list(self.operands.items()):
             if isinstance(layer, Copy) and isinstance(previous, Copy):
                 kept = self.operands[previous]
                 if views := _joined([use.view for use in kept], [use.view for use in uses]):
-                    for use, gone, view in zip(kept, uses, views, strict=True):
+                    for use, removed, view in zip(kept, uses, views, strict=True):
                         use.view = view
-                        del self.uses[view.tensor][gone]
+                        del self.uses[view.tensor][removed]
                     del self.operands[layer]
-                    grown[previous] = None
+                    merged[previous] = None
                     continue
             previous = layer
-        return list(grown)
+        return list(merged)
 
-    def _merge(self, copy: Copy, gone: Use, kept: Use) -> None:
-        """Let the tensor of `gone` live in `kept`, if all its other users can follow it there."""
-        tensor, host = gone.view.tensor, kept.view.tensor
-        if tensor in self.pinned or tensor.is_constant or host in self.states or tensor is host:
+    def _merge(self, copy: Copy, removed: Use, kept: Use) -> None:
+        """Drop `copy` by storing `removed` inside `kept`, if its users can address it there."""
+        tensor, owner = removed.view.tensor, kept.view.tensor
+        if tensor in self.pinned or tensor.is_constant or owner in self.states or tensor is owner:
             return
-        if not _covers(gone.view):
+        if not _covers_tensor(removed.view):
             return
-        home = _in_storage_order(kept.view, gone.view)
-        others = [use for use in self.uses[tensor] if use is not gone]
-        moved = [_relocated(use, home) for use in others]
+        storage = _in_storage_order(kept.view, removed.view)
+        others = [use for use in self.uses[tensor] if use is not removed]
+        moved = [_relocated(use, storage) for use in others]
         views = [view for view in moved if view is not None]
         if len(views) < len(others):
             return
         for use, view in zip(others, views, strict=True):
             use.view = view
-            self.uses[host][use] = None
-        del self.uses[tensor], self.uses[host][kept], self.operands[copy]
+            self.uses[owner][use] = None
+        del self.uses[tensor], self.uses[owner][kept], self.operands[copy]
 
 
 def _uses(layer: Layer) -> list[Use]:
@@ -107,7 +107,7 @@ def _uses(layer: Layer) -> list[Use]:
 
 
 def _joined(firsts: list[View], seconds: list[View]) -> list[View] | None:
-    """The views of two copies as those of one, if the second goes on where the first ends."""
+    """The source and destination of one copy that does both, or None if they are not adjacent."""
     if firsts[0].tensor is firsts[1].tensor or len(firsts[0].shape) != len(seconds[0].shape):
         return None
     for axis, (size, more) in enumerate(zip(firsts[0].shape, seconds[0].shape, strict=True)):
@@ -117,7 +117,7 @@ def _joined(firsts: list[View], seconds: list[View]) -> list[View] | None:
 
 
 def merge_axes(*views: View) -> list[View]:
-    """The same walk over views of one shape, in as few axes as all of them allow."""
+    """Merge the axes that are contiguous in all of these views, which have one shape."""
     sizes: list[int] = []
     steps: list[list[int]] = []
     for size, *strides in zip(views[0].shape, *(view.strides for view in views), strict=True):
@@ -136,7 +136,7 @@ def merge_axes(*views: View) -> list[View]:
 
 
 def _in_storage_order(view: View, like: View) -> View:
-    """`view`, walked in the order in which the elements of `like` are stored."""
+    """Permute `view` so that it visits elements in the order in which `like` is stored."""
     order = sorted(range(len(like.shape)), key=lambda axis: -like.strides[axis])
     return merge_axes(view.permute(order))[0]
 
@@ -145,14 +145,14 @@ def _is_flat(view: View) -> bool:
     return merge_axes(view)[0].strides in ((), (1,))
 
 
-def _covers(view: View) -> bool:
+def _covers_tensor(view: View) -> bool:
     """Whether the view holds each element of its tensor once."""
     return math.prod(view.shape) == view.tensor.size and _is_flat(_in_storage_order(view, view))
 
 
-def _relocated(use: Use, home: View) -> View | None:
-    """A use's view once its tensor lives in `home`, or None if that is no view it can work on."""
-    view = _compose(use.view, home)
+def _relocated(use: Use, storage: View) -> View | None:
+    """The use's view once its tensor is stored in `storage`, or None if the layer cannot use it."""
+    view = _compose(use.view, storage)
     if view is None or not isinstance(use.layer, Kernel):
         return view
     same_channels = view.strides[-1] == use.view.strides[-1] or view.shape[-1] == 1
@@ -163,12 +163,12 @@ def _relocated(use: Use, home: View) -> View | None:
     return view if same_channels and same_directions else None
 
 
-def _compose(view: View, home: View) -> View | None:
-    """Strides can express `view` if each of its axes stays within one axis of `home`."""
-    if not home.shape:
-        return View(home.tensor, view.shape, view.strides, home.offset)
-    units = dense_strides(home.shape)
-    start = [view.offset // unit % size for unit, size in zip(units, home.shape, strict=True)]
+def _compose(view: View, storage: View) -> View | None:
+    """Restate `view` inside `storage`. None if one of its axes spans several of `storage`."""
+    if not storage.shape:
+        return View(storage.tensor, view.shape, view.strides, storage.offset)
+    units = dense_strides(storage.shape)
+    start = [view.offset // unit % size for unit, size in zip(units, storage.shape, strict=True)]
     lowest, highest = list(start), list(start)
     strides = []
     for size, stride in zip(view.shape, view.strides, strict=True):
@@ -176,13 +176,15 @@ def _compose(view: View, home: View) -> View | None:
         step, rest = divmod(stride, units[axis])
         if size == 1:
             # Any stride will do, but the true one lets a single row join a rolling buffer.
-            strides.append(step * home.strides[axis] if not rest and abs(stride) > 1 else stride)
+            strides.append(step * storage.strides[axis] if not rest and abs(stride) > 1 else stride)
             continue
         if rest:
             return None
         (highest if step > 0 else lowest)[axis] += step * (size - 1)
-        strides.append(step * home.strides[axis])
-    if min(lowest) < 0 or any(last >= size for last, size in zip(highest, home.shape, strict=True)):
+        strides.append(step * storage.strides[axis])
+    if min(lowest) < 0 or any(
+        last >= size for last, size in zip(highest, storage.shape, strict=True)
+    ):
         return None
-    offset = sum(index * stride for index, stride in zip(start, home.strides, strict=True))
-    return View(home.tensor, view.shape, tuple(strides), home.offset + offset)
+    offset = sum(index * stride for index, stride in zip(start, storage.strides, strict=True))
+    return View(storage.tensor, view.shape, tuple(strides), storage.offset + offset)

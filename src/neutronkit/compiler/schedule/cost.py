@@ -2,7 +2,7 @@
 
 The controller sets each layer up once, and launches one kernel a tick, which lasts as long as its
 busiest core. One DMA engine works alongside. Cycles are whole numbers, so that no decision
-hangs on a rounding error.
+depends on a rounding error.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from neutronkit.compiler.layers import SAME, Box, Shape, Work
-from neutronkit.compiler.schedule.dataflow import CHANNELS, Access, Dataflow, Node, shape_of
+from neutronkit.compiler.schedule.dataflow import CHANNELS, Access, Dataflow, Task, shape_of
 from neutronkit.targets import Target
 
 
@@ -24,7 +24,7 @@ def round_up(amount: int, unit: int) -> int:
 
 
 def core_cycles(work: Work, shape: Shape, target: Target) -> float:
-    """What one core needs for a tile. Parts of a tile never add up to less than the whole."""
+    """One core's cycles for a tile. Splitting the tile never lowers the total."""
     *image, channels = shape
     if work.depth > 1:
         # Each pipe holds one output channel, so a partial set of channels leaves pipes idle.
@@ -34,23 +34,23 @@ def core_cycles(work: Work, shape: Shape, target: Target) -> float:
     return math.prod(image) * channels * passes / (target.pipes * target.mac_efficiency)
 
 
-def setup_cycles(node: Node, target: Target) -> int:
-    """What a node's first launch takes more than its others."""
-    return 0 if node.on_dma else math.ceil(target.layer_overhead_cycles)
+def setup_cycles(task: Task, target: Target) -> int:
+    """The extra cycles of a task's first launch."""
+    return 0 if task.on_dma else math.ceil(target.layer_overhead_cycles)
 
 
-def launch_cycles(node: Node, shape: Shape, target: Target) -> int:
-    """The time for one tile of a node, shared among the cores."""
-    if node.on_dma:
-        return dma_overhead(target) + copy_cycles(node, shape, target)
-    busiest = core_boxes(node, shape, target)[0]
-    return math.ceil(target.job_overhead_cycles + core_cycles(node.work, shape_of(busiest), target))
+def launch_cycles(task: Task, shape: Shape, target: Target) -> int:
+    """The time for one tile of a task, shared among the cores."""
+    if task.on_dma:
+        return dma_overhead(target) + copy_cycles(task, shape, target)
+    busiest = core_boxes(task, shape, target)[0]
+    return math.ceil(target.job_overhead_cycles + core_cycles(task.work, shape_of(busiest), target))
 
 
-def core_boxes(node: Node, shape: Shape, target: Target) -> tuple[Box, ...]:
-    """A tile's parts, one for each core that it keeps busy. The first is the largest."""
-    granules = node.granules
-    if node.work.depth > 1:
+def core_boxes(task: Task, shape: Shape, target: Target) -> tuple[Box, ...]:
+    """Split a tile into one part for each core that it can use. The first part is the largest."""
+    granules = task.granules
+    if task.work.depth > 1:
         granules = (*granules[:CHANNELS], math.lcm(granules[CHANNELS], target.pipes))
     return _best_grid(shape, granules, target.cores)
 
@@ -94,7 +94,7 @@ def tiles(shape: Shape, tile: Shape, order: Shape = (0, 1, 2, 3)) -> list[Box]:
 
 
 def dma_cycles(size: int, run: int, target: Target) -> int:
-    """Moving `size` bytes to or from DRAM, without the overhead. A run takes at least a cycle."""
+    """The cycles to move `size` bytes, without the overhead. Each `run` takes at least one."""
     return max(math.ceil(size / target.dram_bytes_per_cycle), ceil_div(size, run))
 
 
@@ -102,10 +102,10 @@ def dma_overhead(target: Target) -> int:
     return math.ceil(target.dma_overhead_cycles)
 
 
-def copy_cycles(node: Node, shape: Shape, target: Target) -> int:
-    """One pass of a copy through the DMA. It is no faster within the TCM than from DRAM."""
-    size = math.prod(shape) * node.accesses[0].itemsize
-    run = min(access.run_bytes(shape) for access in node.accesses)
+def copy_cycles(task: Task, shape: Shape, target: Target) -> int:
+    """The DMA cycles of a copy, which are the same within the TCM as from DRAM."""
+    size = math.prod(shape) * task.accesses[0].itemsize
+    run = min(access.run_bytes(shape) for access in task.accesses)
     return dma_cycles(size, run, target)
 
 
@@ -117,16 +117,16 @@ class Bound(NamedTuple):
 
 
 def lower_bound(flow: Dataflow, target: Target) -> Bound:
-    kernels = sum(least_cycles(node, target) for node in flow.nodes)
+    kernels = sum(least_cycles(task, target) for task in flow.tasks)
     return Bound(kernels, _least_dram_cycles(flow, target))
 
 
-def least_cycles(node: Node, target: Target) -> int:
-    """One launch with perfectly balanced cores. A copy counts nothing: it might be avoided."""
-    if not node.is_kernel:
+def least_cycles(task: Task, target: Target) -> int:
+    """The cycles of one launch on perfectly balanced cores. A copy counts 0: it may be avoided."""
+    if not task.is_kernel:
         return 0
-    spread = core_cycles(node.work, node.shape, target) / target.cores
-    return setup_cycles(node, target) + math.floor(target.job_overhead_cycles + spread)
+    spread = core_cycles(task.work, task.shape, target) / target.cores
+    return setup_cycles(task, target) + math.floor(target.job_overhead_cycles + spread)
 
 
 def _least_dram_cycles(flow: Dataflow, target: Target) -> int:
@@ -138,18 +138,18 @@ def _least_dram_cycles(flow: Dataflow, target: Target) -> int:
         if buffer.role == "output":
             total += buffer.size
         elif buffer.role != "internal":
-            total += max(_needed_bytes(each, flow.nodes[each.node]) for each in buffer.accesses)
+            total += max(_needed_bytes(each, flow.tasks[each.task]) for each in buffer.accesses)
     return math.floor(total / target.dram_bytes_per_cycle)
 
 
-def _needed_bytes(access: Access, node: Node) -> int:
-    """The bytes that the smallest tiles ask for between them. A stride may skip some."""
+def _needed_bytes(access: Access, task: Task) -> int:
+    """The operand's bytes that are read at all. A large stride skips some."""
     counts = []
     for axis, reach in enumerate(access.reaches):
         if reach is None:
             counts.append(access.shape[axis])
             continue
-        size, granule = node.shape[reach.axis], node.granules[reach.axis]
+        size, granule = task.shape[reach.axis], task.granules[reach.axis]
         if reach == SAME[axis]:
             counts.append(min(size, access.shape[axis]))
             continue

@@ -1,4 +1,4 @@
-"""The scheduler's picture of a network: nodes that access buffers, in bytes."""
+"""The scheduler's view of a network: tasks, and the buffers that they access, in bytes."""
 
 from __future__ import annotations
 
@@ -50,30 +50,30 @@ class Buffer:
 
     @property
     def first(self) -> int:
-        return self.accesses[0].node
+        return self.accesses[0].task
 
     @property
     def last(self) -> int:
-        return self.accesses[-1].node
+        return self.accesses[-1].task
 
     @property
-    def may_stay(self) -> bool:
+    def may_be_resident(self) -> bool:
         """Whether it can be worth keeping whole in the TCM."""
         shared = self.role in ("constant", "input") and self.first < self.last
         return self.role == "internal" or shared
 
     @cached_property
     def pitch(self) -> int:
-        """The bytes in a row if all its users go through the same rows in order, or else 0."""
+        """The bytes per row, if every access goes through the rows in order. Otherwise 0."""
         pitch = self.accesses[0].strides[ROWS]
         return pitch if all(access.follows_rows(pitch) for access in self.accesses) else 0
 
 
 @dataclass(eq=False)
 class Access:
-    """An operand of a node. Offset and strides are in bytes."""
+    """An operand of a task. Offset and strides are in bytes."""
 
-    node: int
+    task: int
     buffer: Buffer
     writes: bool
     offset: int
@@ -86,7 +86,7 @@ class Access:
     """The axes of a tile's copy in the TCM, from the outermost in."""
 
     def span(self, axis: int, start: int, stop: int) -> Span:
-        """What the node's `start` to `stop` need of one axis."""
+        """The operand's indices along `axis` that the task's indices `start` to `stop` need."""
         reach, size = self.reaches[axis], self.shape[axis]
         if reach is None:
             return 0, size
@@ -115,7 +115,7 @@ class Access:
         )
 
     def run_bytes(self, shape: Shape) -> int:
-        """The length of the unbroken runs in which a tile lies in the buffer."""
+        """The length of the contiguous runs of bytes that a tile occupies in the buffer."""
         run = self.itemsize
         for axis in reversed(self.order):
             if shape[axis] > 1 and self.strides[axis] not in (0, run):
@@ -139,8 +139,8 @@ class Access:
 
 
 @dataclass(eq=False)
-class Node:
-    """A layer that is left to run."""
+class Task:
+    """A layer as the scheduler sees it, in four axes. Copies that became addressing have none."""
 
     index: int
     layer: Layer
@@ -159,7 +159,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Dataflow:
-    nodes: list[Node]
+    tasks: list[Task]
     buffers: list[Buffer]
 
 
@@ -180,14 +180,14 @@ def build_dataflow(layers: Sequence[Layer], network: Network, target: Target) ->
         else:
             for source, destination in _in_four_axes(*views):
                 builder.add_copy(layer, source, destination)
-    buffers = dict.fromkeys(access.buffer for node in builder.nodes for access in node.accesses)
-    return Dataflow(builder.nodes, list(buffers))
+    buffers = dict.fromkeys(access.buffer for task in builder.tasks for access in task.accesses)
+    return Dataflow(builder.tasks, list(buffers))
 
 
 class _Builder:
     def __init__(self, network: Network, target: Target) -> None:
         self.target = target
-        self.nodes: list[Node] = []
+        self.tasks: list[Task] = []
         self.constants: dict[bytes, Buffer] = {}
         ports: dict[Role, Sequence[Tensor]] = {
             "output": network.outputs,
@@ -207,8 +207,8 @@ class _Builder:
             for index, (view, operand) in enumerate(zip(views, operands, strict=True))
         ]
         granules = tuple(map(min, kernel.granules, kernel.shape))
-        self.nodes.append(
-            Node(len(self.nodes), kernel, kernel.shape, granules, kernel.work, accesses)
+        self.tasks.append(
+            Task(len(self.tasks), kernel, kernel.shape, granules, kernel.work, accesses)
         )
 
     def add_copy(self, copy: Copy, source: View, destination: View) -> None:
@@ -224,14 +224,14 @@ class _Builder:
             for access in accesses:
                 access.order = _outermost_first(access.strides)
         work = Work(taps=accesses[0].itemsize)
-        self.nodes.append(Node(len(self.nodes), copy, shape, (1, 1, 1, 1), work, accesses, on_dma))
+        self.tasks.append(Task(len(self.tasks), copy, shape, (1, 1, 1, 1), work, accesses, on_dma))
 
     def _access(self, view: View, reaches: tuple[Reach | None, ...], writes: bool) -> Access:
         buffer, itemsize = self._buffer(view.tensor), view.tensor.dtype.itemsize
         strides = tuple(stride * itemsize for stride in view.strides)
         offset, element = view.offset * itemsize, Element.of(view.tensor.dtype)
         access = Access(
-            len(self.nodes), buffer, writes, offset, view.shape, strides, element, itemsize, reaches
+            len(self.tasks), buffer, writes, offset, view.shape, strides, element, itemsize, reaches
         )
         buffer.accesses.append(access)
         return access
@@ -251,7 +251,7 @@ def _outermost_first(strides: Shape) -> Shape:
 
 
 def _in_four_axes(*views: View) -> Iterator[list[View]]:
-    """A copy's views in four axes with rows second, as several copies if it has more."""
+    """Reshape a copy's views to four axes, with rows second. More axes give several copies."""
     shape = views[0].shape
     if 0 in shape:
         return

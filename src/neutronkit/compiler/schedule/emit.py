@@ -34,28 +34,28 @@ class Emitter:
         self.local = Space.TCM if target.has_tcm else Space.SCRATCH
         self.addresses: dict[Buffer, int] = {}
         self.constants = bytearray()
-        lives = self._dram_lives()
-        for buffer in (each for each in lives if each.role == "constant"):
+        live_ranges = self._dram_live_ranges()
+        for buffer in (each for each in live_ranges if each.role == "constant"):
             self.constants += bytes(-len(self.constants) % DRAM_ALIGNMENT)
             self.addresses[buffer] = len(self.constants)
             self.constants += buffer.data
-        spilled = [buffer for buffer in lives if buffer.role == "internal"]
+        spilled = [buffer for buffer in live_ranges if buffer.role == "internal"]
         addresses, size = pack(
-            [Request(round_up(each.size, DRAM_ALIGNMENT), *lives[each]) for each in spilled]
+            [Request(round_up(each.size, DRAM_ALIGNMENT), *live_ranges[each]) for each in spilled]
         )
         self.addresses.update(zip(spilled, addresses, strict=True))
         self.scratch_bytes = size if target.has_tcm else timeline.memory
 
     def ticks(self) -> dict[tuple[int, int], list[tuple[int, Job]]]:
-        """By step and side, in order: the jobs, each with the index of the node that it serves."""
+        """Each tick's jobs, keyed by step and side. A job comes with the index of its task."""
         ticks: dict[tuple[int, int], list[tuple[int, Job]]] = defaultdict(list)
         for index, step in enumerate(self.timeline.steps):
-            ticks[index, 0] += ((step.node.index, job) for job in self._step_jobs(step))
+            ticks[index, 0] += ((step.task.index, job) for job in self._step_jobs(step))
         for transfer in self.timeline.transfers:
             start = 0
             for at, side, units in transfer.pieces:
                 job = self._transfer_job(transfer, start, start + units)
-                ticks[at, side].append((transfer.access.node, job))
+                ticks[at, side].append((transfer.access.task, job))
                 start += units
         return dict(sorted(ticks.items()))
 
@@ -71,7 +71,7 @@ class Emitter:
             return View(
                 _SPACES[buffer.role], address, shape, strides, access.element, slot=buffer.index
             )
-        space, slot = (Space.OUTPUT, block.host.index) if block.host else (self.local, 0)
+        space, slot = (Space.OUTPUT, block.in_output.index) if block.in_output else (self.local, 0)
         if not block.ring_rows:
             return View(space, block.address + offset, shape, strides, access.element, slot=slot)
         row, within = divmod(offset, strides[ROWS])
@@ -87,16 +87,16 @@ class Emitter:
         return View(self.local, address, _dims(shape_of(region)), strides, access.element)
 
     def _step_jobs(self, step: Step) -> Iterator[Job]:
-        node = step.node
-        if node.on_dma:
+        task = step.task
+        if task.on_dma:
             yield self._job(step, step.box, DMA)
             return
-        for core, part in enumerate(core_boxes(node, shape_of(step.box), self.target)):
+        for core, part in enumerate(core_boxes(task, shape_of(step.box), self.target)):
             spans = zip(step.box, part, strict=True)
             yield self._job(step, tuple((at + a, at + b) for (at, _), (a, b) in spans), core)
 
     def _job(self, step: Step, box: Box, engine: int) -> Job:
-        layer, accesses = step.node.layer, step.node.accesses
+        layer, accesses = step.task.layer, step.task.accesses
         regions = [access.region(box) for access in accesses]
         views = list(map(self.place, accesses, regions, step.blocks))
         if not isinstance(layer, Kernel):
@@ -112,20 +112,20 @@ class Emitter:
         )
         at = held[transfer.axis][0]
         region = (*held[: transfer.axis], (at + start, at + stop), *held[transfer.axis + 1 :])
-        far, near = (
+        in_dram, in_tcm = (
             self.place(access, region, None),
             self._in_tile(access, region, held, transfer.block),
         )
-        source, destination = (near, far) if transfer.is_store else (far, near)
+        source, destination = (in_tcm, in_dram) if transfer.is_store else (in_dram, in_tcm)
         return microcode.Copy(input=source, output=destination, engine=DMA)
 
-    def _dram_lives(self) -> dict[Buffer, tuple[int, int]]:
+    def _dram_live_ranges(self) -> dict[Buffer, tuple[int, int]]:
         """The first and last step at which each buffer is used outside the TCM."""
         steps: dict[Buffer, list[int]] = defaultdict(list)
         for transfer in self.timeline.transfers:
             steps[transfer.access.buffer] += (piece.step for piece in transfer.pieces)
         for index, step in enumerate(self.timeline.steps):
-            for access, block in zip(step.node.accesses, step.blocks, strict=True):
+            for access, block in zip(step.task.accesses, step.blocks, strict=True):
                 if block is None:
                     steps[access.buffer].append(index)
         return {buffer: (min(used), max(used)) for buffer, used in steps.items()}

@@ -1,8 +1,8 @@
-"""Depth-first fusion: nodes take turns on stripes of rows, and pass them in rolling buffers.
+"""Depth-first fusion: tasks take turns on stripes of rows, and pass them in rolling buffers.
 
-No row is computed twice. The last node sets the pace, and each earlier one keeps just far enough
-ahead of its readers. A node's `progress` lists the rows that it has done after each stripe, from
-the last stripe backwards, since earlier nodes may need more stripes to get ahead.
+No row is computed twice. The last task sets the pace, and each earlier one keeps just far enough
+ahead of its readers. A task's `progress` lists the rows that it has done after each stripe, from
+the last stripe backwards, since earlier tasks may need more stripes to get ahead.
 """
 
 import itertools
@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from neutronkit.compiler.layers import Box, Slide, Span
 from neutronkit.compiler.schedule.cost import ceil_div, launch_cycles, round_up, setup_cycles
-from neutronkit.compiler.schedule.dataflow import ROWS, Access, Buffer, Node, shape_of, whole
+from neutronkit.compiler.schedule.dataflow import ROWS, Access, Buffer, Task, shape_of, whole
 from neutronkit.compiler.schedule.groups import (
     Group,
     Traffic,
     alignment,
-    is_private,
-    ladder,
+    is_single_use_constant,
+    tile_sizes,
     traffic_of,
 )
 from neutronkit.targets import Target
@@ -28,17 +28,19 @@ from neutronkit.targets import Target
 
 @dataclass(eq=False, kw_only=True)
 class Cascade(Group):
+    """A group of fused tasks."""
+
     progress: Sequence[list[int]]
 
-    def launch_order(self) -> Iterator[tuple[Node, Box]]:
+    def launch_order(self) -> Iterator[tuple[Task, Box]]:
         for stripe in reversed(range(max(map(len, self.progress)) - 1)):
-            for node, done in zip(self.nodes, self.progress, strict=True):
+            for task, done in zip(self.tasks, self.progress, strict=True):
                 if stripe + 1 < len(done) and done[stripe + 1] < done[stripe]:
-                    yield node, _stripe(node, (done[stripe + 1], done[stripe]))
+                    yield task, _stripe(task, (done[stripe + 1], done[stripe]))
 
 
 class Pace(NamedTuple):
-    """The last node of a cascade computes `height` rows once in every `period` stripes.
+    """The last task of a cascade computes `height` rows once in every `period` stripes.
 
     A period above 1 lets the taller maps before a stride go a row at a time too.
     """
@@ -47,38 +49,43 @@ class Pace(NamedTuple):
     period: int = 1
 
 
-def paces(node: Node) -> list[Pace]:
-    """The paces to try for the last node of a cascade, fastest first."""
-    heights = ladder(node.shape[ROWS], node.granules[ROWS])[1:] if _may_fuse(node) else ()
+def paces(task: Task) -> list[Pace]:
+    """The paces to try for the last task of a cascade, tallest stripes first."""
+    heights = tile_sizes(task.shape[ROWS], task.granules[ROWS])[1:] if _may_fuse(task) else ()
     return [Pace(height) for height in heights]
 
 
-def cascades(nodes: Sequence[Node], pace: Pace, room: int, target: Target) -> Iterator[Cascade]:
-    """Ever longer cascades that end with the last node, while their own memory is within `room`."""
-    builder = _Builder(nodes[-1], pace, target)
-    for node in reversed(nodes):
+def cascades(tasks: Sequence[Task], pace: Pace, room: int, target: Target) -> Iterator[Cascade]:
+    """Yield longer and longer cascades that end with the last task, until `room` is exceeded."""
+    builder = _Builder(tasks[-1], pace, target)
+    for task in reversed(tasks):
         rings = len(builder.rings)
-        if not builder.prepend(node) or builder.ring_bytes + builder.constants.memory > room:
+        if not builder.prepend(task) or builder.ring_bytes + builder.constants.memory > room:
             return
-        if len(builder.rings) > rings and node is not nodes[-1]:
+        if len(builder.rings) > rings and task is not tasks[-1]:
             yield builder.cascade()
 
 
-def _may_fuse(node: Node) -> bool:
-    return node.shape[0] == 1 and all(access.buffer.role != "state" for access in node.accesses)
+def _may_fuse(task: Task) -> bool:
+    return task.shape[0] == 1 and all(access.buffer.role != "state" for access in task.accesses)
 
 
-def _stripe(node: Node, rows: Span) -> Box:
-    return (0, 1), rows, *whole(node.shape[2:])
+def _stripe(task: Task, rows: Span) -> Box:
+    return (0, 1), rows, *whole(task.shape[2:])
 
 
 class _Builder:
-    def __init__(self, last: Node, pace: Pace, target: Target) -> None:
+    """Grows a cascade backwards from its last task, keeping its costs up to date."""
+
+    def __init__(self, last: Task, pace: Pace, target: Target) -> None:
         self.pace, self.target = pace, target
         starts = reversed(range(0, last.shape[ROWS], pace.height))
-        self.lead = [last.shape[ROWS], *(start for start in starts for _ in range(pace.period))]
-        """The progress of the last node."""
-        self.nodes: list[Node] = []
+        self.last_progress = [
+            last.shape[ROWS],
+            *(start for start in starts for _ in range(pace.period)),
+        ]
+        """The progress of the last task."""
+        self.tasks: list[Task] = []
         self.progress: dict[int, list[int]] = {}
         self.members: dict[Buffer, list[Access]] = {}
         self.spans: dict[Access, list[Span]] = {}
@@ -89,8 +96,8 @@ class _Builder:
 
     def cascade(self) -> Cascade:
         return Cascade(
-            nodes=tuple(self.nodes),
-            progress=[self.progress[node.index] for node in self.nodes],
+            tasks=tuple(self.tasks),
+            progress=[self.progress[task.index] for task in self.tasks],
             compute=self.compute,
             launches=self.launches,
             constants=self.constants,
@@ -99,25 +106,25 @@ class _Builder:
             ring_bytes=self.ring_bytes,
         )
 
-    def prepend(self, node: Node) -> bool:
-        demands = self._demands(node) if _may_fuse(node) else None
+    def prepend(self, task: Task) -> bool:
+        demands = self._demands(task) if _may_fuse(task) else None
         if demands is None:
             return False
-        done = self.progress[node.index] = self._progress(node, demands)
-        self.nodes.insert(0, node)
+        done = self.progress[task.index] = self._progress(task, demands)
+        self.tasks.insert(0, task)
         stripes = [(start, stop) for stop, start in itertools.pairwise(done) if start < stop]
         for rows, count in Counter(stop - start for start, stop in stripes).items():
-            self.compute += count * launch_cycles(node, (1, rows, *node.shape[2:]), self.target)
-        self.compute += setup_cycles(node, self.target)
+            self.compute += count * launch_cycles(task, (1, rows, *task.shape[2:]), self.target)
+        self.compute += setup_cycles(task, self.target)
         self.launches += len(stripes)
-        for access in node.accesses:
-            self._add(node, access, stripes)
+        for access in task.accesses:
+            self._add(task, access, stripes)
         return True
 
-    def _demands(self, node: Node) -> list[list[int]] | None:
-        """The progress that each reader asks for, or None if one cannot follow the rows."""
+    def _demands(self, task: Task) -> list[list[int]] | None:
+        """The rows that each reader needs by each stripe, or None if one does not go row by row."""
         demands = []
-        for written in (access for access in node.accesses if access.writes):
+        for written in (access for access in task.accesses if access.writes):
             buffer = written.buffer
             for reader in self.members.get(buffer, ()):
                 if reader.writes:
@@ -128,9 +135,9 @@ class _Builder:
                 demands.append([stop - shift for _, stop in self._row_spans(reader)])
         return demands
 
-    def _progress(self, node: Node, demands: list[list[int]]) -> list[int]:
-        rows, granule, total = node.shape[ROWS], node.granules[ROWS], self.lead[0]
-        demands = demands or [[ceil_div(done * rows, total) for done in self.lead]]
+    def _progress(self, task: Task, demands: list[list[int]]) -> list[int]:
+        rows, granule, total = task.shape[ROWS], task.granules[ROWS], self.last_progress[0]
+        demands = demands or [[ceil_div(done * rows, total) for done in self.last_progress]]
         # A long first stripe would set the size of a ring, so it is spread over extra stripes.
         usual = ceil_div(self.pace.height * rows, self.pace.period * total)
         longest = round_up(usual + usual // 4, granule)
@@ -142,9 +149,9 @@ class _Builder:
         return done
 
     def _row_spans(self, access: Access) -> list[Span]:
-        """For each stripe, the buffer's lowest row still to be used, and the rows used by then."""
+        """For each stripe, the range of the buffer's rows that this access keeps live."""
         if access not in self.spans:
-            done, shift = self.progress[access.node], _first_row(access)
+            done, shift = self.progress[access.task], _first_row(access)
             spans = self.spans[access] = []
             for stop, start in itertools.pairwise(done):
                 low, high = access.span(ROWS, min(start, done[0] - 1), max(stop, 1))
@@ -153,7 +160,7 @@ class _Builder:
                 spans.append((low + shift, high + shift))
         return self.spans[access]
 
-    def _add(self, node: Node, access: Access, stripes: list[Span]) -> None:
+    def _add(self, task: Task, access: Access, stripes: list[Span]) -> None:
         buffer = access.buffer
         members = self.members.setdefault(buffer, [])
         members.append(access)
@@ -161,9 +168,9 @@ class _Builder:
             self.traffic.pop(buffer, None)
             self.rings[buffer] = self._ring_rows(members)
             self.ring_bytes += round_up(self.rings[buffer] * buffer.pitch, alignment(self.target))
-        elif self.target.has_tcm and not node.on_dma:
-            staged = self._traffic(node, access, stripes)
-            if is_private(buffer):
+        elif self.target.has_tcm and not task.on_dma:
+            staged = self._traffic(task, access, stripes)
+            if is_single_use_constant(buffer):
                 self.constants = self.constants.plus(staged)
             else:
                 self.traffic[buffer] = staged.plus(self.traffic.get(buffer, Traffic()))
@@ -171,13 +178,13 @@ class _Builder:
     def _ring_rows(self, accesses: list[Access]) -> int:
         lines = [self._row_spans(access) for access in accesses]
         stripes = max(map(len, lines))
-        # Until its first stripe, an access holds on to its first row and needs none.
+        # Before its first stripe, an access keeps its first row live and needs no others.
         padded = (line + [(line[-1][0], 0)] * (stripes - len(line)) for line in lines)
-        moments: Iterator[tuple[Span, ...]] = zip(*padded, strict=True)
-        return max(max(high for _, high in spans) - min(spans)[0] for spans in moments)
+        by_stripe: Iterator[tuple[Span, ...]] = zip(*padded, strict=True)
+        return max(max(high for _, high in spans) - min(spans)[0] for spans in by_stripe)
 
-    def _traffic(self, node: Node, access: Access, stripes: list[Span]) -> Traffic:
-        shape = list(access.stored(shape_of(access.region(whole(node.shape)))))
+    def _traffic(self, task: Task, access: Access, stripes: list[Span]) -> Traffic:
+        shape = list(access.stored(shape_of(access.region(whole(task.shape)))))
         elements, count = math.prod(shape), 1
         for axis, reach in enumerate(access.reaches):
             if reach is not None and reach.axis == ROWS:
@@ -186,7 +193,7 @@ class _Builder:
                     lengths = shape_of(tuple(access.span(axis, *rows) for rows in stripes))
                     elements = elements // shape[axis] * sum(lengths)
                     shape[axis] = max(lengths)
-        # One slot is enough: it is refilled while the other nodes take their turns.
+        # One slot is enough: it is refilled while the other tasks take their turns.
         return traffic_of(access, tuple(shape), elements, count, 1, self.target)
 
 

@@ -8,9 +8,9 @@ from neutronkit.compiler.schedule.arena import plan_arena
 from neutronkit.compiler.schedule.cost import Bound, lower_bound
 from neutronkit.compiler.schedule.dataflow import Dataflow, build_dataflow
 from neutronkit.compiler.schedule.groups import Plan, alignment, capacity
-from neutronkit.compiler.schedule.lending import lend_outputs
-from neutronkit.compiler.schedule.ordering import thrifty_order
-from neutronkit.compiler.schedule.planner import Breadth, Planner
+from neutronkit.compiler.schedule.ordering import low_memory_order
+from neutronkit.compiler.schedule.output_reuse import reuse_outputs
+from neutronkit.compiler.schedule.planner import Planner, SearchLimits
 from neutronkit.compiler.schedule.result import DEFAULT_EFFORT, LayerError, Level, Schedule
 from neutronkit.compiler.schedule.steps import Timeline, lay_out
 from neutronkit.compiler.schedule.summary import finish
@@ -18,9 +18,9 @@ from neutronkit.compiler.schedule.tiling import Tiler
 from neutronkit.compiler.schedule.timing import time_transfers
 from neutronkit.targets import Target
 
-_MOST_SPLITS = 8
-"""How often a layer and its descendants may be asked for smaller ones."""
-_BEARABLE_STALLS = 0.02
+_MAX_SPLITS = 8
+"""How many times in a row a layer that does not fit the TCM may be split."""
+_TOLERATED_STALL_SHARE = 0.02
 """If the cores wait for more than this share of their work, smaller tiles of weights are tried."""
 _FINE_WEIGHT_SHARE = 8
 
@@ -34,7 +34,7 @@ def schedule(
     probes: bool = False,
 ) -> Schedule:
     """Compile one NPU graph. Raises LayerError if a layer cannot be made to fit the TCM."""
-    layers = list(_fitting(network.layers, target))
+    layers = list(_split_to_fit(network.layers, target))
     flow = build_dataflow(layers, network, target)
     bound = lower_bound(flow, target)
     if layers != list(network.layers):
@@ -58,19 +58,19 @@ def schedule(
 
 
 def _smallest_arena(flow: Dataflow, target: Target) -> tuple[Dataflow, Timeline]:
-    orders = filter(None, (flow, thrifty_order(flow)))
+    orders = filter(None, (flow, low_memory_order(flow)))
     attempts = [(each, lay_out(plan_arena(each, target), target)) for each in orders]
     for _, timeline in attempts:
-        lend_outputs(timeline)
+        reuse_outputs(timeline)
     return min(attempts, key=lambda attempt: attempt[1].memory)
 
 
 def _plan_quickly(flow: Dataflow, target: Target) -> tuple[Plan, Timeline]:
-    planner = Planner(flow, target, Breadth())
+    planner = Planner(flow, target, SearchLimits())
     attempts = [_timed_plan(planner, weight_share=1)]
     _, timeline = attempts[0]
     busy = sum(step.cycles for step in timeline.steps)
-    if timeline.cycles(target) > busy * (1 + _BEARABLE_STALLS):
+    if timeline.cycles(target) > busy * (1 + _TOLERATED_STALL_SHARE):
         attempts.append(_timed_plan(planner, _FINE_WEIGHT_SHARE))
     return min(attempts, key=lambda attempt: attempt[1].cycles(target))
 
@@ -84,18 +84,18 @@ def _timed_plan(planner: Planner, weight_share: int) -> tuple[Plan, Timeline]:
         if timeline.memory <= capacity(target):
             time_transfers(timeline, target)
             return plan, timeline
-        # Gaps between resident buffers spoiled the plan. One that keeps none always fits.
+        # Fragmentation made it too large. A plan with no resident buffer always fits.
         budget = budget * 7 // 8
 
 
-def _fitting(layers: Iterable[Layer], target: Target, splits: int = 0) -> Iterator[Layer]:
-    """The layers, with smaller ones in place of any whose least tile exceeds the TCM."""
+def _split_to_fit(layers: Iterable[Layer], target: Target, splits: int = 0) -> Iterator[Layer]:
+    """Yield the layers, replacing each whose smallest tile exceeds the TCM with smaller ones."""
     for layer in layers:
-        needed = _least_bytes(layer, target)
+        needed = _smallest_tile_bytes(layer, target)
         if needed <= capacity(target):
             yield layer
-        elif isinstance(layer, Kernel) and layer.smaller and splits < _MOST_SPLITS:
-            yield from _fitting(layer.smaller(capacity(target) // 2), target, splits + 1)
+        elif isinstance(layer, Kernel) and layer.smaller and splits < _MAX_SPLITS:
+            yield from _split_to_fit(layer.smaller(capacity(target) // 2), target, splits + 1)
         else:
             raise LayerError(
                 layer,
@@ -105,8 +105,8 @@ def _fitting(layers: Iterable[Layer], target: Target, splits: int = 0) -> Iterat
             )
 
 
-def _least_bytes(layer: Layer, target: Target) -> int:
-    """What the layer's smallest tile takes of the TCM, or a rough figure if that fits anyway."""
+def _smallest_tile_bytes(layer: Layer, target: Target) -> int:
+    """The TCM bytes that the layer's smallest tile needs, or an upper bound if that fits."""
     if not target.has_tcm or not isinstance(layer, Kernel):
         return 0
     operands = *layer.inputs, *layer.outputs
@@ -115,5 +115,5 @@ def _least_bytes(layer: Layer, target: Target) -> int:
     if rough <= capacity(target):
         return rough
     alone = build_dataflow([layer], Network([layer], (), ()), target)
-    tilings = (Tiler(node, target).smallest() for node in alone.nodes)
+    tilings = (Tiler(task, target).smallest() for task in alone.tasks)
     return max((tiling.staging_bytes(frozenset()) for tiling in tilings), default=0)

@@ -1,4 +1,4 @@
-"""A group is a run of nodes that is tiled as one. A plan is a sequence of groups."""
+"""A group is a run of tasks that is tiled as one. A plan is a sequence of groups."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from neutronkit.compiler.layers import Box, Shape
 from neutronkit.compiler.schedule.cost import ceil_div, dma_cycles, dma_overhead, round_up
-from neutronkit.compiler.schedule.dataflow import Access, Buffer, Node
+from neutronkit.compiler.schedule.dataflow import Access, Buffer, Task
 from neutronkit.targets import Target
 
 
@@ -27,14 +27,14 @@ def capacity(target: Target) -> int:
 
 
 class Traffic(NamedTuple):
-    """What it takes to pass a buffer through the TCM a tile at a time."""
+    """The TCM bytes and DMA cycles needed to stream a buffer a tile at a time."""
 
     memory: int = 0
     cycles: int = 0
     head: int = 0
-    """The cycles of the load that the group cannot start without."""
+    """The cycles to load the first tile, before which the group cannot start."""
     tail: int = 0
-    """The cycles of the store that can only follow the group."""
+    """The cycles to store the last tile, after the group has finished."""
 
     def plus(self, other: Traffic) -> Traffic:
         return Traffic(
@@ -48,7 +48,7 @@ class Traffic(NamedTuple):
 def traffic_of(
     access: Access, largest: Shape, elements: int, count: int, slots: int, target: Target
 ) -> Traffic:
-    """For `count` tiles that have `elements` between them and take turns in `slots` places."""
+    """The traffic of `count` tiles, with `elements` in all, that rotate through `slots` buffers."""
     size = math.prod(largest) * access.itemsize
     run, overhead = access.run_bytes(largest), dma_overhead(target)
     edge = overhead + dma_cycles(size, run, target)
@@ -62,13 +62,14 @@ def traffic_of(
 
 @dataclass(eq=False, kw_only=True)
 class Group(ABC):
-    nodes: Sequence[Node]
+    tasks: Sequence[Task]
     compute: int
+    """The cycles of all its launches."""
     launches: int
     constants: Traffic
-    """Of the constants that only one node reads."""
+    """The traffic of the constants that only one task reads."""
     traffic: dict[Buffer, Traffic]
-    """Of each other buffer, should it not stay in the TCM."""
+    """The traffic of each other buffer, if it is not resident in the TCM."""
     rings: dict[Buffer, int]
     """The rolling buffers, and how many rows each holds."""
     ring_bytes: int = 0
@@ -79,14 +80,14 @@ class Group(ABC):
 
     @property
     def first(self) -> int:
-        return self.nodes[0].index
+        return self.tasks[0].index
 
     @property
     def last(self) -> int:
-        return self.nodes[-1].index
+        return self.tasks[-1].index
 
     @abstractmethod
-    def launch_order(self) -> Iterator[tuple[Node, Box]]: ...
+    def launch_order(self) -> Iterator[tuple[Task, Box]]: ...
 
     def staging_bytes(self, resident: Set[Buffer]) -> int:
         """The TCM that the group needs besides the resident buffers."""
@@ -94,8 +95,9 @@ class Group(ABC):
         return self.ring_bytes + self.constants.memory + staged
 
 
-def is_private(buffer: Buffer) -> bool:
-    return buffer.role == "constant" and not buffer.may_stay
+def is_single_use_constant(buffer: Buffer) -> bool:
+    """Whether it is a constant that only one task reads, and so is never worth keeping."""
+    return buffer.role == "constant" and not buffer.may_be_resident
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,13 @@ class Plan:
     groups: tuple[Group, ...]
     resident: frozenset[Buffer]
     """The buffers that stay whole in the TCM, or on Neutron-C in the arena."""
-    overlays: Mapping[Buffer, Buffer] = field(default_factory=dict)
-    """Results that take the place of an operand."""
+    in_place_results: Mapping[Buffer, Buffer] = field(default_factory=dict)
+    """For each result that is computed in place, the operand that it overwrites."""
 
 
 @lru_cache(maxsize=1024)
-def ladder(size: int, granule: int, *preferred: int) -> tuple[int, ...]:
-    """Falling tile sizes that cut `size` about evenly, in preferred multiples where they can."""
+def tile_sizes(size: int, granule: int, *preferred: int) -> tuple[int, ...]:
+    """Tile sizes that cut `size` about evenly, largest first. Multiples of `preferred` win."""
     sizes = {size: None}
     parts = 2
     while (part := round_up(ceil_div(size, parts), granule)) > granule:

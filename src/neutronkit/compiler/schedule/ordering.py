@@ -1,66 +1,67 @@
-"""Another order for the nodes, in which buffers die sooner."""
+"""Reordering the tasks so that buffers are freed sooner."""
 
 import heapq
 from collections import Counter
 from dataclasses import replace
 
-from neutronkit.compiler.schedule.dataflow import Buffer, Dataflow, Node
+from neutronkit.compiler.schedule.dataflow import Buffer, Dataflow, Task
 
 
-def thrifty_order(flow: Dataflow) -> Dataflow | None:
-    """The nodes in their own order, except that one which needs no more memory than it frees runs
-    as soon as it can. None if that changes nothing.
+def low_memory_order(flow: Dataflow) -> Dataflow | None:
+    """Run each task as early as possible if it frees at least as much memory as it allocates.
+
+    The other tasks keep their order. Returns None if nothing moves.
     """
-    followers = _followers(flow)
-    waiting = Counter(index for indices in followers for index in indices)
-    users = {buffer: {access.node for access in buffer.accesses} for buffer in flow.buffers}
+    successors = _successors(flow)
+    waiting = Counter(index for indices in successors for index in indices)
+    users = {buffer: {access.task for access in buffer.accesses} for buffer in flow.buffers}
     started: set[Buffer] = set()
 
-    def growth(node: Node) -> int:
-        own = {access.buffer for access in node.accesses if access.buffer.role == "internal"}
+    def growth(task: Task) -> int:
+        own = {access.buffer for access in task.accesses if access.buffer.role == "internal"}
         return sum(each.size * ((each not in started) - (len(users[each]) == 1)) for each in own)
 
-    ready = [(True, node.index) for node in flow.nodes if not waiting[node.index]]
-    order: list[Node] = []
+    ready = [(True, task.index) for task in flow.tasks if not waiting[task.index]]
+    order: list[Task] = []
     while ready:
-        node = flow.nodes[heapq.heappop(ready)[1]]
-        order.append(node)
-        for access in node.accesses:
+        task = flow.tasks[heapq.heappop(ready)[1]]
+        order.append(task)
+        for access in task.accesses:
             started.add(access.buffer)
-            users[access.buffer].discard(node.index)
-        for index in followers[node.index]:
+            users[access.buffer].discard(task.index)
+        for index in successors[task.index]:
             waiting[index] -= 1
             if not waiting[index]:
-                heapq.heappush(ready, (growth(flow.nodes[index]) > 0, index))
-    return None if order == flow.nodes else _renumbered(order)
+                heapq.heappush(ready, (growth(flow.tasks[index]) > 0, index))
+    return None if order == flow.tasks else _renumbered(order)
 
 
-def _followers(flow: Dataflow) -> list[set[int]]:
-    """For each node, those that must wait for it. No access moves across a write."""
-    followers: list[set[int]] = [set() for _ in flow.nodes]
+def _successors(flow: Dataflow) -> list[set[int]]:
+    """For each task, those that must run after it. No access may move across a write."""
+    successors: list[set[int]] = [set() for _ in flow.tasks]
     for buffer in flow.buffers:
         writer: list[int] = []
         readers: list[int] = []
         for access in buffer.accesses:
             for earlier in writer + readers if access.writes else writer:
-                if earlier != access.node:
-                    followers[earlier].add(access.node)
+                if earlier != access.task:
+                    successors[earlier].add(access.task)
             if access.writes:
-                writer, readers = [access.node], []
+                writer, readers = [access.task], []
             else:
-                readers.append(access.node)
-    return followers
+                readers.append(access.task)
+    return successors
 
 
-def _renumbered(order: list[Node]) -> Dataflow:
+def _renumbered(order: list[Task]) -> Dataflow:
     buffers: dict[Buffer, Buffer] = {}
-    nodes = []
-    for index, node in enumerate(order):
+    tasks = []
+    for index, task in enumerate(order):
         accesses = []
-        for access in node.accesses:
+        for access in task.accesses:
             if access.buffer not in buffers:
                 buffers[access.buffer] = replace(access.buffer, accesses=[])
-            accesses.append(replace(access, node=index, buffer=buffers[access.buffer]))
+            accesses.append(replace(access, task=index, buffer=buffers[access.buffer]))
             accesses[-1].buffer.accesses.append(accesses[-1])
-        nodes.append(replace(node, index=index, accesses=accesses))
-    return Dataflow(nodes, list(buffers.values()))
+        tasks.append(replace(task, index=index, accesses=accesses))
+    return Dataflow(tasks, list(buffers.values()))

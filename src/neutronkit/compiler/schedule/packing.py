@@ -1,4 +1,4 @@
-"""Addresses for things that each need some memory for some time."""
+"""Static memory allocation: addresses for blocks whose sizes and live ranges are known."""
 
 import bisect
 from collections import defaultdict
@@ -9,11 +9,13 @@ from neutronkit.compiler.layers import Span
 
 
 class Request(NamedTuple):
+    """`size` bytes that are live from time `first` to `last`, both included."""
+
     size: int
     first: int
     last: int
     may_move: bool = False
-    """It goes above the others if there is room, so that it leaves no gap when it moves."""
+    """Timing may move it later. It is placed last, so that it then leaves no gap."""
 
 
 _ORDERS: tuple[Callable[[Request], tuple[int, int]], ...] = (
@@ -28,10 +30,10 @@ _ORDERS: tuple[Callable[[Request], tuple[int, int]], ...] = (
 def pack(requests: Sequence[Request], enough: int = 0) -> tuple[list[int], int]:
     """An address for each request, and the memory that they need in all.
 
-    Greedy orders are tried until one needs no more than `enough`, or than is ever in use at once.
+    Greedy orders are tried until one needs no more than `enough`, or than the peak of live bytes.
     """
     starts = sorted({request.first for request in requests})
-    # Two requests meet only if one is in use when the other starts.
+    # Two live ranges overlap only if one holds the start of the other.
     moments = [
         range(bisect.bisect_left(starts, first), bisect.bisect_right(starts, last))
         for _, first, last, _ in requests
@@ -66,7 +68,7 @@ def lowest_gap(taken: Sequence[Span], size: int) -> int:
 def _fit(
     requests: Sequence[Request], moments: list[range], order: list[int], top: int
 ) -> list[int]:
-    """Put each request as low as it goes or, if that is not the very bottom, right under `top`."""
+    """Place requests in `order`: at address 0, else just under `top`, else in the lowest gap."""
     addresses = [0] * len(requests)
     taken: dict[int, list[Span]] = defaultdict(list)
     begun: dict[int, list[Span]] = defaultdict(list)

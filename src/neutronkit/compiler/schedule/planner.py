@@ -1,7 +1,7 @@
 """OFast's choice of groups, and of the buffers that stay in the TCM.
 
-A dynamic program walks the nodes. Its estimate treats the DMA as a fluid: time that the engine has
-to spare becomes credit, which pays for later weights as far as the TCM has room to hold them.
+A dynamic program walks the tasks. Its estimate counts the DMA's idle cycles as `credit`: time in
+which the weights of later groups can be prefetched, as far as the TCM has room to hold them.
 """
 
 from __future__ import annotations
@@ -18,87 +18,95 @@ from neutronkit.compiler.schedule.groups import Group, Plan, alignment, capacity
 from neutronkit.compiler.schedule.tiling import Tiler
 from neutronkit.targets import Target
 
-Kept = frozenset[Buffer]
+Resident = frozenset[Buffer]
 
 TRAFFIC_WEIGHT = 32
-"""Even hidden DMA costs power, and time on a CPU: this many cycles of it count as one."""
+"""Even overlapped DMA costs power, and time on a CPU: this many of its cycles count as one."""
 
 
-class Breadth(NamedTuple):
+class SearchLimits(NamedTuple):
     """How widely to search."""
 
     states: int = 4
+    """The most partial plans that are kept at each task."""
     patience: int = 2
+    """How many finer tilings in a row may fail to improve before the search stops."""
     fusion_share: int = 6
-    """Nodes are fused only where 1/this of the TCM or more passes between them."""
+    """Tasks are fused only where 1/this of the TCM or more passes between them."""
     longest: int = 10
-    """The most nodes in a cascade. A limit keeps the search linear in the size of the network."""
+    """The most tasks in a cascade. A limit keeps the search linear in the size of the network."""
 
 
-class Demand(NamedTuple):
-    """What a group asks of the DMA, given the buffers that stay in the TCM."""
+class DmaDemand(NamedTuple):
+    """A group's DMA cycles, given the buffers that are resident in the TCM."""
 
     tensors: int
     constants: int
     exposed: int
-    """Cycles before the first tile and after the last, which no compute can hide."""
+    """Cycles before the first tile and after the last, which cannot overlap with compute."""
 
 
 class _Limits(NamedTuple):
     budget: int
     load_cycles: float
-    """Of one tile of weights."""
+    """The most cycles that loading one tile of weights may take."""
 
 
 class _State(NamedTuple):
+    """A partial plan. `before` links it to the state that it extends."""
+
     score: int
     cycles: int
     credit: int
     group: Group | None = None
-    kept: Kept = frozenset()
+    kept: Resident = frozenset()
     """The resident buffers during `group`."""
     before: _State | None = None
 
 
 class Planner:
-    def __init__(self, flow: Dataflow, target: Target, breadth: Breadth) -> None:
-        self.flow, self.target, self.breadth = flow, target, breadth
+    def __init__(self, flow: Dataflow, target: Target, search_limits: SearchLimits) -> None:
+        self.flow, self.target, self.search_limits = flow, target, search_limits
         self.capacity = capacity(target)
-        self.tilers = [Tiler(node, target) for node in flow.nodes]
+        self.tilers = [Tiler(task, target) for task in flow.tasks]
         unit = alignment(target)
-        self.sizes = {each: round_up(each.size, unit) for each in flow.buffers if each.may_stay}
-        self.born: list[list[Buffer]] = [[] for _ in flow.nodes]
+        self.sizes = {
+            each: round_up(each.size, unit) for each in flow.buffers if each.may_be_resident
+        }
+        self.first_used: list[list[Buffer]] = [[] for _ in flow.tasks]
         for buffer, size in self.sizes.items():
             if size <= self.capacity:
-                self.born[buffer.first].append(buffer)
-        self.cascades: list[list[Cascade]] = [[] for _ in flow.nodes]
+                self.first_used[buffer.first].append(buffer)
+        self.cascades: list[list[Cascade]] = [[] for _ in flow.tasks]
         for cascade in self._cascades():
             self.cascades[cascade.first].append(cascade)
-        self.hunger = self._hunger()
-        # Many moves from one state keep the same buffers, and a wide network keeps many.
+        self.usable_credit = self._usable_credit()
+        # Cached, as many candidates share one resident set, which is large in a wide network.
         self._bytes = functools.lru_cache(64)(lambda kept: sum(self.sizes[each] for each in kept))
-        self._outliving = functools.lru_cache(64)(
+        self._live_after = functools.lru_cache(64)(
             lambda kept, last: frozenset(each for each in kept if each.last > last)
         )
 
     def plan(self, budget: int, weight_share: int = 1) -> Plan:
-        """The best plan found. Where it keeps any buffer, it uses at most `budget` bytes.
+        """The best plan found. A group with resident buffers uses at most `budget` bytes.
 
         Weights that the DMA cannot keep up with come in tiles of at most 1/`weight_share` of the
         TCM. Small ones take more launches, but fit into gaps early and free their room soon.
         """
-        count = len(self.flow.nodes)
-        # For each position, the best way there by the resident buffers that are still needed.
-        reached: list[dict[Kept, _State]] = [{} for _ in range(count + 1)]
+        count = len(self.flow.tasks)
+        # For each position, the best state for each set of resident buffers that are still live.
+        reached: list[dict[Resident, _State]] = [{} for _ in range(count + 1)]
         reached[0][frozenset()] = _State(0, 0, 0)
         for index in range(count):
             longest_load = self._longest_load(index, weight_share)
-            for held, state in self._survivors(reached[index]):
-                for group, kept in self._moves(index, held, state, _Limits(budget, longest_load)):
-                    if (after := self._after(state, kept, budget, group)) is not None:
-                        rivals, key = reached[group.last + 1], self._outliving(kept, group.last)
-                        if key not in rivals or after.score < rivals[key].score:
-                            rivals[key] = after
+            for carried, state in self._pareto_states(reached[index]):
+                for group, kept in self._candidates(
+                    index, carried, state, _Limits(budget, longest_load)
+                ):
+                    if (after := self._extend(state, kept, budget, group)) is not None:
+                        best, key = reached[group.last + 1], self._live_after(kept, group.last)
+                        if key not in best or after.score < best[key].score:
+                            best[key] = after
             reached[index].clear()
         groups: list[Group] = []
         resident: set[Buffer] = set()
@@ -109,24 +117,24 @@ class Planner:
             state = state.before
         return Plan(tuple(reversed(groups)), frozenset(resident))
 
-    def _newcomers(self, group: Group) -> list[Buffer]:
-        """The buffers that `group` is the first to use, and that might stay."""
-        born = (buffer for node in group.nodes for buffer in self.born[node.index])
-        return [buffer for buffer in born if buffer not in group.rings]
+    def _new_buffers(self, group: Group) -> list[Buffer]:
+        """The buffers that `group` is the first to use, and that could be resident."""
+        first_used = (buffer for task in group.tasks for buffer in self.first_used[task.index])
+        return [buffer for buffer in first_used if buffer not in group.rings]
 
-    def demand(self, group: Group, resident: Set[Buffer]) -> Demand:
+    def demand(self, group: Group, resident: Set[Buffer]) -> DmaDemand:
         constants, tensors, exposed = group.constants.cycles, 0, 0
         for buffer, traffic in group.traffic.items():
             if buffer not in resident:
                 tensors += traffic.cycles
-                exposed += self._exposure(group, buffer)
+                exposed += self._exposed_cycles(group, buffer)
             elif buffer.role != "internal" and buffer.first >= group.first:
                 constants += self._load_cycles(buffer)
-        return Demand(tensors, constants, exposed if group.overlaps else tensors)
+        return DmaDemand(tensors, constants, exposed if group.overlaps else tensors)
 
-    def _exposure(self, group: Group, buffer: Buffer) -> int:
+    def _exposed_cycles(self, group: Group, buffer: Buffer) -> int:
         traffic = group.traffic[buffer]
-        opens, closes = group.first == 0, group.last == len(self.flow.nodes) - 1
+        opens, closes = group.first == 0, group.last == len(self.flow.tasks) - 1
         if buffer.role != "internal":
             return traffic.head * opens + traffic.tail * closes
         # Between two tiled groups, the first tiles are usually stored before they are wanted.
@@ -136,29 +144,30 @@ class Planner:
         return dma_overhead(self.target) + dma_cycles(buffer.size, buffer.size, self.target)
 
     def _longest_load(self, index: int, weight_share: int) -> float:
-        if weight_share == 1 or not self.hunger[index]:
+        if weight_share == 1 or not self.usable_credit[index]:
             return math.inf
         share = self.capacity / weight_share / self.target.dram_bytes_per_cycle
         return max(share, self.tilers[index].smallest().constants.head)
 
-    def _moves(
-        self, index: int, held: Kept, state: _State, limits: _Limits
-    ) -> Iterator[tuple[Group, Kept]]:
-        for kept in _choices(held, self.born[index]):
+    def _candidates(
+        self, index: int, carried: Resident, state: _State, limits: _Limits
+    ) -> Iterator[tuple[Group, Resident]]:
+        for kept in _resident_sets(carried, self.first_used[index]):
             score = functools.partial(self._score, state, kept, limits)
-            for tiling in self.tilers[index].search(score, self.breadth.patience):
+            for tiling in self.tilers[index].search(score, self.search_limits.patience):
                 yield tiling, kept
         for cascade in self.cascades[index]:
-            for kept in _choices(held, self._newcomers(cascade)):
+            for kept in _resident_sets(carried, self._new_buffers(cascade)):
                 yield cascade, kept
 
-    def _score(self, state: _State, kept: Kept, limits: _Limits, group: Group) -> int | None:
+    def _score(self, state: _State, kept: Resident, limits: _Limits, group: Group) -> int | None:
         if group.constants.head > limits.load_cycles:
             return None
-        after = self._after(state, kept, limits.budget, group)
+        after = self._extend(state, kept, limits.budget, group)
         return None if after is None else after.score
 
-    def _after(self, state: _State, kept: Kept, budget: int, group: Group) -> _State | None:
+    def _extend(self, state: _State, kept: Resident, budget: int, group: Group) -> _State | None:
+        """The state after running `group`, or None if it does not fit the TCM."""
         used = self._bytes(kept) + group.staging_bytes(kept)
         if used > (budget if kept else self.capacity):
             return None
@@ -166,61 +175,66 @@ class Planner:
         room = int((self.capacity - used) / rate)
         tensors, constants, exposed = self.demand(group, kept)
         credit = min(state.credit, room + int(group.constants.memory / rate))
-        paid = min(credit, constants)
-        if 0 < group.constants.head < paid < constants:
-            paid -= paid % group.constants.head  # a tile that is partly loaded takes all its room
-        exposed += max(0, (group.constants.head if group.overlaps else constants) - paid)
+        prefetched = min(credit, constants)
+        if 0 < group.constants.head < prefetched < constants:
+            prefetched -= (
+                prefetched % group.constants.head
+            )  # a tile that is partly loaded takes all its room
+        exposed += max(0, (group.constants.head if group.overlaps else constants) - prefetched)
         last_tile = group.compute // group.launches
-        cycles = max(group.compute + exposed, tensors + constants - paid + last_tile)
+        cycles = max(group.compute + exposed, tensors + constants - prefetched + last_tile)
         credit = min(credit + cycles - tensors - constants, room)
         total = state.cycles + cycles + (tensors + constants) // TRAFFIC_WEIGHT
-        # Credit is worth less than its face value: later groups may have no room for it.
-        score = total - min(credit, self.hunger[group.last + 1]) * 7 // 8
+        # Credit is discounted, because later groups may have no room to use it.
+        score = total - min(credit, self.usable_credit[group.last + 1]) * 7 // 8
         return _State(score, total, credit, group, kept, state)
 
-    def _survivors(self, states: dict[Kept, _State]) -> list[tuple[Kept, _State]]:
-        """Those that no other beats in both time and memory. The first holds nothing."""
-        front: list[tuple[Kept, _State]] = []
-        for held in sorted(states, key=self._bytes):
-            if not front or states[held].score <= front[-1][1].score:
-                front.append((held, states[held]))
-        last, count = len(front) - 1, self.breadth.states
+    def _pareto_states(self, states: dict[Resident, _State]) -> list[tuple[Resident, _State]]:
+        """The Pareto-optimal states by score and memory. The first keeps no buffer resident."""
+        front: list[tuple[Resident, _State]] = []
+        for carried in sorted(states, key=self._bytes):
+            if not front or states[carried].score <= front[-1][1].score:
+                front.append((carried, states[carried]))
+        last, count = len(front) - 1, self.search_limits.states
         return front if last < count else [front[i * last // (count - 1)] for i in range(count)]
 
-    def _hunger(self) -> list[int]:
-        """For each node, how much credit the weights from there on have a use for."""
-        hunger = [0]
+    def _usable_credit(self) -> list[int]:
+        """For each task, the most credit that prefetching the weights from there on can use."""
+        usable_credit = [0]
         for tiler in reversed(self.tilers):
-            node = tiler.untiled()
-            spare = max(0, self.capacity - sum(each.memory for each in node.traffic.values()))
-            passed_on = min(hunger[-1], int(spare / self.target.dram_bytes_per_cycle))
-            hunger.append(max(0, node.constants.cycles + passed_on - node.compute))
-        return hunger[::-1]
+            task = tiler.untiled()
+            spare = max(0, self.capacity - sum(each.memory for each in task.traffic.values()))
+            passed_on = min(usable_credit[-1], int(spare / self.target.dram_bytes_per_cycle))
+            usable_credit.append(max(0, task.constants.cycles + passed_on - task.compute))
+        return usable_credit[::-1]
 
     def _cascades(self) -> Iterator[Cascade]:
         first = 0
-        passing = 0
-        for node in self.flow.nodes:
-            if passing * self.breadth.fusion_share < self.capacity:
-                first = node.index
+        live_bytes = 0
+        for task in self.flow.tasks:
+            if live_bytes * self.search_limits.fusion_share < self.capacity:
+                first = task.index
             else:
-                yield from self._cascades_between(first, node.index)
-            for buffer in dict.fromkeys(access.buffer for access in node.accesses):
+                yield from self._cascades_between(first, task.index)
+            for buffer in dict.fromkeys(access.buffer for access in task.accesses):
                 if buffer.role == "internal":
-                    passing += buffer.size * (buffer.first == node.index)
-                    passing -= buffer.size * (buffer.last == node.index)
+                    live_bytes += buffer.size * (buffer.first == task.index)
+                    live_bytes -= buffer.size * (buffer.last == task.index)
 
     def _cascades_between(self, first: int, last: int) -> Iterator[Cascade]:
-        nodes = self.flow.nodes[max(first, last + 1 - self.breadth.longest) : last + 1]
-        roomy = 0
-        for pace in paces(nodes[-1]):
-            found = list(cascades(nodes, pace, self.capacity, self.target))
+        tasks = self.flow.tasks[max(first, last + 1 - self.search_limits.longest) : last + 1]
+        fits_easily = 0
+        for pace in paces(tasks[-1]):
+            found = list(cascades(tasks, pace, self.capacity, self.target))
             yield from found
             # Once a long cascade leaves room to spare, thinner stripes would only add launches.
-            roomy += bool(found) and found[-1].staging_bytes(frozenset()) * 4 < self.capacity * 3
-            if roomy >= self.breadth.patience:
+            fits_easily += (
+                bool(found) and found[-1].staging_bytes(frozenset()) * 4 < self.capacity * 3
+            )
+            if fits_easily >= self.search_limits.patience:
                 return
 
 
-def _choices(held: Kept, newcomers: list[Buffer]) -> list[Kept]:
-    return [held.union(newcomers), held] if newcomers else [held]
+def _resident_sets(carried: Resident, new_buffers: list[Buffer]) -> list[Resident]:
+    """The resident sets to try: with all of the new buffers, or with none of them."""
+    return [carried.union(new_buffers), carried] if new_buffers else [carried]

@@ -1,4 +1,4 @@
-"""From a plan to the steps that carry it out, with a first address for everything in the TCM."""
+"""From a plan to the steps that carry it out, with an initial address for everything in the TCM."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from neutronkit.compiler.schedule.cost import (
     round_up,
     setup_cycles,
 )
-from neutronkit.compiler.schedule.dataflow import Access, Buffer, Node, shape_of, whole
+from neutronkit.compiler.schedule.dataflow import Access, Buffer, Task, shape_of, whole
 from neutronkit.compiler.schedule.groups import Group, Plan, alignment, capacity
 from neutronkit.compiler.schedule.packing import Request, pack
 from neutronkit.microcode import Element
@@ -39,8 +39,8 @@ class Block:
     ring_rows: int = 0
     region: Box = ()
     """The part of its operand that a tile holds."""
-    host: Buffer | None = None
-    """The output that it lies in, and not in the arena. `Timeline.blocks` leaves such a one out."""
+    in_output: Buffer | None = None
+    """The output whose memory it reuses, if any. It is then not in `Timeline.blocks`."""
 
 
 class Piece(NamedTuple):
@@ -84,7 +84,7 @@ class Transfer:
 class Step:
     """One launch. An operand without a block is used where it lies in DRAM or flash."""
 
-    node: Node
+    task: Task
     group: int
     box: Box
     cycles: int
@@ -93,17 +93,19 @@ class Step:
 
 @dataclass
 class Timeline:
+    """A schedule: the launches in order, their memory, and the transfers that feed them."""
+
     steps: list[Step]
     blocks: list[Block]
     transfers: list[Transfer]
     memory: int
-    """The bytes that the first addresses reach up to."""
+    """The highest address that the initial layout uses."""
 
     def dma_loads(self, target: Target) -> Counter[tuple[int, int]]:
         """The DMA's cycles by step and side."""
         loads: Counter[tuple[int, int]] = Counter()
         for index, step in enumerate(self.steps):
-            loads[index, 0] = step.cycles * step.node.on_dma
+            loads[index, 0] = step.cycles * step.task.on_dma
         for transfer in self.transfers:
             for at, side, units in transfer.pieces:
                 loads[at, side] += dma_overhead(target) + transfer.cycles_for(units)
@@ -124,31 +126,33 @@ def lay_out(plan: Plan, target: Target) -> Timeline:
 
 
 class _Expander:
+    """Turns each group of a plan into steps, and makes their blocks and transfers."""
+
     def __init__(self, plan: Plan, target: Target) -> None:
         self.plan, self.target, self.unit = plan, target, alignment(target)
         self.steps: list[Step] = []
         self.transfers: list[Transfer] = []
-        self.homes: dict[Buffer, Block] = {}
+        self.buffer_blocks: dict[Buffer, Block] = {}
         self.tiles: dict[Access, list[Block]] = {}
         self.slots: list[list[Block]] = []
-        """Blocks that take turns at one address."""
+        """Lists of blocks that use one address, one after the other."""
 
     def expand(self, index: int, group: Group) -> None:
-        setups = {node: setup_cycles(node, self.target) for node in group.nodes}
-        for node, box in group.launch_order():
-            blocks = [self._block(group, node, access, box) for access in node.accesses]
+        setups = {task: setup_cycles(task, self.target) for task in group.tasks}
+        for task, box in group.launch_order():
+            blocks = [self._block(group, task, access, box) for access in task.accesses]
             for block in filter(None, blocks):
                 block.last = len(self.steps)
-            cycles = launch_cycles(node, shape_of(box), self.target) + setups.pop(node, 0)
-            if node.on_dma and not any(blocks):
-                cycles += copy_cycles(node, shape_of(box), self.target)  # out of DRAM and back in
-            self.steps.append(Step(node, index, box, cycles, blocks))
+            cycles = launch_cycles(task, shape_of(box), self.target) + setups.pop(task, 0)
+            if task.on_dma and not any(blocks):
+                cycles += copy_cycles(task, shape_of(box), self.target)  # out of DRAM and back in
+            self.steps.append(Step(task, index, box, cycles, blocks))
         for tiles in self.tiles.values():
             self.slots += (tiles[slot :: group.slots] for slot in range(len(tiles[: group.slots])))
         self.tiles = {}
 
     def finish(self) -> Timeline:
-        slots = self.slots + [[block] for block in dict.fromkeys(self.homes.values())]
+        slots = self.slots + [[block] for block in dict.fromkeys(self.buffer_blocks.values())]
         requests = [
             Request(
                 max(block.size for block in slot),
@@ -165,15 +169,15 @@ class _Expander:
         blocks = [block for slot in slots for block in slot]
         return Timeline(self.steps, blocks, self.transfers, memory)
 
-    def _block(self, group: Group, node: Node, access: Access, box: Box) -> Block | None:
+    def _block(self, group: Group, task: Task, access: Access, box: Box) -> Block | None:
         buffer = access.buffer
         if buffer in group.rings or buffer in self.plan.resident:
-            if buffer in self.plan.overlays:
-                self.homes[buffer] = self.homes[self.plan.overlays[buffer]]
-            elif buffer not in self.homes:
-                self.homes[buffer] = self._home(buffer, group.rings.get(buffer, 0))
-            return self.homes[buffer]
-        if node.on_dma or not self.target.has_tcm:
+            if buffer in self.plan.in_place_results:
+                self.buffer_blocks[buffer] = self.buffer_blocks[self.plan.in_place_results[buffer]]
+            elif buffer not in self.buffer_blocks:
+                self.buffer_blocks[buffer] = self._buffer_block(buffer, group.rings.get(buffer, 0))
+            return self.buffer_blocks[buffer]
+        if task.on_dma or not self.target.has_tcm:
             return None
         region = access.region(box)
         tiles = self.tiles.setdefault(access, [])
@@ -184,14 +188,14 @@ class _Expander:
             self._transfer(access, region, tiles[-1])
         return tiles[-1]
 
-    def _home(self, buffer: Buffer, ring_rows: int) -> Block:
+    def _buffer_block(self, buffer: Buffer, ring_rows: int) -> Block:
         if ring_rows:
             block = self._new_block(buffer, "rolling", ring_rows * buffer.pitch)
             block.ring_rows = ring_rows
             return block
         block = self._new_block(buffer, "tensor", buffer.size)
         if buffer.role != "internal":
-            run = _run(buffer.accesses[0], 0, buffer.size)
+            run = _contiguous_access(buffer.accesses[0], 0, buffer.size)
             self._transfer(run, whole(run.shape), block)
         return block
 
@@ -203,16 +207,16 @@ class _Expander:
         size = math.prod(shape) * access.itemsize
         cycles = dma_cycles(size, access.run_bytes(shape), self.target)
         if access.run_bytes(shape) == size:
-            access = _run(access, access.byte_range(region)[0], size)
+            access = _contiguous_access(access, access.byte_range(region)[0], size)
             shape, region = access.shape, whole(access.shape)
         axis = next((axis for axis in access.order if shape[axis] > 1), 0)
         step = len(self.steps)
         self.transfers.append(Transfer(access, region, block, step, cycles, axis, shape[axis]))
 
 
-def _run(access: Access, offset: int, size: int) -> Access:
-    """Adjacent bytes of an access's buffer. They can be cut anywhere."""
+def _contiguous_access(access: Access, offset: int, size: int) -> Access:
+    """An access to contiguous bytes of the same buffer, which can be split anywhere."""
     shape, strides = (1, 1, 1, size), (size, size, size, 1)
     return Access(
-        access.node, access.buffer, access.writes, offset, shape, strides, Element.INT8, 1, WHOLE
+        access.task, access.buffer, access.writes, offset, shape, strides, Element.INT8, 1, WHOLE
     )

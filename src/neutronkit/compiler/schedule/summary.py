@@ -40,10 +40,12 @@ def finish(
     )
     layer_map = graph_op.LayerMap(
         layers=tuple(
-            graph_op.Layer(node.layer.name, node.layer.kind, _result_name(node.layer, network))
-            for node in flow.nodes
+            graph_op.LayerRecord(
+                task.layer.name, task.layer.kind, _result_name(task.layer, network)
+            )
+            for task in flow.tasks
         ),
-        job_layers=tuple(node for jobs in ticks.values() for node, _ in jobs),
+        job_layers=tuple(task for jobs in ticks.values() for task, _ in jobs),
         probes=tuple(_probes(ticks, emitter, network)) if probes else (),
     )
     return Schedule(
@@ -79,9 +81,9 @@ def _tick_costs(ticks: _Ticks, timeline: Timeline, target: Target) -> Iterator[T
         moved = [_dram_bytes(job) for _, job in jobs if job.engine == DMA]
         cost = TickCost(
             start=start,
-            compute_cycles=0 if side or step.node.on_dma else step.cycles,
+            compute_cycles=0 if side or step.task.on_dma else step.cycles,
             dma_cycles=loads[at, side],
-            layer=step.node.index,
+            layer=step.task.index,
             compute_jobs=len(jobs) - len(moved),
             dma_jobs=len(moved),
             read_bytes=sum(read for read, _ in moved),
@@ -102,24 +104,24 @@ def _layer_costs(
         compute[cost.layer] += cost.compute_cycles
         for served, job in jobs:
             moved[served] += sum(_dram_bytes(job))
-    tiles = Counter(step.node.index for step in timeline.steps)
-    groups = {step.node.index: step.group for step in timeline.steps}
-    for index, node in enumerate(flow.nodes):
-        launching = 0 if node.on_dma else tiles[index] * target.job_overhead_cycles
-        launching += setup_cycles(node, target)
+    tiles = Counter(step.task.index for step in timeline.steps)
+    groups = {step.task.index: step.group for step in timeline.steps}
+    for index, task in enumerate(flow.tasks):
+        launching = 0 if task.on_dma else tiles[index] * target.job_overhead_cycles
+        launching += setup_cycles(task, target)
         shares: dict[Literal["compute", "dram", "overhead"], float] = {
             "compute": compute[index] - launching,
             "dram": cycles[index] - compute[index],
             "overhead": launching,
         }
         yield LayerCost(
-            name=node.layer.name,
-            kind=node.layer.kind,
-            origin=node.layer.origin,
+            name=task.layer.name,
+            kind=task.layer.kind,
+            origin=task.layer.origin,
             cycles=cycles[index],
             compute_cycles=compute[index],
-            least_cycles=least_cycles(node, target),
-            macs=math.prod(node.shape) * node.work.taps * node.work.depth * node.is_kernel,
+            least_cycles=least_cycles(task, target),
+            macs=math.prod(task.shape) * task.work.taps * task.work.depth * task.is_kernel,
             tiles=tiles[index],
             dram_bytes=moved[index],
             group=groups[index],
@@ -156,7 +158,7 @@ def _result_name(layer: Layer, network: Network) -> str:
 def _probes(ticks: _Ticks, emitter: Emitter, network: Network) -> Iterator[graph_op.Probe]:
     for number, (at, side) in enumerate(ticks):
         step = emitter.timeline.steps[at]
-        layer = step.node.layer
+        layer = step.task.layer
         if not side and isinstance(layer, Kernel) and _result_name(layer, network):
             yield from _step_probes(number, step, layer, emitter)
 
@@ -164,7 +166,7 @@ def _probes(ticks: _Ticks, emitter: Emitter, network: Network) -> Iterator[graph
 def _step_probes(
     tick: int, step: Step, layer: Kernel, emitter: Emitter
 ) -> Iterator[graph_op.Probe]:
-    access, block = step.node.accesses[len(layer.inputs)], step.blocks[len(layer.inputs)]
+    access, block = step.task.accesses[len(layer.inputs)], step.blocks[len(layer.inputs)]
     if block is None:
         return  # The result went straight to one of the program's outputs.
     view, size = layer.outputs[0].view, access.itemsize
@@ -177,7 +179,7 @@ def _step_probes(
         placed = emitter.place(access, part, block)
         offset = sum(first * stride for (first, _), stride in zip(part, view.strides, strict=True))
         yield graph_op.Probe(
-            layer=step.node.index,
+            layer=step.task.index,
             tick=tick,
             space=int(placed.space),
             address=placed.address,

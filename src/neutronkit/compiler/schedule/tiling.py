@@ -1,4 +1,4 @@
-"""Cutting one node into tiles: by batches, rows, then columns, and across those by channels."""
+"""Cutting one task into tiles: by batches, rows, then columns, and across those by channels."""
 
 import itertools
 import math
@@ -8,8 +8,14 @@ from functools import cached_property
 
 from neutronkit.compiler.layers import Box, Shape
 from neutronkit.compiler.schedule.cost import ceil_div, launch_cycles, setup_cycles, tiles
-from neutronkit.compiler.schedule.dataflow import CHANNELS, ROWS, Access, Buffer, Node
-from neutronkit.compiler.schedule.groups import Group, Traffic, is_private, ladder, traffic_of
+from neutronkit.compiler.schedule.dataflow import CHANNELS, ROWS, Access, Buffer, Task
+from neutronkit.compiler.schedule.groups import (
+    Group,
+    Traffic,
+    is_single_use_constant,
+    tile_sizes,
+    traffic_of,
+)
 from neutronkit.targets import Target
 
 CHANNELS_INSIDE = (0, 1, 2, 3)
@@ -23,49 +29,51 @@ Score = Callable[[Group], int | None]
 
 @dataclass(eq=False, kw_only=True)
 class Tiling(Group):
+    """A group of one task, cut into tiles."""
+
     tile: Shape
     order: Shape
 
-    def launch_order(self) -> Iterator[tuple[Node, Box]]:
-        (node,) = self.nodes
-        return ((node, box) for box in tiles(node.shape, self.tile, self.order))
+    def launch_order(self) -> Iterator[tuple[Task, Box]]:
+        (task,) = self.tasks
+        return ((task, box) for box in tiles(task.shape, self.tile, self.order))
 
 
 class Tiler:
-    """Makes the tilings of one node on demand, and remembers them."""
+    """Makes the tilings of one task on demand, and remembers them."""
 
-    def __init__(self, node: Node, target: Target) -> None:
-        self.node, self.target = node, target
+    def __init__(self, task: Task, target: Target) -> None:
+        self.task, self.target = task, target
         self.made: dict[tuple[Shape, Shape, int], Tiling] = {}
         self._extents: dict[tuple[Access, int, int], tuple[int, int]] = {}
 
     def untiled(self) -> Tiling:
-        return self.tiling(self.node.shape)
+        return self.tiling(self.task.shape)
 
     def smallest(self) -> Tiling:
-        return self.tiling(self.node.granules, slots=1)
+        return self.tiling(self.task.granules, slots=1)
 
     def search(self, score: Score, patience: int) -> list[Tiling]:
         """Tilings that fit, from coarse to fine until `patience` in a row have been no better."""
         fits_whole = score(self.untiled()) is not None
-        if self.node.on_dma:
+        if self.task.on_dma:
             return [self.untiled()] * fits_whole
         if not fits_whole and score(self.smallest()) is None:
             return []
         double = self._search(score, patience, slots=2)
-        # A second slot is dear if it forces tiles so small that launching them costs the most.
-        cramped = all(tiling.compute > 2 * self.untiled().compute for tiling in double)
-        return double + (self._search(score, patience, slots=1) if cramped else [])
+        # Double buffering does not pay if it forces tiles so small that launches dominate.
+        too_small = all(tiling.compute > 2 * self.untiled().compute for tiling in double)
+        return double + (self._search(score, patience, slots=1) if too_small else [])
 
     def _search(self, score: Score, patience: int, slots: int) -> list[Tiling]:
         found: list[Tiling] = []
         images = self._image_tiles
 
         def best_for(channels: int) -> int | None:
-            return _descend((try_tile((*image, channels)) for image in images), patience)
+            return _best_score((try_tile((*image, channels)) for image in images), patience)
 
         def try_tile(tile: Shape) -> int | None:
-            shape = self.node.shape
+            shape = self.task.shape
             nested = tile[CHANNELS] < shape[CHANNELS] and tile[:CHANNELS] != shape[:CHANNELS]
             scores = []
             for order in (CHANNELS_INSIDE, CHANNELS_OUTSIDE)[: 1 + nested]:
@@ -75,19 +83,19 @@ class Tiler:
                     scores.append(value)
             return min(scores, default=None)
 
-        granule = self.node.granules[CHANNELS]
+        granule = self.task.granules[CHANNELS]
         block = math.lcm(granule, self.target.pipes)
-        sizes = ladder(self.node.shape[CHANNELS], granule, block, block * self.target.cores)
-        _descend(map(best_for, sizes), patience)
+        sizes = tile_sizes(self.task.shape[CHANNELS], granule, block, block * self.target.cores)
+        _best_score(map(best_for, sizes), patience)
         return found
 
     @cached_property
     def _image_tiles(self) -> list[Shape]:
-        shape, granules = self.node.shape, self.node.granules
+        shape, granules = self.task.shape, self.task.granules
         images: dict[Shape, None] = {}
         for axis in range(CHANNELS):
             even = granules[axis] * (self.target.cores if axis >= ROWS else 1)
-            for size in ladder(shape[axis], granules[axis], even):
+            for size in tile_sizes(shape[axis], granules[axis], even):
                 images[(*granules[:axis], size, *shape[axis + 1 : CHANNELS])] = None
         return list(images)
 
@@ -98,20 +106,20 @@ class Tiler:
         return self.made[key]
 
     def _tiling(self, tile: Shape, order: Shape, slots: int) -> Tiling:
-        node = self.node
-        counts = tuple(map(ceil_div, node.shape, tile))
+        task = self.task
+        counts = tuple(map(ceil_div, task.shape, tile))
         constants = Traffic()
         traffic: dict[Buffer, Traffic] = {}
-        for access in node.accesses if self.target.has_tcm and not node.on_dma else ():
+        for access in task.accesses if self.target.has_tcm and not task.on_dma else ():
             staged = self._traffic(access, tile, order, counts, slots)
-            if is_private(access.buffer):
+            if is_single_use_constant(access.buffer):
                 constants = constants.plus(staged)
             else:
                 traffic[access.buffer] = staged.plus(traffic.get(access.buffer, Traffic()))
         launches = math.prod(counts)
         return Tiling(
-            nodes=(node,),
-            compute=setup_cycles(node, self.target) + self._compute(tile),
+            tasks=(task,),
+            compute=setup_cycles(task, self.target) + self._compute(tile),
             launches=launches,
             constants=constants,
             traffic=traffic,
@@ -125,10 +133,10 @@ class Tiler:
     def _compute(self, tile: Shape) -> int:
         kinds = [
             [(part, count) for part, count in ((size, total // size), (total % size, 1)) if part]
-            for total, size in zip(self.node.shape, tile, strict=True)
+            for total, size in zip(self.task.shape, tile, strict=True)
         ]
         return sum(
-            launch_cycles(self.node, tuple(part for part, _ in choice), self.target)
+            launch_cycles(self.task, tuple(part for part, _ in choice), self.target)
             * math.prod(count for _, count in choice)
             for choice in itertools.product(*kinds)
         )
@@ -146,7 +154,7 @@ class Tiler:
                     followed.add(reach.axis)
             largest.append(extent[0])
             total.append(extent[1] if access.strides[axis] else ceil_div(extent[1], extent[0]))
-        # A tile stays put through the loops inside the last one that it follows.
+        # A tile is reloaded only by the loops down to the innermost one that indexes it.
         moving = order[: max((order.index(axis) + 1 for axis in followed), default=0)]
         count = math.prod(counts[axis] for axis in moving)
         repeats = math.prod(counts[axis] for axis in moving if axis not in followed)
@@ -154,17 +162,18 @@ class Tiler:
         return traffic_of(access, shape, math.prod(total) * repeats, count, slots, self.target)
 
     def _extent(self, access: Access, axis: int, followed: int, tile: int) -> tuple[int, int]:
-        """The longest span that a tile needs of one axis, and the sum over a line of tiles."""
+        """Along one axis: the longest span that any tile needs, and the sum of all their spans."""
         key = access, axis, tile
         if key not in self._extents:
-            size = self.node.shape[followed]
+            size = self.task.shape[followed]
             spans = (access.span(axis, at, min(at + tile, size)) for at in range(0, size, tile))
             lengths = [stop - start for start, stop in spans]
             self._extents[key] = max(lengths), sum(lengths)
         return self._extents[key]
 
 
-def _descend(scores: Iterator[int | None], patience: int) -> int | None:
+def _best_score(scores: Iterator[int | None], patience: int) -> int | None:
+    """The lowest score, stopping once `patience` scores in a row have not improved on it."""
     best, misses = None, 0
     for score in scores:
         if score is not None and (best is None or score < best):

@@ -1,7 +1,7 @@
 """When each DMA job runs.
 
-Every block starts out with an address, and a life of just the steps that use it. Each transfer
-then spreads out from its step over the DMA's idle time, for as long as some address stays free.
+Every block starts with an address, and is live only in the steps that use it. Each transfer is
+then spread over the DMA's idle time in nearby steps, as far as some address is free throughout.
 The block's own address is always among the choices, so this cannot fail: at worst the transfer
 gets a tick to itself.
 """
@@ -20,9 +20,9 @@ from neutronkit.compiler.schedule.groups import alignment, capacity
 from neutronkit.compiler.schedule.steps import Block, Piece, Timeline, Transfer
 from neutronkit.targets import Target
 
-TENSOR_REACH = 24
+MAX_TENSOR_DISTANCE = 24
 """The most steps between a tensor's transfer and the step that it serves."""
-CONSTANT_REACH = 256
+MAX_CONSTANT_DISTANCE = 256
 CACHE_LINE = 64
 
 
@@ -39,7 +39,7 @@ class DramAccess(NamedTuple):
 
 
 def time_transfers(timeline: Timeline, target: Target) -> None:
-    """Give every transfer its pieces, and its block a final address and life."""
+    """Give every transfer its pieces, and its block a final address and live range."""
     timer = _Timer(timeline, target)
     deadlines: dict[Transfer, int] = {}
     sources: dict[Transfer, list[DramAccess]] = defaultdict(list)
@@ -51,7 +51,7 @@ def time_transfers(timeline: Timeline, target: Target) -> None:
     for store in (each for each in timeline.transfers if each.is_store):
         latest = min(furthest(store, timeline), deadlines.get(store, len(timeline.steps)))
         timer.spread(store, range(store.step + 1, latest + 1))
-    # Weights can come from afar, so tensors get the nearby time.
+    # Weights can be loaded long before their use, so tensors get the nearby idle time first.
     loads = [each for each in timeline.transfers if not each.is_store]
     for load in (each for each in reversed(loads) if each.access.buffer.role != "constant"):
         ready = (write.finish + 1 for write in sources.get(load, ()))
@@ -83,23 +83,25 @@ def _time_weights(loads: list[Transfer], timer: _Timer, timeline: Timeline, targ
     earliest = 0
     for load in loads:
         earliest = max(earliest, furthest(load, timeline))
-        early_timer.spread(load, range(load.step - 1, earliest - 1, -1), from_afar=True)
+        early_timer.spread(load, range(load.step - 1, earliest - 1, -1), furthest_first=True)
         earliest = load.pieces[-1].step
     if late_cycles <= timeline.cycles(target):
         restore(late)
 
 
 def furthest(transfer: Transfer, timeline: Timeline) -> int:
-    """The step furthest from its own that a transfer may run with, dependencies aside."""
+    """A load's earliest step, or a store's latest, without regard to dependencies."""
     role = transfer.access.buffer.role
     if transfer.is_store:
         # A state may be written again, so its stores keep their order by not waiting.
-        return min(transfer.step + TENSOR_REACH * (role != "state"), len(timeline.steps) - 1)
-    return max(0, transfer.step - (CONSTANT_REACH if role == "constant" else TENSOR_REACH))
+        return min(transfer.step + MAX_TENSOR_DISTANCE * (role != "state"), len(timeline.steps) - 1)
+    return max(
+        0, transfer.step - (MAX_CONSTANT_DISTANCE if role == "constant" else MAX_TENSOR_DISTANCE)
+    )
 
 
 def dependencies(timeline: Timeline) -> Iterator[tuple[DramAccess, DramAccess]]:
-    """Each write to DRAM with the later reads of it that are near enough to be overtaken."""
+    """Pairs of a DRAM write and a later read of it, so close that timing could swap them."""
     writes: dict[Buffer, list[DramAccess]] = defaultdict(list)
     for buffer, is_write, access in sorted(
         _dram_accesses(timeline), key=lambda e: (e[2].step, e[1])
@@ -108,7 +110,7 @@ def dependencies(timeline: Timeline) -> Iterator[tuple[DramAccess, DramAccess]]:
             writes[buffer].append(access)
             continue
         for write in reversed(writes[buffer]):
-            if write.step < access.step - 2 * TENSOR_REACH:
+            if write.step < access.step - 2 * MAX_TENSOR_DISTANCE:
                 break
             if write.span[0] < access.span[1] and access.span[0] < write.span[1]:
                 yield write, access
@@ -120,7 +122,7 @@ def _dram_accesses(timeline: Timeline) -> Iterator[tuple[Buffer, bool, DramAcces
         span = access.byte_range(transfer.region)
         yield access.buffer, access.writes, DramAccess(transfer.step, span, transfer)
     for index, step in enumerate(timeline.steps):
-        for access, block in zip(step.node.accesses, step.blocks, strict=True):
+        for access, block in zip(step.task.accesses, step.blocks, strict=True):
             if block is None:
                 span = access.byte_range(access.region(step.box))
                 yield access.buffer, access.writes, DramAccess(index, span, None)
@@ -132,26 +134,26 @@ class _Timer:
     def __init__(self, timeline: Timeline, target: Target) -> None:
         self.unit, self.overhead = alignment(target), dma_overhead(target)
         self.all_units = (1 << capacity(target) // self.unit) - 1
-        self.idle = [0 if step.node.on_dma else step.cycles for step in timeline.steps]
+        self.idle = [0 if step.task.on_dma else step.cycles for step in timeline.steps]
         self.taken = [0] * len(timeline.steps)
         for block in timeline.blocks:
             self._toggle(block)
 
-    def spread(self, transfer: Transfer, steps: range, from_afar: bool = False) -> None:
-        """Use the idle time of `steps`, which lead away from the transfer's own."""
+    def spread(self, transfer: Transfer, steps: range, furthest_first: bool = False) -> None:
+        """Split a transfer over the idle time of `steps`, which are given nearest first."""
         block = transfer.block
         self._toggle(block)
         pieces, left = [], transfer.units
-        room = self._room(block, transfer.step, steps)
+        room = self._free_addresses(block, transfer.step, steps)
         _, chosen = next(room)
-        for step, starts in reversed(list(room)) if from_afar else room:
-            if units := self._affordable(transfer, left, step, eager=step == steps[0]):
+        for step, starts in reversed(list(room)) if furthest_first else room:
+            if units := self._units_that_fit(transfer, left, step, eager=step == steps[0]):
                 pieces.append(Piece(step, 0, units))
                 left, chosen = left - units, chosen & starts
             if not left:
                 break
         if pieces:
-            nearest = -1 if from_afar else 0
+            nearest = -1 if furthest_first else 0
             pieces[nearest] = pieces[nearest]._replace(units=pieces[nearest].units + left)
             for step, _, units in pieces:
                 self.idle[step] -= self.overhead + transfer.cycles_for(units)
@@ -165,23 +167,23 @@ class _Timer:
             block.address = ((chosen & -chosen).bit_length() - 1) * self.unit
         self._toggle(block)
 
-    def _room(self, block: Block, own: int, steps: range) -> Iterator[tuple[int, int]]:
-        """Step `own` and then `steps`, with the units at which a block held so long can begin."""
+    def _free_addresses(self, block: Block, own: int, steps: range) -> Iterator[tuple[int, int]]:
+        """Yield `own` and then `steps`, each with the mask of addresses free up to that step."""
         taken = 0
         for step in range(block.first, block.last + 1):
             taken |= self.taken[step]
-        starts = self._starts(taken, block.size)
+        starts = self._free_starts(taken, block.size)
         yield own, starts
         for step in steps:
             if self.taken[step] & ~taken:
                 taken |= self.taken[step]
-                starts = self._starts(taken, block.size)
+                starts = self._free_starts(taken, block.size)
             if not starts:
                 return
             yield step, starts
 
-    def _affordable(self, transfer: Transfer, left: int, step: int, eager: bool) -> int:
-        """The units that fit into a step's idle time, if they are worth a job."""
+    def _units_that_fit(self, transfer: Transfer, left: int, step: int, eager: bool) -> int:
+        """How many units fit into a step's idle time. 0 if that is not worth a DMA job."""
         spare = self.idle[step] - self.overhead
         units = spare * transfer.units // transfer.cycles
         if units >= left:
@@ -192,8 +194,8 @@ class _Timer:
             return max(units, 1)
         return units if spare >= self.overhead else 0
 
-    def _starts(self, taken: int, size: int) -> int:
-        """The units at which `size` free bytes begin."""
+    def _free_starts(self, taken: int, size: int) -> int:
+        """The bit mask of the addresses at which `size` free bytes begin."""
         starts, length, wanted = self.all_units & ~taken, 1, size // self.unit
         while length < wanted and starts:
             shift = min(length, wanted - length)
@@ -202,6 +204,7 @@ class _Timer:
         return starts
 
     def _toggle(self, block: Block) -> None:
+        """Mark a block's memory as taken, or as free again."""
         units = ((1 << block.size // self.unit) - 1) << block.address // self.unit
         for step in range(block.first, block.last + 1):
             self.taken[step] ^= units

@@ -58,10 +58,17 @@ def graph_nodes(result: CompileResult, errors: Mapping[str, float]) -> list[Node
     def placement(index: int, op: Op) -> list[tuple[str, str]]:
         if index in on_cpu:
             return [("Runs on", "the CPU"), ("Estimate", f"{on_cpu[index].ms:.3f} ms")]
-        heirs = stages.prepared.heirs[op]
-        own = sum(cycles[heir] for heir in heirs if heir.name == op.name)
+        replacements = stages.prepared.replacements[op]
+        own = sum(
+            cycles[replacement] for replacement in replacements if replacement.name == op.name
+        )
         return [
-            ("Runs on", f"the NPU, in {home[heirs[-1]]}" if heirs else "nothing: it is not needed"),
+            (
+                "Runs on",
+                f"the NPU, in {home[replacements[-1]]}"
+                if replacements
+                else "nothing: it is not needed",
+            ),
             ("Estimate", f"{own:,} cycles" if own else "no cycles of its own"),
         ]
 

@@ -1,4 +1,4 @@
-"""CP-SAT chooses the tiling and fusion of some nodes, and which of their buffers stay in the TCM.
+"""CP-SAT chooses the tiling and fusion of some tasks, and which of their buffers stay in the TCM.
 
 The estimate is the planner's, written as constraints. The groups around the window are part of the
 model too, though fixed, since they share the TCM and the DMA's credit with it.
@@ -16,8 +16,8 @@ from neutronkit.compiler.schedule.planner import TRAFFIC_WEIGHT, Planner
 
 CONTEXT = 6
 """The fixed groups on each side of a window."""
-MOST_TILINGS = 10
-MOST_PACES = 3
+MAX_TILINGS = 10
+MAX_PACES = 3
 
 Choice = tuple[tuple[Group, ...], frozenset[Buffer]]
 """The groups of a window, and the resident ones among the buffers that it decides on."""
@@ -35,12 +35,12 @@ class PlanModel:
         self.stays = {
             buffer: self.model.new_bool_var("")
             for index in range(first, window[-1].last + 1)
-            for buffer in planner.born[index]
+            for buffer in planner.first_used[index]
             if window[0].first <= buffer.last <= last
         }
         self.held = [b for b in plan.resident.difference(self.stays) if b.last >= first]
         self.runs = {group: self.model.new_bool_var("") for group in self._candidates(window)}
-        # No group worth having takes longer than all of these would with nothing hidden.
+        # An upper bound for any useful group: all of these, with no DMA overlapped.
         self.longest = sum(each.compute + sum(planner.demand(each, frozenset())) for each in span)
         self.credits: dict[int, cp_model.IntVar] = defaultdict(self._cycles)
         self.waits: dict[int, cp_model.IntVar] = defaultdict(self._cycles)
@@ -79,10 +79,10 @@ class PlanModel:
         candidates, capacity = dict.fromkeys(window), self.planner.capacity
         for index in range(window[0].first, window[-1].last + 1):
             tilings = self.planner.tilers[index].made.values()
-            candidates.update(dict.fromkeys(_unbeaten(tilings, capacity)[:MOST_TILINGS]))
+            candidates.update(dict.fromkeys(_pareto_groups(tilings, capacity)[:MAX_TILINGS]))
             for last in range(index + 1, window[-1].last + 1):
                 fused = (each for each in self.planner.cascades[index] if each.last == last)
-                candidates.update(dict.fromkeys(_unbeaten(fused, capacity)[:MOST_PACES]))
+                candidates.update(dict.fromkeys(_pareto_groups(fused, capacity)[:MAX_PACES]))
         return candidates
 
     def _add_group(self, group: Group, chosen: list[cp_model.IntVar]) -> None:
@@ -94,7 +94,7 @@ class PlanModel:
         def alive(buffers: Iterable[Buffer]) -> list[Buffer]:
             return [b for b in buffers if b.first <= group.last and b.last >= group.first]
 
-        # Start from none of the free buffers staying, and add what each one changes.
+        # Start with no undecided buffer resident, and add the change that each one makes.
         held = frozenset(alive(self.held))
         base = planner.demand(group, held)
         used: Linear = group.staging_bytes(held) + sum(planner.sizes[b] for b in held)
@@ -116,14 +116,14 @@ class PlanModel:
         # Credit is compared with memory in sixteenths of a byte a cycle.
         rate = max(1, round(16 * planner.target.dram_bytes_per_cycle))
         room, dma = 16 * (planner.capacity - used), tensors + constants
-        credit, paid, cycles = self.credits[group.first], self._cycles(), self._cycles()
+        credit, prefetched, cycles = self.credits[group.first], self._cycles(), self._cycles()
         head = group.constants.head if group.overlaps else constants
-        require(paid <= credit)
-        require(paid <= constants)
-        require(paid * rate <= room + 16 * group.constants.memory)
+        require(prefetched <= credit)
+        require(prefetched <= constants)
+        require(prefetched * rate <= room + 16 * group.constants.memory)
         require(cycles >= group.compute + exposed)
-        require(cycles >= group.compute + exposed + head - paid)
-        require(cycles >= dma - paid + group.compute // group.launches)
+        require(cycles >= group.compute + exposed + head - prefetched)
+        require(cycles >= dma - prefetched + group.compute // group.launches)
         require(self.credits[group.last + 1] <= credit + cycles - dma)
         require(self.credits[group.last + 1] * rate <= room)
         # Compute is counted apart from the waits, which gives the solver a much better bound.
@@ -131,8 +131,8 @@ class PlanModel:
         self.computes += (run * group.compute * TRAFFIC_WEIGHT for run in chosen)
 
 
-def _unbeaten(groups: Iterable[Group], capacity: int) -> list[Group]:
-    """Those that no other beats in compute, memory and traffic at once, quickest first."""
+def _pareto_groups(groups: Iterable[Group], capacity: int) -> list[Group]:
+    """The Pareto-optimal groups by compute, memory and traffic, quickest first."""
 
     def costs(group: Group) -> tuple[int, ...]:
         dma = group.constants.cycles + sum(each.cycles for each in group.traffic.values())
@@ -141,7 +141,7 @@ def _unbeaten(groups: Iterable[Group], capacity: int) -> list[Group]:
     front: dict[Group, tuple[int, ...]] = {}
     for group in sorted(groups, key=costs):
         own = costs(group)
-        beaten = any(all(map(int.__le__, other, own)) for other in front.values())
-        if not beaten and group.ring_bytes + group.constants.memory <= capacity:
+        dominated = any(all(map(int.__le__, other, own)) for other in front.values())
+        if not dominated and group.ring_bytes + group.constants.memory <= capacity:
             front[group] = own
     return list(front)

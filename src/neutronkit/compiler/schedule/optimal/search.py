@@ -1,4 +1,4 @@
-"""The search: windows are drawn where cycles are being lost, and CP-SAT decides them afresh.
+"""Large-neighbourhood search: CP-SAT solves random windows again where cycles are lost.
 
 A proposal is kept only if the whole schedule, laid out and timed, takes fewer cycles with it. So
 the result is never worse than the start.
@@ -16,13 +16,13 @@ from neutronkit.compiler.schedule.groups import Plan, capacity
 from neutronkit.compiler.schedule.optimal.plan_model import Choice, PlanModel
 from neutronkit.compiler.schedule.optimal.solver import Budget
 from neutronkit.compiler.schedule.optimal.timing_model import TimingModel
-from neutronkit.compiler.schedule.planner import Breadth, Planner
+from neutronkit.compiler.schedule.planner import Planner, SearchLimits
 from neutronkit.compiler.schedule.steps import Timeline, lay_out
 from neutronkit.compiler.schedule.timing import time_transfers
 from neutronkit.targets import Target
 
-WIDE = Breadth(states=8, patience=4, fusion_share=24, longest=16)
-FRESH_PLANS = (8, 12), (8, 1), (8, 6), (7, 1), (8, 16), (7, 8), (6, 1), (8, 4)
+WIDE = SearchLimits(states=8, patience=4, fusion_share=24, longest=16)
+RESTART_PLANS = (8, 12), (8, 1), (8, 6), (7, 1), (8, 16), (7, 8), (6, 1), (8, 4)
 """The eighths of the TCM that a whole plan may use, and how finely it cuts its weights."""
 PLANNING_SHARE = 0.5
 WINDOW_EFFORT = 0.3
@@ -30,7 +30,7 @@ PATIENCE = 60
 """A phase ends after this many windows in a row without a gain. A large effort allows more."""
 # The effort of the work around the solver.
 STEP_EFFORT = 1.5e-4
-NODE_EFFORT = 0.03
+TASK_EFFORT = 0.03
 
 
 def improve(
@@ -51,22 +51,22 @@ class _Search:
     ) -> None:
         self.flow, self.target, self.budget = flow, target, budget
         self.plan, self.timeline, self.cycles = plan, timeline, timeline.cycles(target)
-        self.least = [least_cycles(node, target) for node in flow.nodes]
+        self.least = [least_cycles(task, target) for task in flow.tasks]
         self.bound = max(lower_bound(flow, target))
         # Only `random()` is promised to give the same numbers in every Python.
         self.uniform = random.Random(0).random
         self.misses, self.patience = 0, max(PATIENCE, budget.left)
 
     def replan(self, reserve: float) -> None:
-        if not self._goes_on(reserve + NODE_EFFORT * len(self.flow.nodes)):
+        if not self._should_continue(reserve + TASK_EFFORT * len(self.flow.tasks)):
             return
         planner = Planner(self.flow, self.target, WIDE)
-        for eighths, weight_share in FRESH_PLANS:
-            if self._goes_on(reserve):
+        for eighths, weight_share in RESTART_PLANS:
+            if self._should_continue(reserve):
                 self._try_plan(planner.plan(capacity(self.target) * eighths // 8, weight_share))
-                self.budget.spend(NODE_EFFORT * len(self.flow.nodes) / 3)
+                self.budget.spend(TASK_EFFORT * len(self.flow.tasks) / 3)
         tried: dict[tuple[int, int], list[Choice]] = defaultdict(list)
-        while self._goes_on(reserve):
+        while self._should_continue(reserve):
             window = self._window(self._group_losses(), longest=6)
             model = PlanModel(planner, self.plan, window.start, window.stop)
             known = tried[self.plan.groups[window[0]].first, self.plan.groups[window[-1]].last]
@@ -79,10 +79,10 @@ class _Search:
 
     def retime(self) -> None:
         self.misses = 0
-        while self._goes_on(0) and any(stalls := self._stalls()):
+        while self._should_continue(0) and any(stalls := self._stalls()):
             steps = self._window(stalls, longest=64)
             inside = [b for b in self.timeline.blocks if b.first in steps and b.last in steps]
-            free = sorted(inside, key=lambda _: self.uniform())[: 8 + self._below(24)]
+            free = sorted(inside, key=lambda _: self.uniform())[: 8 + self._random_below(24)]
             model = TimingModel(self.timeline, self.target, steps, free)
             self.misses += 1
             self.budget.spend(STEP_EFFORT * len(self.timeline.steps) / 2)
@@ -91,7 +91,7 @@ class _Search:
                 if not self._accepts(self.timeline):
                     undo()
 
-    def _goes_on(self, reserve: float) -> bool:
+    def _should_continue(self, reserve: float) -> bool:
         return (
             self.budget.left > reserve and self.misses < self.patience and self.cycles > self.bound
         )
@@ -126,13 +126,13 @@ class _Search:
         return losses
 
     def _window(self, losses: list[int], longest: int) -> range:
-        """Some positions around one that is drawn in proportion to its loss."""
-        mark = self._below(sum(losses))
+        """A random range around a position that is drawn in proportion to its loss."""
+        mark = self._random_below(sum(losses))
         centre = bisect.bisect_right(list(itertools.accumulate(losses)), mark)
-        length = longest // 4 + self._below(longest - longest // 4 + 1)
-        # A stall's cure usually lies before it.
-        stop = min(len(losses), centre + 1 + self._below(length // 2 + 1))
+        length = longest // 4 + self._random_below(longest - longest // 4 + 1)
+        # The cause of a stall usually lies before it.
+        stop = min(len(losses), centre + 1 + self._random_below(length // 2 + 1))
         return range(max(0, min(centre, stop - length)), stop)
 
-    def _below(self, limit: int) -> int:
+    def _random_below(self, limit: int) -> int:
         return int(self.uniform() * limit)

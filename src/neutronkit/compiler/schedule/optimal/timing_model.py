@@ -42,12 +42,12 @@ class TimingModel:
         self.loads: dict[_Slot, list[Linear]] = defaultdict(list)
         self.hinted: Counter[_Slot] = Counter()
         limits = self._limits(moving)
-        lives = {block: self._transfer(each, limits[each]) for block, each in moving.items()}
-        self._keep_apart(lives)
+        live_ranges = {block: self._transfer(each, limits[each]) for block, each in moving.items()}
+        self._forbid_overlaps(live_ranges)
         self.model.minimize(sum(self._stall(*slot) for slot in self.loads))
 
     def apply(self, solver: cp_model.CpSolver) -> Callable[[], None]:
-        """Change the timeline to the solution. The result undoes that."""
+        """Apply the solution to the timeline, and return a function that undoes it."""
         blocks = [(block, replace(block)) for block in self.addresses]
         pieces = [(transfer, transfer.pieces) for transfer in self.amounts]
         for block, address in self.addresses.items():
@@ -90,7 +90,7 @@ class TimingModel:
         return limits
 
     def _transfer(self, transfer: Transfer, limit: int) -> cp_model.IntervalVar:
-        """Share a transfer out among the ticks up to `limit`. The result is its block's life."""
+        """Spread a transfer over the ticks up to `limit`, and return its block's live range."""
         model, block, own = self.model, transfer.block, transfer.step
         side = 1 if transfer.is_store else -1
         now = {(step, where): units for step, where, units in transfer.pieces}
@@ -119,22 +119,22 @@ class TimingModel:
         return self.timeline.steps[step].cycles - self.fixed[step, 0]
 
     def _stall(self, step: int, side: int) -> Linear:
-        """The time by which the free transfers hold up a tick."""
+        """The time by which the undecided transfers delay a tick."""
         idle = 0 if side else max(0, self._idle(step)) * _SCALE
         stall = self._variable(0, 1 << 50, max(0, self.hinted[step, side] - idle))
         self.model.add(stall >= sum(self.loads[step, side]) - idle)
         return stall
 
-    def _keep_apart(self, lives: dict[Block, cp_model.IntervalVar]) -> None:
+    def _forbid_overlaps(self, live_ranges: dict[Block, cp_model.IntervalVar]) -> None:
         interval = self.model.new_fixed_size_interval_var
         times, places = [], []
         for block in self.timeline.blocks:
             if block.first <= self.steps[-1] and block.last >= self.steps[0]:
-                fixed = block not in lives
+                fixed = block not in live_ranges
                 times.append(
                     interval(block.first, block.last + 1 - block.first, "")
                     if fixed
-                    else lives[block]
+                    else live_ranges[block]
                 )
                 address = self.addresses.get(block, block.address // self.unit)
                 places.append(interval(address, block.size // self.unit, ""))
