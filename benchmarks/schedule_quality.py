@@ -22,6 +22,13 @@ def ratio(result):
     return result.cycles / result.lower_bound_cycles
 
 
+def overhead_share(result, target):
+    """How much of the lower bound is the fitted cost of setting layers up."""
+    parts = result._stages.extraction.parts
+    kernels = sum(layer.least_cycles > 0 for part in parts for layer in part.schedule.layers)
+    return kernels * target.layer_overhead_cycles / result.lower_bound_cycles
+
+
 def timed_compile(model, **options):
     start = time.process_time()
     return neutronkit.compile(model, **options), time.process_time() - start
@@ -46,7 +53,7 @@ def main():
     levels = "OFast", "OOpt", "OFast, ideal cores", "OOpt, ideal cores"
     row("Model", "Bound, cycles", *levels, "OOpt, CPU seconds")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    table = []
+    table, shares = [], {}
     for model in models:
         runs = [
             timed_compile(model, target=target, **options)
@@ -55,10 +62,13 @@ def main():
         ]
         table.append([ratio(result) for result, _ in runs])
         searched, seconds = runs[1]
+        shares[model.stem] = overhead_share(searched, fitted)
         ratios = (f"{x:.3f}" for x in table[-1])
         row(model.stem, f"{searched.lower_bound_cycles:,}", *ratios, f"{seconds:.0f}")
     means = map(statistics.geometric_mean, zip(*table, strict=True))
     row("**Geometric mean**", "", *(f"**{mean:.3f}**" for mean in means), "")
+    print("\nThe fitted layer overhead's share of the bound:")
+    print(", ".join(f"{name} {share:.0%}" for name, share in shares.items()))
 
     print()
     row("Model", "Arena layer by layer, KiB", "Arena on mcxn94x, KiB", "Cycles over the bound")

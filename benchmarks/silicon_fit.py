@@ -151,19 +151,23 @@ def report(name, corpus):
 
     print(f"\n| {name} | Measured, ms | Estimate, ms | Left out, ms | Error | Reported in |")
     print("|---|--:|--:|--:|--:|---|")
-    errors = []
+    errors = {}
     for each in measurements:
         label = each.network + (f" less {each.less}" if each.less else "")
         cells = f"at most {each.ms:.3g}", f"{predict(priced, each, shipped):.3g}", "", ""
         if each.fitted:
             others = [other for other in usable if other.network != each.network]
             blind = predict(priced, each, fit(priced, others))
-            errors.append(abs(blind / each.ms - 1))
+            errors[each] = abs(blind / each.ms - 1)
             cells = f"{each.ms:.3g}", cells[1], f"{blind:.3g}", f"{blind / each.ms - 1:+.0%}"
         print(f"| {label} | {' | '.join(cells)} | {each.source} |")
+    direct = [error for each, error in errors.items() if not each.less]
     print(
-        f"\nLeave-one-out error: median {statistics.median(errors):.0%}, worst {max(errors):.0%}."
+        f"\nLeave-one-out error on the {len(direct)} direct measurements: "
+        f"median {statistics.median(direct):.0%}, worst {max(direct):.0%}."
     )
+    if len(direct) < len(errors):
+        print(f"With the differences, the median is {statistics.median(errors.values()):.0%}.")
     for key, value in fit(priced, usable).items():
         print(f"{key}: fitted {value:.3g}, in the target file {shipped[key]:g}")
 

@@ -28,7 +28,7 @@ NXP's names, with hyphens and with underscores.
 |---|---|
 | 0 | Done. |
 | 1 | A check failed: verification, a comparison, or a gate such as `--min-offload`. |
-| 2 | Bad usage or input. One message names the cause; `--verbose` adds the traceback. |
+| 2 | Bad usage or input, or an internal error. `--verbose` adds the traceback to the message. |
 | 130 | Interrupted. |
 """
 

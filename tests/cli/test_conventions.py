@@ -72,7 +72,7 @@ def test_a_bad_model_gets_one_message_and_costs_nothing(cli, tmp_path, monkeypat
         done = cli("neutronkit", *line.replace("MODEL", name).split())
         assert (done.code, done.err.count("\n")) == (2, 1), done.err
         assert f"error: {name}: " in done.err
-        assert "unexpected" not in done.err
+        assert "internal error" not in done.err
         assert set(tmp_path.iterdir()) == before
         assert Path("OUT").read_text() == "precious"
 

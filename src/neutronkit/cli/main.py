@@ -119,6 +119,6 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return (
-        f"unexpected {type(error).__name__}: {error}. The input may be damaged, or this is a fault "
-        "in neutronkit. Run again with --verbose, and report what it prints."
+        f"internal error: unexpected {type(error).__name__}: {error}. This is a fault in "
+        "neutronkit: please report it, with the traceback that --verbose prints."
     )
