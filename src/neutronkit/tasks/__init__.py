@@ -1,0 +1,39 @@
+"""What a model is for: recognising that, cutting its decoding out, and decoding on the host."""
+
+from neutronkit.tasks.camera import take_camera_bytes
+from neutronkit.tasks.cutting import Cut, cut
+from neutronkit.tasks.drawing import draw
+from neutronkit.tasks.metadata import attach, read_task
+from neutronkit.tasks.onnx_nms import outputs_before_nms
+from neutronkit.tasks.portable.detector import Thresholds
+from neutronkit.tasks.portable.results import (
+    Classes,
+    ClassMap,
+    Detections,
+    Embedding,
+    Outputs,
+    Result,
+)
+from neutronkit.tasks.recognition import recognise
+from neutronkit.tasks.task import FOR_MAP, TASKS, Task
+
+__all__ = [
+    "FOR_MAP",
+    "TASKS",
+    "ClassMap",
+    "Classes",
+    "Cut",
+    "Detections",
+    "Embedding",
+    "Outputs",
+    "Result",
+    "Task",
+    "Thresholds",
+    "attach",
+    "cut",
+    "draw",
+    "outputs_before_nms",
+    "read_task",
+    "recognise",
+    "take_camera_bytes",
+]

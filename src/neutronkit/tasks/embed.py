@@ -1,0 +1,52 @@
+"""Recognising a model that gives an embedding."""
+
+from dataclasses import replace
+
+from neutronkit.graph import Graph, Links, Op, Tensor
+from neutronkit.tasks.heads.tail import origin_of
+from neutronkit.tasks.portable.decoders import Embedder
+from neutronkit.tasks.task import Task
+
+USUAL_WIDTHS = (128, 192, 256, 384, 512, 576, 768, 960, 1024, 1280, 1536, 2048)
+_NARROWEST = 16
+
+
+def is_vector(tensor: Tensor) -> bool:
+    is_real = tensor.is_float or tensor.is_quantized
+    return is_real and tensor.rank > 0 and tensor.size == max(tensor.shape)
+
+
+def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
+    links = Links(graph)
+    reals = [t for t in graph.outputs if (t.is_float or t.is_quantized) and t.size > 1]
+    if not reals:
+        return None
+    output = next(filter(is_vector, reals), reals[0])
+    last = origin_of(output, links)
+    is_sure = is_wanted or (is_vector(output) and _normalizes(last, links))
+    if not (is_sure or _could_be_features(graph, output, last)):
+        return None
+    decoder = Embedder(graph.outputs.index(output))
+    return replace(blank, name="embed", is_guess=not is_sure, names=(), decoder=decoder)
+
+
+def _normalizes(op: Op | None, links: Links) -> bool:
+    """Whether the operator divides a vector by its length."""
+    if op is None or op.kind not in ("DIV", "MUL"):
+        return op is not None and op.kind == "L2_NORMALIZATION"
+    divisor = origin_of(min(op.inputs, key=lambda tensor: tensor.size), links)
+    if divisor is not None and divisor.kind in ("MAXIMUM", "ADD"):  # a guard against zero
+        divisor = origin_of(divisor.inputs[0], links)
+    return divisor is not None and divisor.kind in ("SQRT", "RSQRT")
+
+
+def _could_be_features(graph: Graph, output: Tensor, last: Op | None) -> bool:
+    if last is None or last.kind in ("LOGISTIC", "SOFTMAX") or output.size < _NARROWEST:
+        return False
+    if any(tensor.size == output.size for tensor in graph.inputs):
+        return False
+    if any(op.kind == "BATCH_MATMUL" for op in graph.ops):  # a transformer's hidden states
+        return all(t.rank in (2, 3) and t.shape[-1] in USUAL_WIDTHS for t in graph.outputs)
+    is_pooled = last.kind in ("AVERAGE_POOL_2D", "MEAN")
+    is_alone = len(graph.outputs) == 1 and is_vector(output)
+    return is_alone and (is_pooled or output.size in USUAL_WIDTHS)

@@ -1,0 +1,45 @@
+"""SSD and UltraFace: offsets from prior boxes, decoded by operators or by TFLite's custom one."""
+
+import numpy as np
+
+from neutronkit.datasets import Preprocessing
+from neutronkit.graph import Op
+from neutronkit.tasks.heads.family import Context, Family, Layout
+from neutronkit.tasks.heads.tables import Columns, FeatureMap
+from neutronkit.tasks.portable.boxes import BoxCoding
+from neutronkit.tasks.portable.results import Size
+from neutronkit.tflite.metadata import custom_options
+
+POSTPROCESS = "TFLite_Detection_PostProcess"
+
+
+def _read(level: FeatureMap, context: Context) -> Layout | None:
+    for op in context.tail.ops:
+        if op.custom_code == POSTPROCESS:
+            box, scores = level.take("^r{4}$"), level.take("^(s+|p+)$")
+            return box and scores and _from_operator(op, box, scores, context.size)
+    box, scores = level.take("^(aaee|e{4})$"), level.take("^(s+|pp+)$")
+    if not (box and scores):
+        return None
+    background = 0 if scores.activation == "softmax" else None
+    return Layout(BoxCoding("exponential"), box, scores, background=background)
+
+
+def _from_operator(op: Op, box: Columns, scores: Columns, size: Size) -> Layout | None:
+    options = custom_options(op)
+    scales = [options.get(f"{name}_scale") for name in "xywh"]
+    if not (all(scales) and op.input(2).size == op.inputs[0].size and op.input(2).is_constant):
+        return None
+    x_scale, y_scale, w_scale, h_scale = np.array(scales, float).tolist()
+    priors = op.inputs[2].value.reshape(-1, 4)[box.places[:, 0] // 4]  # y, x, height, width
+    centres, sizes = priors[:, [1, 0]] * size, priors[:, [3, 2]] * size
+    return Layout(
+        BoxCoding("exponential", (1 / w_scale, 1 / h_scale), y_first=True),
+        box,
+        scores,
+        anchors=np.concatenate([centres, sizes / (x_scale, y_scale), sizes], axis=1),
+        background=0 if scores.width > options.get("num_classes", 0) else None,
+    )
+
+
+SSD = Family("SSD", _read, Preprocessing(mean=127.5, std=127.5))

@@ -1,0 +1,74 @@
+"""The input that takes a picture: its geometry, and the preprocessing that it implies."""
+
+import numpy as np
+
+from neutronkit.datasets import Preprocessing
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Graph, Model, Shape, Tensor
+from neutronkit.tasks.portable.preprocess import ImageFormat
+from neutronkit.tasks.portable.results import Size
+from neutronkit.tflite.metadata import normalization
+from neutronkit.wording import counted
+
+_SHORTEST_SIDE = 4
+# By the range of real values that a quantized input spans: mean and std.
+_NORMALIZATIONS = {
+    (0.0, 1.0): (0.0, 255.0),
+    (-1.0, 1.0): (127.5, 127.5),
+    (0.0, 255.0): (0.0, 1.0),
+    (-2.118, 2.64): ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
+
+
+def image_input(graph: Graph) -> Tensor | None:
+    def is_picture(shape: Shape) -> bool:
+        has_channels = len(shape) in (3, 4) and (shape[-1] in (1, 3) or shape[-3] in (1, 3))
+        return has_channels and min(image_size(shape)) >= _SHORTEST_SIDE
+
+    pictures = [t for t in graph.inputs if is_picture(t.shape) and t.dtype.itemsize <= 4]
+    return max(pictures, key=lambda t: (t.rank, t.size), default=None)
+
+
+def image_size(shape: Shape) -> Size:
+    return (shape[-2], shape[-3]) if shape[-1] in (1, 3) else (shape[-1], shape[-2])
+
+
+def image_format(shape: Shape, how: Preprocessing) -> ImageFormat:
+    layout, channels = ("nhwc", shape[-1]) if shape[-1] in (1, 3) else ("nchw", shape[-3])
+    if {np.size(how.mean), np.size(how.std)} - {1, channels}:
+        raise NeutronKitError(
+            f"the model's input has {counted(channels, 'channel')}. "
+            "Give mean and std one value, or one for each channel."
+        )
+    mean, std = (
+        tuple(
+            np.broadcast_to(np.multiply(v, 255.0 if how.is_unit_scale else 1.0), channels).tolist()
+        )
+        for v in (how.mean, how.std)
+    )
+    color = "grey" if channels == 1 else how.color or "rgb"
+    size = image_size(shape)
+    return ImageFormat(size, mean, std, color, layout, how.resize, how.crop, how.pad_value)
+
+
+def as_preprocessing(image: ImageFormat) -> Preprocessing:
+    options = {name: getattr(image, name) for name in ("color", "resize", "crop", "pad_value")}
+    mean, std = (v[0] if len(set(v)) == 1 else v for v in (image.mean, image.std))
+    return Preprocessing(mean=mean, std=std, **options)
+
+
+def stated_preprocessing(model: Model, tensor: Tensor) -> Preprocessing:
+    """The mean and std that the file's metadata or the input's quantization give, if any."""
+    if stated := normalization(model):
+        mean, std = stated
+        if {len(mean), len(std)} <= {1, 3} and np.isfinite(mean + std).all() and min(std) >= 1:
+            return Preprocessing(mean=mean, std=std)
+    if tensor.quant is not None and tensor.is_quantized:
+        bounds = np.iinfo(tensor.dtype)
+        span = tensor.quant.dequantize(np.array([bounds.min, bounds.max]))
+        for ends, (usual_mean, usual_std) in _NORMALIZATIONS.items():
+            if np.allclose(span, ends, rtol=0, atol=0.02 * np.ptp(ends)):
+                return Preprocessing(mean=usual_mean, std=usual_std)
+    elif tensor.dtype == np.uint8:
+        return Preprocessing(mean=0, std=1)
+    return Preprocessing()

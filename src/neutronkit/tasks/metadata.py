@@ -1,0 +1,74 @@
+"""A task, as the metadata that a model file carries."""
+
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Model
+from neutronkit.tasks.image_input import as_preprocessing, image_format, image_input
+from neutronkit.tasks.portable.description import Description
+from neutronkit.tasks.task import Task
+from neutronkit.tflite import read_model
+from neutronkit.wording import one_line
+
+_DESCRIPTION = "neutronkit_task"
+_TAIL = "neutronkit_head"
+
+
+def attach(model: Model, task: Task) -> Model:
+    """The model, with the task in its metadata."""
+    model = model.with_main(model.main)
+    model.metadata[_DESCRIPTION] = describe(model, task).to_json().encode()
+    model.metadata.pop(_TAIL, None)
+    if task.tail:
+        model.metadata[_TAIL] = task.tail
+    return model
+
+
+def describe(model: Model, task: Task) -> Description:
+    folded = None
+    if task.folded is not None and task.image_shape is not None:
+        folded = image_format(task.image_shape, task.folded)
+    return Description(
+        task.name,
+        task.family,
+        task.is_guess,
+        task.has_head,
+        task.names,
+        task.image,
+        folded,
+        task.decoder,
+        tuple(tensor.name for tensor in model.main.outputs),
+    )
+
+
+def read_task(model: Model) -> Task | None:
+    """The task that `attach` stored, if any."""
+    if _DESCRIPTION not in model.metadata:
+        return None
+    try:
+        stored = Description.from_json(model.metadata[_DESCRIPTION])
+    except (ValueError, RecursionError) as error:
+        raise NeutronKitError(
+            f"cannot read the task in the model's metadata: {one_line(error)}. "
+            "Update neutronkit, or build the model again."
+        ) from error
+    if tail := model.metadata.get(_TAIL, b""):
+        read_model(tail)  # LiteRT trusts its input
+    picture = image_input(model.main)
+    return Task(
+        name=stored.task,
+        family=stored.family,
+        is_guess=stored.is_guess,
+        has_head=stored.has_head,
+        names=stored.names,
+        image_shape=picture.shape if picture and stored.image else None,
+        preprocessing=stored.image and as_preprocessing(stored.image),
+        folded=stored.folded and as_preprocessing(stored.folded),
+        decoder=stored.decoder,
+        tail=tail,
+        output_count=len(stored.outputs),
+    )
+
+
+def without_task(model: Model) -> Model:
+    model = model.with_main(model.main)
+    model.metadata = {k: v for k, v in model.metadata.items() if k not in (_DESCRIPTION, _TAIL)}
+    return model

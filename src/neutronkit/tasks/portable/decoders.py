@@ -1,0 +1,104 @@
+"""The decoders of the tasks that have no boxes to find."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from .detector import Detector, Thresholds
+from .fields import Tensors, activate
+from .preprocess import Placement
+from .results import Array, Classes, ClassMap, Detections, Embedding, Outputs
+
+
+@dataclass(frozen=True)
+class Classifier:
+    gives: ClassVar[type] = Classes
+
+    output: int
+    activation: str
+    """What makes probabilities of the output: softmax, sigmoid or none. One value is class 1's."""
+
+    def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Classes:
+        scores = activate(tensors.real(self.output).reshape(-1), self.activation)
+        return Classes(scores if scores.size > 1 else np.concatenate([1 - scores, scores]))
+
+
+@dataclass(frozen=True)
+class Embedder:
+    gives: ClassVar[type] = Embedding
+
+    output: int
+
+    def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Embedding:
+        return Embedding(tensors.real(self.output).reshape(-1))
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """Gives each pixel a class."""
+
+    gives: ClassVar[type] = ClassMap
+
+    output: int
+    holds: str
+    """Either "scores" for each class, the "classes", or one class's "probability" or "logit"."""
+    channels_first: bool = False
+
+    def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> ClassMap:
+        if self.holds == "scores":
+            classes = _channels_last(tensors.arrays[self.output], self.channels_first).argmax(-1)
+        else:
+            plane = np.squeeze(tensors.real(self.output))
+            middle = {"probability": 0.5, "logit": 0.0}.get(self.holds)
+            classes = np.rint(plane) if middle is None else plane > middle
+        height, width = classes.shape
+        xs, ys = placement.pixel_centres((width, height))
+        columns = np.clip(xs.astype(np.intp), 0, width - 1)
+        rows = np.clip(ys.astype(np.intp), 0, height - 1)
+        return ClassMap(classes.astype(np.int32)[rows][:, columns])
+
+
+@dataclass(frozen=True)
+class SinglePose:
+    """The key points of one subject."""
+
+    gives: ClassVar[type] = Detections
+
+    output: int
+    holds: str
+    """Either "heatmaps", one for each point, or "points" as y and x in 0..1 with a score."""
+    channels_first: bool = False
+
+    def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Detections:
+        values = tensors.real(self.output)
+        if self.holds == "heatmaps":
+            maps = _channels_last(values, self.channels_first)
+            height, width, count = maps.shape
+            flat = maps.reshape(-1, count)
+            rows, columns = np.divmod(flat.argmax(axis=0), width)
+            x, y, scores = (columns + 0.5) / width, (rows + 0.5) / height, flat.max(axis=0)
+        else:
+            y, x, scores = values.reshape(-1, 3).T
+        places = placement.to_photo(np.stack([x, y], axis=1) * placement.input)
+        points = np.concatenate([places, scores[:, None]], axis=1).astype(np.float32)
+        box = np.concatenate([places.min(axis=0), places.max(axis=0)])
+        return Detections(box[None], scores.mean()[None], np.zeros(1, np.intp), points[None])
+
+
+@dataclass(frozen=True)
+class Undecoded:
+    gives: ClassVar[type] = Outputs
+
+    def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Outputs:
+        return Outputs(tuple(tensors.all_real()))
+
+
+Decoder = Detector | Classifier | Embedder | Segmenter | SinglePose | Undecoded
+
+
+def _channels_last(batch: Array, channels_first: bool) -> Array:
+    image = batch.reshape(batch.shape[-3:])
+    return image.transpose(1, 2, 0) if channels_first else image

@@ -1,0 +1,256 @@
+"""One decoder for every family of detectors, driven by a description of the head."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from .boxes import BoxCoding, suppress
+from .fields import Field, Tensors, activate, logit
+from .pixels import neighbours
+from .preprocess import Placement
+from .results import Array, Detections, Size
+
+_MOST_CANDIDATES = 30_000
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    confidence: float = 0.25
+    iou: float = 0.45
+    limit: int = 300
+    multi_label: bool = False
+    """Whether a box is reported for each class that passes, and not only for its best."""
+
+
+@dataclass(frozen=True)
+class Level:
+    """One feature map. Its fields have a row for each anchor of each cell, in reading order."""
+
+    grid: Size
+    xs: tuple[float, ...]
+    """What each column of cells adds to the origins, as `ys` for the rows. Empty for nothing."""
+    ys: tuple[float, ...]
+    anchors: tuple[tuple[float, ...], ...]
+    """Origin, gain and prior of the first cell's anchors, each as x and y in pixels."""
+    box: Field
+    scores: Field
+    objectness: Field | None = None
+    points: Field | None = None
+    coefficients: Field | None = None
+    """The weights with which the prototypes add up to a mask."""
+    label: Field | None = None
+    """The class, if the graph has chosen it. `scores` is then that class's alone."""
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Field)}
+
+    @property
+    def count(self) -> int:
+        return self.grid[0] * self.grid[1] * len(self.anchors)
+
+    @cached_property
+    def anchor_table(self) -> Array:
+        table = np.tile(np.array(self.anchors, np.float32), (self.grid[1], self.grid[0], 1, 1))
+        table[..., 0] += np.array(self.xs or [0])[:, None]
+        table[..., 1] += np.array(self.ys or [0])[:, None, None]
+        return table.reshape(-1, 6)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """score = objectness ** powers[0] * class probability ** powers[1]."""
+
+    activation: str = "none"
+    """What makes probabilities of the class scores: sigmoid, softmax or none."""
+    objectness_activation: str = "none"
+    powers: tuple[float, float] = (1.0, 1.0)
+    background: int | None = None
+    """The column that stands for no object: 0 for the first, -1 for the last."""
+
+    @property
+    def class_columns(self) -> slice:
+        return slice(1 if self.background == 0 else 0, -1 if self.background == -1 else None)
+
+
+@dataclass(frozen=True)
+class PointCoding:
+    """point = origin + gain * (scale * value + shift), with the anchor of the point's box."""
+
+    values: int
+    """For each point: 2, or 3 with a score."""
+    scale: tuple[float, float] = (1.0, 1.0)
+    shift: tuple[float, float] = (0.0, 0.0)
+    activation: str = "none"
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """The images that masks are made of: a row for each pixel, and a column for each image."""
+
+    field: Field
+    grid: Size
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """What passes the confidence threshold, the best first, in the input's pixels."""
+
+    boxes: Array
+    scores: Array
+    classes: Array
+    rows: Array
+    """Counted through all the levels."""
+
+
+@dataclass(frozen=True)
+class Detector:
+    gives: ClassVar[type] = Detections
+
+    levels: tuple[Level, ...]
+    coding: BoxCoding
+    scoring: Scoring
+    points: PointCoding | None = None
+    prototypes: Prototypes | None = None
+    needs_nms: bool = True
+    multi_label: bool = False
+    """Whether the model's own selection ranks pairs of a box and a class."""
+    valid_rows: int | None = None
+    """The output that says how many rows the graph has filled."""
+
+    @property
+    def class_count(self) -> int | None:
+        """None if the graph chooses the class, and so does not show how many there are."""
+        level = self.levels[0]
+        return None if level.label else len(range(level.scores.width)[self.scoring.class_columns])
+
+    @property
+    def outputs(self) -> set[int]:
+        """Those that it reads."""
+        read = {field.output for level in self.levels for field in level.fields.values()}
+        others = [self.prototypes.field.output if self.prototypes else None, self.valid_rows]
+        return read | {output for output in others if output is not None}
+
+    def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Detections:
+        every_class = thresholds.multi_label or self.multi_label
+        found = self.candidates(tensors, thresholds.confidence, every_class)
+        if self.needs_nms:
+            kept = suppress(found.boxes, found.classes, thresholds.iou, thresholds.limit)
+        else:
+            kept = np.arange(min(len(found.rows), thresholds.limit))
+        corners = placement.to_photo(found.boxes[kept].reshape(-1, 2, 2))
+        boxes = np.minimum(np.maximum(corners, 0), np.array(placement.photo, np.float32))
+        boxes, rows = boxes.reshape(-1, 4), found.rows[kept]
+        points = self.keypoints(tensors, rows)
+        if points is not None:
+            points[..., :2] = placement.to_photo(points[..., :2])
+        masks = self._masks(tensors, rows, boxes, placement)
+        return Detections(boxes, found.scores[kept], found.classes[kept], points, masks)
+
+    def candidates(self, tensors: Tensors, confidence: float, every_class: bool) -> Candidates:
+        passed = [self._rows_worth_reading(level, tensors, confidence) for level in self.levels]
+        table = self.score_table(tensors, passed)
+        if every_class:
+            at, classes = np.nonzero(table > confidence)
+        else:
+            classes = table.argmax(axis=1)
+            at = np.flatnonzero(table[np.arange(len(table)), classes] > confidence)
+            classes = classes[at]
+        scores = table[at, classes]
+        order = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
+        at, classes, scores = at[order], classes[order], scores[order]
+        if self.levels[0].label is not None:
+            classes = np.rint(self._read("label", tensors, passed)[at, 0]).astype(np.intp)
+        rows = np.concatenate([part + s for part, s in zip(passed, self._starts, strict=False)])
+        boxes = self.coding.corners(self._read("box", tensors, passed), self._anchors[rows])
+        return Candidates(boxes[at], scores, classes, rows[at])
+
+    def score_table(self, tensors: Tensors, by_level: list[Array]) -> Array:
+        """Each class's score, for the given rows of each level."""
+        table = self._read("scores", tensors, by_level)
+        table = activate(table, self.scoring.activation)[:, self.scoring.class_columns]
+        if self.levels[0].objectness is not None:
+            objectness = self._read("objectness", tensors, by_level)
+            objectness = activate(objectness, self.scoring.objectness_activation)
+            first, second = self.scoring.powers
+            table = np.maximum(objectness, 0) ** first * np.maximum(table, 0) ** second
+        return table
+
+    def keypoints(self, tensors: Tensors, rows: Array) -> Array | None:
+        if (coding := self.points) is None:
+            return None
+        raw = self.read_rows("points", tensors, rows)
+        raw = raw.reshape(len(rows), raw.shape[1] // coding.values, coding.values)
+        anchors = self._anchors[rows][:, None]
+        points = np.ones((*raw.shape[:2], 3), np.float32)
+        offsets = raw[..., :2] * coding.scale + coding.shift
+        points[..., :2] = anchors[..., 0:2] + anchors[..., 2:4] * offsets
+        if coding.values == 3:
+            points[..., 2] = activate(raw[..., 2], coding.activation)
+        return points
+
+    def read_rows(self, field: str, tensors: Tensors, rows: Array) -> Array:
+        """A field's values, for rows in any order that are counted through all the levels."""
+        order = np.argsort(rows, kind="stable")
+        parts = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
+        by_level = [part - start for part, start in zip(parts, self._starts, strict=False)]
+        return self._read(field, tensors, by_level)[np.argsort(order)]
+
+    @cached_property
+    def _anchors(self) -> Array:
+        return np.concatenate([level.anchor_table for level in self.levels])
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *np.cumsum([level.count for level in self.levels]).tolist()]
+
+    def _read(self, field: str, tensors: Tensors, by_level: list[Array]) -> Array:
+        pairs = zip(self.levels, by_level, strict=True)
+        return np.concatenate([tensors.read(getattr(v, field), v.count, rows) for v, rows in pairs])
+
+    def _rows_worth_reading(self, level: Level, tensors: Tensors, confidence: float) -> Array:
+        """A quick test on stored values, which never drops a row that would pass."""
+        scoring, count = self.scoring, level.count
+        if self.valid_rows is not None:
+            count = min(count, max(0, int(tensors.real(self.valid_rows).flat[0])))
+        if level.objectness is not None:
+            least = confidence ** (1 / scoring.powers[0])
+            field, activation = level.objectness, scoring.objectness_activation
+        else:
+            least, field, activation = confidence, level.scores, scoring.activation
+        if activation != "softmax":
+            least = logit(least) if activation == "sigmoid" else least - 1e-6
+            return tensors.rows_above(field, count, least)
+        if scoring.background is None:
+            return np.arange(count)
+        # A class's probability is at most the sigmoid of its lead over the background.
+        stored = field.view(tensors.arrays, count)
+        best = stored[:, scoring.class_columns].max(axis=1).astype(np.float32)
+        scale, _ = tensors.quant[field.output] or (1.0, 0)
+        return np.flatnonzero(best - stored[:, scoring.background] >= logit(least) / scale)
+
+    def _masks(
+        self, tensors: Tensors, rows: Array, boxes: Array, placement: Placement
+    ) -> Array | None:
+        if self.prototypes is None:
+            return None
+        field, (width, height) = self.prototypes.field, self.prototypes.grid
+        masks = np.zeros((len(rows), placement.photo[1], placement.photo[0]), bool)
+        if not len(rows):
+            return masks
+        images = tensors.real(field.output, field.view(tensors.arrays, width * height))
+        logits = self.read_rows("coefficients", tensors, rows) @ images.T
+        xs, ys = placement.pixel_centres((width, height))
+        for mask, image, box in zip(masks, logits.reshape(-1, height, width), boxes, strict=True):
+            left, top, right, bottom = (math.ceil(edge - 0.5) for edge in np.nan_to_num(box))
+            above, below, down = neighbours(ys[top:bottom] - 0.5, height)
+            before, after, across = neighbours(xs[left:right] - 0.5, width)
+            strip = image[above] * (1 - down[:, None]) + image[below] * down[:, None]
+            inside = strip[:, before] * (1 - across) + strip[:, after] * across
+            mask[top:bottom, left:right] = inside > 0
+        return masks

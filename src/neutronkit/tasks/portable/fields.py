@@ -1,0 +1,94 @@
+"""Reading tables out of a model's outputs, without copying or dequantizing more than is asked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .results import Array
+
+Quantization = tuple[float, int] | None
+"""Scale and zero point. None if the values are real already."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """Some columns of a table that lies in an output. Positions count elements."""
+
+    output: int
+    offset: int
+    width: int
+    row_step: int
+    column_step: int = 1
+
+    def view(self, arrays: Sequence[Array], rows: int) -> Array:
+        array = arrays[self.output]
+        item = array.itemsize
+        steps = (self.row_step * item, self.column_step * item)
+        return np.ndarray((rows, self.width), array.dtype, array.data, self.offset * item, steps)
+
+
+class Tensors:
+    """One run's outputs, as the model stores them."""
+
+    def __init__(self, arrays: Sequence[Array], quant: Sequence[Quantization] | None) -> None:
+        self.arrays = [np.ascontiguousarray(array) for array in arrays]
+        self.quant = list(quant or [None] * len(arrays))
+
+    def real(self, output: int, stored: Array | None = None) -> Array:
+        """A whole output, or some values that were taken from it, as real numbers."""
+        values = self.arrays[output] if stored is None else stored
+        if (quant := self.quant[output]) is None:
+            return values
+        real = values.astype(np.float32)
+        real -= quant[1]
+        real *= quant[0]
+        return real
+
+    def all_real(self) -> list[Array]:
+        return [self.real(output) for output in range(len(self.arrays))]
+
+    def read(self, field: Field, count: int, rows: Array) -> Array:
+        """Some rows of a field that has `count`."""
+        real = self.real(field.output, field.view(self.arrays, count)[rows])
+        return real.astype(np.float32, copy=False)
+
+    def rows_above(self, field: Field, count: int, least: float) -> Array:
+        """The rows in which any value may reach `least`, found by comparing stored values."""
+        stored = field.view(self.arrays, count)
+        if least == -math.inf:
+            return np.arange(count)
+        if stored.dtype.kind in "iu":
+            scale, zero_point = self.quant[field.output] or (1.0, 0)
+            bounds = np.iinfo(stored.dtype)
+            least = min(max(math.ceil(least / scale) + zero_point, bounds.min), bounds.max)
+        passes = stored >= stored.dtype.type(least)
+        if field.column_step != 1:
+            return np.flatnonzero(passes.any(axis=1))
+        rows = np.flatnonzero(passes) // field.width  # far quicker than `any` on short rows
+        is_new = np.ones(len(rows), bool)
+        is_new[1:] = rows[1:] != rows[:-1]
+        return rows[is_new]
+
+
+def sigmoid(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-np.maximum(x, -80))))
+
+
+def softmax(x: Array) -> Array:
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+def logit(probability: float) -> float:
+    """The inverse of the sigmoid, a little low so that rounding loses no candidate."""
+    if probability <= 0:
+        return -math.inf
+    return math.log(probability / max(1 - probability, 1e-6)) - 1e-4
+
+
+def activate(x: Array, activation: str) -> Array:
+    return sigmoid(x) if activation == "sigmoid" else softmax(x) if activation == "softmax" else x

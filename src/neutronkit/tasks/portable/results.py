@@ -1,0 +1,135 @@
+"""What a model's outputs mean, once they are decoded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Size = tuple[int, int]
+"""Width and height."""
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    scores: Array
+    """The probability of each class."""
+
+    def best(self, count: int = 5) -> list[int]:
+        return [int(index) for index in np.argsort(-self.scores, kind="stable")[:count]]
+
+    def to_json(self, names: Sequence[str]) -> dict[str, Any]:
+        ranked = [{"score": _rounded(self.scores[i], 4), **_class(i, names)} for i in self.best()]
+        return {"classes": ranked}
+
+    def describe(self, names: Sequence[str]) -> str:
+        return ", ".join(f"{class_name(i, names)} {self.scores[i]:.2f}" for i in self.best(3))
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Objects, the most confident first."""
+
+    boxes: Array
+    """x1, y1, x2, y2 for each."""
+    scores: Array
+    classes: Array
+    keypoints: Array | None = None
+    """x, y and a score, for each point of each object."""
+    masks: Array | None = None
+    """A Boolean image for each object."""
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def to_json(self, names: Sequence[str]) -> dict[str, Any]:
+        return {"detections": [self._one(index, names) for index in range(len(self))]}
+
+    def describe(self, names: Sequence[str]) -> str:
+        found = self.classes.tolist()
+        counts = [f"{found.count(c)} {class_name(c, names)}" for c in dict.fromkeys(found)]
+        return ", ".join(counts) or "nothing found"
+
+    def _one(self, index: int, names: Sequence[str]) -> dict[str, Any]:
+        entry = {
+            "box": _rounded(self.boxes[index], 2),
+            "score": _rounded(self.scores[index], 4),
+            **_class(int(self.classes[index]), names),
+        }
+        if self.keypoints is not None:
+            entry["keypoints"] = _rounded(self.keypoints[index], 2)
+        if self.masks is not None:
+            entry["mask"] = _run_lengths(self.masks[index])
+        return entry
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    classes: Array
+    """The class of each pixel."""
+
+    def shares(self) -> dict[int, float]:
+        """The share of the pixels that each class has, the largest first."""
+        found, counts = np.unique(self.classes, return_counts=True)
+        return {int(found[i]): counts[i] / self.classes.size for i in np.argsort(-counts)}
+
+    def to_json(self, names: Sequence[str]) -> dict[str, Any]:
+        segments = [
+            {**_class(c, names), "share": round(share, 4), "mask": _run_lengths(self.classes == c)}
+            for c, share in self.shares().items()
+        ]
+        return {"segments": segments}
+
+    def describe(self, names: Sequence[str]) -> str:
+        largest = list(self.shares().items())[:5]
+        return ", ".join(f"{class_name(c, names)} {share:.0%}" for c, share in largest)
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    vector: Array
+
+    def to_json(self, names: Sequence[str]) -> dict[str, Any]:
+        return {"embedding": self.vector.tolist()}
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"an embedding of {self.vector.size} values"
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """Real values whose meaning is not known."""
+
+    arrays: tuple[Array, ...]
+
+    def to_json(self, names: Sequence[str]) -> dict[str, Any]:
+        return {"outputs": [array.tolist() for array in self.arrays]}
+
+    def describe(self, names: Sequence[str]) -> str:
+        return "undecoded outputs of shape " + ", ".join(str(list(a.shape)) for a in self.arrays)
+
+
+Result = Classes | Detections | ClassMap | Embedding | Outputs
+
+
+def class_name(index: int, names: Sequence[str]) -> str:
+    return names[index] if 0 <= index < len(names) and names[index] else f"class {index}"
+
+
+def _class(index: int, names: Sequence[str]) -> dict[str, Any]:
+    return {"class": index, "name": class_name(index, names)}
+
+
+def _rounded(values: Array, digits: int) -> Any:
+    return np.round(np.asarray(values, np.float64), digits).tolist()
+
+
+def _run_lengths(mask: Array) -> dict[str, list[int]]:
+    """COCO's uncompressed form: down the columns, starting with a run of zeros."""
+    flat = mask.ravel(order="F")
+    changes = np.flatnonzero(np.diff(flat, prepend=False))
+    return {"size": list(mask.shape), "counts": np.diff([0, *changes, flat.size]).tolist()}

@@ -1,0 +1,21 @@
+"""Recognising a model that finds one subject's key points. Several subjects need a detector."""
+
+from dataclasses import replace
+
+from neutronkit.graph import Graph
+from neutronkit.tasks.portable.decoders import SinglePose
+from neutronkit.tasks.segment import planes_of
+from neutronkit.tasks.task import Task
+
+
+def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
+    if not blank.size or len(graph.outputs) != 1:
+        return None
+    (output,) = graph.outputs
+    if output.shape == (1, 1, 17, 3):  # as MoveNet gives COCO's points
+        decoder = SinglePose(0, "points")
+    elif is_wanted and (planes := planes_of(output, blank.size)):
+        decoder = SinglePose(0, "heatmaps", planes.channels_first)
+    else:
+        return None
+    return replace(blank, name="pose", is_guess=not is_wanted, decoder=decoder)
