@@ -133,3 +133,26 @@ def test_compiling_in_memory_gives_the_same_bytes_and_leaves_the_model_alone():
     result = compile_in_memory(model, "m", target=load_target("imx95"))
     assert result.model == neutronkit.compile(MODEL, target="imx95").model
     assert {op.source for op in model.main.ops} == {"a node of the source model"}
+
+
+def without_axes(b):
+    b.op("REVERSE_V2", [b.activation((1, 4, 4, 2))], shape=(1, 4, 4, 2))
+
+
+def more_blocks_than_axes(b):
+    x, blocks, crops = b.activation((4, 2, 2)), b.ints([2, 2]), b.ints([[0, 0], [0, 0]])
+    b.op("BATCH_TO_SPACE_ND", [x, blocks, crops], shape=(1, 4, 4))
+
+
+def dequantized_to_integers(b):
+    wrong = b.op("DEQUANTIZE", [b.activation((1, 4))], dtype="int32")
+    b.requantize(b.op("ABS", [wrong]), "int8", b.quant())
+
+
+@pytest.mark.parametrize("damage", [without_axes, more_blocks_than_axes, dequantized_to_integers])
+def test_a_damaged_operator_gets_a_reason_and_is_no_internal_error(damage):
+    b = QuantizedBuilder()
+    damage(b)
+    result = neutronkit.compile(b.model(b.graph.ops[-1].output))
+    assert result.cpu_operators[0].type == b.graph.ops[0].kind
+    assert result.cpu_operators[0].reasons

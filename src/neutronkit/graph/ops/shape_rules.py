@@ -93,6 +93,11 @@ def same(op: Op) -> Shape:
     return op.inputs[operands.position(op, Role.DATA)].shape
 
 
+def reverse(op: Op) -> Shape:
+    _require(operands.operand(op, Role.AXES) is not ABSENT, "it needs the axes to reverse")
+    return same(op)
+
+
 def broadcast(op: Op) -> Shape:
     _require(len(op.inputs) >= 2, "it needs two inputs")
     return np.broadcast_shapes(*(tensor.shape for tensor in op.inputs))
@@ -310,6 +315,7 @@ def space_to_depth(op: Op) -> Shape:
 
 def between_space_and_batch(op: Op) -> Shape:
     (batch, *rest), blocks, edges = op.inputs[0].shape, _ints(op.inputs[1]), _ints(op.inputs[2])
+    _require(len(blocks) < len(rest), f"{len(blocks)} block sizes do not fit its rank")
     axes = list(zip(rest[: len(blocks)], blocks, edges[::2], edges[1::2], strict=True))
     if op.kind == "SPACE_TO_BATCH_ND":
         batch, sizes = batch * math.prod(blocks), [(n + a + b) // k for n, k, a, b in axes]

@@ -275,7 +275,7 @@ _row("RESHAPE", _MOVE, Trait.RESHAPE | SIZED, operands=(DATA, OUTPUT_SHAPE), sha
 _row("SQUEEZE", _MOVE, Trait.RESHAPE, operands=(DATA,), shape=shapes.squeeze)
 _row("EXPAND_DIMS", _MOVE, Trait.RESHAPE, operands=(DATA, AXES), shape=shapes.expand_dims)
 _row("TRANSPOSE", _MOVE, SIZED, shape=shapes.transpose, versions=Versions(2, 5, above_rank_4=4))
-_row("REVERSE_V2", _MOVE, operands=(DATA, AXES), shape=shapes.same, versions=Versions(3))
+_row("REVERSE_V2", _MOVE, operands=(DATA, AXES), shape=shapes.reverse, versions=Versions(3))
 _row("TILE", _MOVE, SIZED, shape=shapes.tile, quantization=_SHARED_EIGHT_BIT, versions=Versions(3))
 _row(
     "BROADCAST_TO",

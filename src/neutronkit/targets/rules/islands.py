@@ -35,7 +35,7 @@ def _island(start: Op, links: Links) -> set[Op]:
     ops, values, pending = {start}, {start.output}, [start.output]
     while pending:
         value = pending.pop()
-        if links.is_output(value) or not links.is_used(value):
+        if not value.is_float or links.is_output(value) or not links.is_used(value):
             return set()
         for op in set(links.users(value)) - ops:
             ops.add(op)
