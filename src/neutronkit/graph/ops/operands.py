@@ -48,7 +48,8 @@ def parameters(op: Op) -> list[Tensor]:
 
 def _data_positions(op: Op) -> range | list[int]:
     operator = definition(op.kind)
-    if operator.variadic:
-        return range(len(op.inputs))
     roles = enumerate(operator.operands)
-    return [index for index, role in roles if role in (Role.DATA, Role.CONDITION)]
+    positions = [index for index, role in roles if role in (Role.DATA, Role.CONDITION)]
+    # Where every declared input is data, so is any surplus one in a damaged file.
+    only_data = operator.variadic or 1 < len(positions) == len(operator.operands)
+    return range(len(op.inputs)) if only_data else positions
