@@ -9,6 +9,7 @@ import numpy as np
 from neutronkit.graph import ABSENT, Op, Tensor, kinds
 from neutronkit.graph.ops import Trait, kinds_with
 from neutronkit.targets.rules.exactness import MIXING, REQUANTIZE
+from neutronkit.targets.rules.float_parts import BOUNDARY_RULE, FLOAT_RULE
 from neutronkit.targets.rules.operands import (
     LSTM,
     POOLS,
@@ -133,7 +134,7 @@ RULES = (
     ),
     Rule(
         ("QUANTIZE", "DEQUANTIZE"),
-        "the NPU must read and write integers",
+        BOUNDARY_RULE,
         _float_boundary,
         "At the model's edge, use tflite-quantizer --input-type INT8 --output-type INT8. "
         "Inside the model, quantize the float operators next to it.",
@@ -141,7 +142,7 @@ RULES = (
     ),
     Rule(
         KINDS | kinds.UNARY,
-        "tensors must be quantized, not float",
+        FLOAT_RULE,
         _float_boundary,
         "Quantize it with tflite-profiler and tflite-quantizer, or with neutronkit build.",
         decisive=True,
