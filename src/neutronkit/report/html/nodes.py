@@ -30,7 +30,7 @@ _LABELS = {
 
 
 @dataclass(frozen=True)
-class Node:
+class DrawnOperator:
     name: str
     type: str
     side: Literal["npu", "cpu", "port"]
@@ -44,7 +44,7 @@ class Node:
         return label if len(label) <= _LABEL_LENGTH else f"{label[: _LABEL_LENGTH - 2]}…"
 
 
-def graph_nodes(result: CompileResult, errors: Mapping[str, float]) -> list[Node]:
+def graph_nodes(result: CompileResult, errors: Mapping[str, float]) -> list[DrawnOperator]:
     """The inputs, then the operators, then the outputs. `errors` has SQNRs by tensor name."""
     stages = result._stages
     on_cpu = {operator.index: operator for operator in result.cpu_operators}
@@ -85,14 +85,14 @@ def graph_nodes(result: CompileResult, errors: Mapping[str, float]) -> list[Node
         writer |= dict.fromkeys(op.outputs, len(nodes))
         reasons = on_cpu[index].reasons if index in on_cpu else ()
         side: Literal["npu", "cpu"] = "cpu" if reasons else "npu"
-        nodes.append(Node(op.name, op.type_name, side, sources, tuple(facts), reasons))
+        nodes.append(DrawnOperator(op.name, op.type_name, side, sources, tuple(facts), reasons))
     for tensor in stages.source.outputs:
         nodes.append(_port("Output", tensor, (writer[tensor],) if tensor in writer else ()))
     return nodes
 
 
-def _port(role: str, tensor: Tensor, sources: tuple[int, ...]) -> Node:
-    return Node(tensor.name, role, "port", sources, tuple(_tensor_facts("Type", [tensor])))
+def _port(role: str, tensor: Tensor, sources: tuple[int, ...]) -> DrawnOperator:
+    return DrawnOperator(tensor.name, role, "port", sources, tuple(_tensor_facts("Type", [tensor])))
 
 
 def _tensor_facts(role: str, tensors: Sequence[Tensor]) -> list[tuple[str, str]]:

@@ -21,6 +21,7 @@ class Noise:
     own_db: float
     total_db: float | None = None
     share: float | None = None
+    is_estimate: bool = False
 
     @property
     def amplitude(self) -> float:
@@ -30,7 +31,14 @@ class Noise:
 
 def measured_noise(layers: Sequence["LayerLoss"]) -> list[Noise]:
     return [
-        Noise(layer.name, layer.type, layer.own_sqnr_db, layer.sqnr_db, layer.share)
+        Noise(
+            layer.name,
+            layer.type,
+            layer.own_sqnr_db,
+            layer.sqnr_db,
+            layer.share,
+            layer.share_is_estimate,
+        )
         for layer in sorted(layers, key=lambda layer: layer.position)
     ]
 

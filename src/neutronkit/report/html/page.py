@@ -1,33 +1,54 @@
 """Filling in the report's template."""
 
+import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import jinja2
 
 from neutronkit.compiler.result import CompileResult
+from neutronkit.evaluation.results import EvaluateResult, LayerLoss
 from neutronkit.report.console import byte_size
 from neutronkit.report.html import layout
+from neutronkit.report.html.figures import accuracy_figures
 from neutronkit.report.html.nodes import graph_nodes
 from neutronkit.report.html.noise import measured_noise, weight_noise
 from neutronkit.report.html.timeline import timeline
+from neutronkit.report.html.tradeoff import Chart
 from neutronkit.report.json_view import plain_data
 from neutronkit.version import __version__
 from neutronkit.wording import counted
 
-if TYPE_CHECKING:
-    from neutronkit.evaluation.results import LayerLoss
+
+class Judged(Protocol):
+    """What has a verdict: an evaluation, or a whole build."""
+
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def verdict_reasons(self) -> Sequence[str]: ...
+    @property
+    def next_step(self) -> str: ...
 
 
 def render_report(
     compiled: CompileResult,
     *,
-    layers: Sequence["LayerLoss"] = (),
+    verdict: Judged | None = None,
+    evaluation: EvaluateResult | None = None,
+    failed_checks: Sequence[str] = (),
+    forecast: Any = None,
+    chart: Chart | None = None,
+    layers: Sequence[LayerLoss] = (),
     summary: Sequence[str] = (),
     title: str = "",
 ) -> str:
-    """`layers` are errors measured against the float model. `summary` is shown as it is."""
+    """The verdict and the layers' errors default to those of `evaluation`.
+
+    `summary` is shown as it is.
+    """
+    layers = layers or (evaluation.layers if evaluation else ())
     stages = compiled._stages
     nodes = graph_nodes(compiled, {layer.name: layer.sqnr_db for layer in layers})
     costs = [layer for part in stages.extraction.parts for layer in part.schedule.layers]
@@ -36,6 +57,12 @@ def render_report(
         version=__version__,
         result=compiled,
         target=stages.target,
+        verdict=verdict or evaluation,
+        figures=list(accuracy_figures(evaluation)) if evaluation else [],
+        examples=evaluation.examples if evaluation else (),
+        failed_checks=failed_checks,
+        forecast=forecast,
+        chart=chart,
         summary=summary,
         nodes=nodes,
         node_of={node.name: index for index, node in enumerate(nodes) if node.side != "port"},
@@ -58,5 +85,15 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"bytes": byte_size, "counted": counted, "whole": "{:,}".format}
+    environment.filters |= {"jpeg_url": _jpeg_url, "sentence": _sentence}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("page.html")
+
+
+def _jpeg_url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
+
+def _sentence(text: str) -> str:
+    """With a capital, unless it starts with a name such as mAP."""
+    return text[:1].upper() + text[1:] if text.split(" ")[0].islower() else text
