@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from neutronkit.compiler.result import CompileResult as CompileResult
     from neutronkit.converter.result import ConvertResult as ConvertResult
     from neutronkit.datasets import Preprocessing as Preprocessing
+    from neutronkit.evaluation.metric import Metric as Metric
     from neutronkit.evaluation.results import EvaluateResult as EvaluateResult
     from neutronkit.optimizer.result import OptimizeResult as OptimizeResult
     from neutronkit.quantizer.results import ProfileResult as ProfileResult
@@ -47,6 +48,7 @@ _HOMES = {
     "delegate_path": "runtime.libraries",
     "evaluate": "api.evaluate",
     "EvaluateResult": "evaluation.results",
+    "Metric": "evaluation.metric",
     "optimize": "api.optimize",
     "OptimizeResult": "optimizer.result",
     "Preprocessing": "datasets",

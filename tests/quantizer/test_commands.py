@@ -31,7 +31,7 @@ def test_the_vendors_two_steps_and_then_evaluate(cli, folder):
     assert "7 of 8 operators in INT8" in done.out and "1 ADD in FLOAT32" in done.out
     assert fidelity(MODEL, (folder / "q.tflite").read_bytes(), SAMPLES) > 20
     judged = cli("neutronkit", "evaluate", "f.tflite", "q.tflite", "--dataset", "in", "--json", "e")
-    assert "top-1 agreement" in judged.out and "stem" in judged.out
+    assert "SQNR" in judged.out and "stem" in judged.out
     assert json.loads((folder / "e").read_text())["outputs"][0]["sqnr_db"] > 20
 
 

@@ -2,19 +2,22 @@
 
 from dataclasses import replace
 
-from neutronkit.api.any_model import open_pair
-from neutronkit.datasets import Data, Dataset, Preprocessing, open_dataset
+from neutronkit import tasks
+from neutronkit.api.any_model import Runnable, open_pair
+from neutronkit.api.gates import check_min_sqnr
+from neutronkit.api.judging import Subject, judge
+from neutronkit.datasets import Data, Labels, Preprocessing, open_dataset
 from neutronkit.errors import CheckFailed, NeutronKitError
-from neutronkit.evaluation.comparison import Comparison, compare
-from neutronkit.evaluation.probe import fast_session
-from neutronkit.evaluation.ranking import rank_layers
+from neutronkit.evaluation.advice import Attempt
+from neutronkit.evaluation.comparison import matching_order
+from neutronkit.evaluation.gates import check_max_drop, failed_gates
+from neutronkit.evaluation.metric import Metric, MetricFunction
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.files import Source
 from neutronkit.graph import Model
-from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.float_model import load_float_model
-from neutronkit.tflite import read_model, write_model
-from neutronkit.wording import some
+from neutronkit.tasks.scoring import choose_metric, class_count
+from neutronkit.tflite import read_model
 
 
 def evaluate(
@@ -25,89 +28,114 @@ def evaluate(
     preprocessing: Preprocessing | None = None,
     layers: bool = True,
     min_sqnr: float | None = None,
+    task: str | None = None,
+    metric: Metric | MetricFunction | None = None,
+    max_drop: float | None = None,
+    labels: Labels | None = None,
 ) -> EvaluateResult:
-    """Run two models on the same samples, and measure how far the second is from the first.
+    """Run two models on the same samples, and judge the second by how far it is from the first.
 
     Args:
         reference: Usually the float model. Either model may be TFLite, compiled by `compile`, or
             anything that `convert` takes.
-        model: The model to judge.
-        dataset: Samples, best others than those that calibrated. With labels, accuracy is given.
-        preprocessing: How images become samples.
+        model: The model to judge. Its decoding may be cut out, although the reference is whole.
+        dataset: Samples, best others than those that calibrated. Without labels, the reference's
+            answers stand in for them.
+        preprocessing: How images become samples. What it leaves open is taken from a model that
+            `build` wrote, or else from the model's family if `task` is named.
         layers: Rank the layers by the loss that they cause. This needs a float reference.
         min_sqnr: The decibels that every output must have.
+        task: classify, detect, segment, pose, embed or none. By default it is recognised.
+        metric: Your own, in place of the task's: `f(outputs, sample)` or
+            `f(outputs, sample, reference_outputs)` gives one sample's score, where higher is
+            better. For one that is not a mean over samples, subclass `Metric`.
+        max_drop: The most that the metric may fall, in points or in the units of your own.
+        labels: Class names in the model's order, or a file with one on each line.
 
     Raises:
-        CheckFailed: An output is below `min_sqnr`. Its `result` has the figures.
+        CheckFailed: The model fails `min_sqnr` or `max_drop`. Its `result` has the figures.
     """
+    check_min_sqnr(min_sqnr)
+    check_max_drop(max_drop)
     first, second = open_pair(reference, model)
-    samples = open_dataset(dataset, first.session.inputs, preprocessing)
-    names = f"{first.file.name} and {second.file.name}"
-    comparison = compare(first.session, second.session, samples, names)
-    result = _result(comparison, samples, (*first.notes, *second.notes))
-    if layers and (first.is_compiled or second.is_compiled):
-        note = "a compiled model hides its layers. To rank them, give the model that was compiled."
-        result = replace(result, notes=(*result.notes, note))
-    elif layers and first.is_quantized:
-        result = replace(result, notes=(*result.notes, "ranking layers needs a float reference."))
-    elif layers:
-        try:
-            models = load_float_model(first.file).model, read_model(second.file)
-            result = _with_layers(result, *models, samples, comparison)
-        except NeutronKitError as error:
-            result = replace(result, notes=(*result.notes, f"layers are not ranked: {error}"))
-    if min_sqnr is not None and not result.sqnr_db >= min_sqnr:
-        worst = min(result.outputs, key=lambda output: output.sqnr_db)
-        raise CheckFailed(
-            f"{second.file.name}: output {worst.name!r} has an SQNR of {worst.sqnr_db:.1f} dB, "
-            f"below the {min_sqnr:g} dB asked for. Quantize with --refine or --min-sqnr.",
-            result,
-        )
+    notes = [*first.notes, *second.notes]
+    obstacle = _why_not_ranked(first, second) if layers else None
+    float_form, obstacle = _float_form(first) if layers and not obstacle else (None, obstacle)
+    original, other = _subjects(first, second, task, float_form)
+    preprocessing = _preprocessing(preprocessing, original, other, named=task is not None)
+    if (stored := tasks.read_task(other.model)) and stored.folded and not original.task.folded:
+        original = _taking_camera_bytes(original, preprocessing)
+        preprocessing = original.task.preprocessing
+        notes.append(f"{original.name} was made to take camera bytes, as {other.name} does.")
+    samples = open_dataset(
+        dataset,
+        original.session.inputs,
+        preprocessing,
+        labels=labels or _stored_names(original, other),
+        class_count=class_count(original.task, original.model.main.outputs),
+    ).for_evaluation()
+    chosen = choose_metric(
+        other.task,
+        original.model.main.outputs,
+        samples,
+        reference=original.task,
+        own=metric,
+        named=task,
+        max_drop=max_drop,
+    )
+    attempt = Attempt(max_drop=max_drop, min_sqnr=min_sqnr)
+    result = judge(original, other, samples, chosen, attempt, layers=float_form is not None)
+    result = replace(result, notes=(*notes, *result.notes, *filter(None, [obstacle])))
+    if failed := failed_gates(result, min_sqnr=min_sqnr, max_drop=max_drop):
+        raise CheckFailed(f"{second.file.name}: {' '.join(failed)}", result)
     return result
 
 
-def evaluate_graphs(
-    reference: Model, model: Model, samples: Dataset, *, name: str, layers: bool = True
-) -> EvaluateResult:
-    """`evaluate` for models in memory. To rank layers, the reference must be plain float32."""
-    sessions = [fast_session(write_model(each), name) for each in (reference, model)]
-    comparison = compare(sessions[0], sessions[1], samples, f"{name} and its quantized form")
-    result = _result(comparison, samples, ())
-    return _with_layers(result, reference, model, samples, comparison) if layers else result
+def _why_not_ranked(first: Runnable, second: Runnable) -> str | None:
+    if first.is_compiled or second.is_compiled:
+        return "a compiled model hides its layers. To rank them, give the model that was compiled."
+    return "ranking layers needs a float reference." if first.is_quantized else None
 
 
-def _result(comparison: Comparison, samples: Dataset, notes: tuple[str, ...]) -> EvaluateResult:
-    accuracies = comparison.accuracies or (None, None)
-    return EvaluateResult(
-        sum(loss >= 0 for loss in comparison.losses),
-        min(output.sqnr_db for output in comparison.outputs),
-        comparison.outputs,
-        reference_accuracy=accuracies[0],
-        accuracy=accuracies[1],
-        layers=(),
-        notes=(*notes, *samples.notes),
-        warnings=(*samples.warnings, *comparison.warnings, *_collapses(comparison)),
+def _float_form(reference: Runnable) -> tuple[Model | None, str | None]:
+    """The reference with plain float32 weights, as ranking needs it, or else why there is none."""
+    try:
+        return load_float_model(reference.file).model, None
+    except NeutronKitError as error:
+        return None, f"layers are not ranked: {error}"
+
+
+def _subjects(
+    first: Runnable, second: Runnable, wanted: str | None, float_form: Model | None
+) -> tuple[Subject, Subject]:
+    reference, model = float_form or read_model(first.file), read_model(second.file)
+    task = other_task = tasks.recognise(reference, wanted)
+    stored = tasks.read_task(model)
+    if matching_order(first.session.outputs, second.session.outputs) is None:
+        other_task = tasks.recognise(model, wanted)
+    elif stored and wanted is None and task.is_guess and not stored.is_guess:
+        task = other_task = stored  # the user named it to `build`
+    return (
+        Subject(first.file.name, reference, task, first.session),
+        Subject(second.file.name, model, other_task, second.session),
     )
 
 
-def _with_layers(
-    result: EvaluateResult, reference: Model, model: Model, samples: Dataset, comparison: Comparison
-) -> EvaluateResult:
-    try:
-        ranking = rank_layers(reference, model, samples, comparison.losses, visible_ranges)
-    except NeutronKitError as error:
-        return replace(result, notes=(*result.notes, f"layers are not ranked: {error}"))
-    return replace(result, layers=tuple(ranking.values()))
+def _preprocessing(
+    given: Preprocessing | None, reference: Subject, other: Subject, *, named: bool
+) -> Preprocessing | None:
+    stored = tasks.read_task(reference.model) or tasks.read_task(other.model)
+    usual = stored.preprocessing if stored else reference.task.preprocessing if named else None
+    if stored and stored.folded and not reference.task.folded:
+        usual = stored.folded
+    return (given or Preprocessing()).filled_from(usual) if usual else given
 
 
-def _collapses(comparison: Comparison) -> list[str]:
-    warnings = []
-    for output in comparison.outputs:
-        for axis in sorted({channel.axis for channel in output.collapsed}):
-            lost = [f"{c.index} ({c.sqnr_db:.0f} dB)" for c in output.collapsed if c.axis == axis]
-            warnings.append(
-                f"output {output.name!r} has channels that collapse, on axis {axis}: {some(lost)}. "
-                "They are small beside the others with which they share a scale: quantize with "
-                "--refine, or keep the last layers float."
-            )
-    return warnings
+def _stored_names(reference: Subject, other: Subject) -> tuple[str, ...] | None:
+    stored = tasks.read_task(other.model)
+    return (stored and stored.names) or reference.task.names or None
+
+
+def _taking_camera_bytes(reference: Subject, preprocessing: Preprocessing | None) -> Subject:
+    task = replace(reference.task, preprocessing=preprocessing)
+    return Subject.of(reference.name, *tasks.take_camera_bytes(reference.model, task))

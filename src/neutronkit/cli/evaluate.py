@@ -2,15 +2,22 @@
 
 import argparse
 
-from neutronkit.cli.dataset_flags import DATASET_HELP, add_image_flags, preprocessing_from
+from neutronkit.cli.dataset_flags import (
+    DATASET_HELP,
+    add_image_flags,
+    add_labels_flag,
+    preprocessing_from,
+)
 from neutronkit.cli.parser import number
+from neutronkit.cli.task_flags import add_task_flags
 
 DESCRIPTION = """\
-Compare two models on a data set: SQNR, top-1 agreement, accuracy, and the layers that lose most.
+Judge a model against its original: a verdict, the task's metric, and the layers that lose most.
 Either may be a TFLite model, a compiled one, or one that `neutronkit convert` takes."""
 EXAMPLE = """
 neutronkit evaluate float.tflite int8.tflite --dataset held_out/
 neutronkit evaluate model.onnx npu.tflite --dataset labelled.npz --min-sqnr 25
+neutronkit evaluate yolov8n.onnx yolov8n_int8.tflite --dataset coco128.yaml --max-drop 1
 """
 
 
@@ -20,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reference", metavar="MODEL", help="the former, as a flag")
     add("--input", "--model", metavar="MODEL", help="the latter, as a flag")
     add("--dataset", required=True, metavar="DIR", help=DATASET_HELP)
+    add_labels_flag(parser)
+    add_task_flags(parser)
     add("--min-sqnr", type=number(), metavar="DB", help="exit with 1 if an output has less")
     add(
         "--layers",
@@ -47,6 +56,9 @@ def run(args: argparse.Namespace) -> object:
             preprocessing=preprocessing_from(args),
             layers=args.layers,
             min_sqnr=args.min_sqnr,
+            task=args.task,
+            max_drop=args.max_drop,
+            labels=args.labels,
         )
     except CheckFailed as failure:
         if isinstance(failure.result, EvaluateResult):

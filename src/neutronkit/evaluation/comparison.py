@@ -1,39 +1,132 @@
-"""Comparing the outputs of two models, sample by sample."""
+"""Running two models on the same samples, and comparing what they give."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Any
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.results import ChannelError, OutputError
+from neutronkit.evaluation.metric import Metric
+from neutronkit.evaluation.output_kinds import OutputGroup
+from neutronkit.evaluation.results import OutputError
 from neutronkit.evaluation.sampling import is_finite, spoiled_warning
-from neutronkit.evaluation.sqnr import decibels, difference, energy, real_values, stored_values
+from neutronkit.evaluation.scorecard import Scorecard
+from neutronkit.evaluation.sqnr import real_values, stored_values
+from neutronkit.evaluation.tally import AgreementTally, ValueTally, clipped
 from neutronkit.graph import Array, Tensor
 from neutronkit.progress import track
 from neutronkit.tflite import Session
-
-_COLLAPSED_DB = 6.0  # the error is half the size of the signal
-_STANDS_OUT_DB = 10.0
-_MAX_CHANNELS = 4096
-_SIGNIFICANT = 0.01  # a smaller peak, such as that of a class which no sample shows, tells nothing
 
 
 @dataclass(frozen=True)
 class Comparison:
     outputs: tuple[OutputError, ...]
+    """Empty if the models' outputs do not correspond, as when only one of them is cut."""
     losses: list[float]
     """Each sample's error. It is -1 for one that was left out."""
-    accuracies: tuple[float, float] | None
+    card: Scorecard | None
     warnings: tuple[str, ...]
 
 
-def pair_ports(ours: list[Tensor], theirs: list[Tensor], what: str, names: str) -> list[int]:
+class Pair:
+    """A reference model and another, which take the same samples.
+
+    If the other model is cut, either `tail` works the reference's outputs out from its own, or
+    `same_outputs` is False and only a metric can compare the two.
+    """
+
+    def __init__(
+        self,
+        reference: Session,
+        other: Session,
+        names: str,
+        *,
+        same_outputs: bool = True,
+        tail: Callable[[list[Array]], list[Array]] | None = None,
+    ) -> None:
+        self.reference, self.same_outputs = reference, same_outputs
+        self._other, self._tail, self._names = other, tail, names
+        self._feeding = pair_ports(other.inputs, reference.inputs, "inputs", names)
+        self._reading = list(range(len(other.outputs)))
+        if same_outputs and not tail:
+            self._reading = pair_ports(reference.outputs, other.outputs, "outputs", names)
+
+    def run(self, sample: Sample) -> tuple[list[Array], list[Array]]:
+        """Both models' outputs as real values. If they correspond, in the reference's order."""
+        ports = self.reference.inputs
+        expected = _run(self.reference, sample, ports, list(range(len(ports))))
+        found = _run(self._other, sample, ports, self._feeding)
+        found = [found[at] for at in self._reading]
+        if self._tail:
+            found = self._tail(found)
+            described = [Tensor("", array.shape, array.dtype) for array in (*expected, *found)]
+            pair_ports(
+                described[: len(expected)], described[len(expected) :], "outputs", self._names
+            )
+        if self.same_outputs:
+            pairs = zip(expected, found, strict=True)
+            found = [b.reshape(a.shape) if a.size == b.size else b for a, b in pairs]
+        return expected, found
+
+    def answers(self, sample: Sample, metric: Metric) -> tuple[Any, Any]:
+        expected, found = self.run(sample)
+        return metric.reference_answer(expected, sample), metric.answer(found, sample)
+
+
+def compare(
+    pair: Pair,
+    dataset: Dataset,
+    groups: Sequence[OutputGroup],
+    metric: Metric | None,
+    *,
+    classifies: bool,
+) -> Comparison:
+    """`groups` describes the reference's outputs."""
+    outputs = pair.reference.outputs
+    tallies = [_tally(group, outputs, classifies) for group in groups if pair.same_outputs]
+    card = Scorecard(metric) if metric else None
+    ranges = metric.useful_ranges() if metric and pair.same_outputs else {}
+    losses, spoiled = [], []
+    for sample in track(dataset, "Evaluating"):
+        if not is_finite(sample):
+            losses.append(-1.0)
+            spoiled.append(sample.name)
+            continue
+        expected, found = pair.run(sample)
+        useful = [clipped(side, ranges) for side in (expected, found)]
+        losses.append(sum(tally.add(*useful) for tally in tallies))
+        if metric and card:
+            answers = metric.reference_answer(expected, sample), metric.answer(found, sample)
+            card.add(sample, *answers)
+            if (loss := metric.disagreement(*answers)) is not None:
+                losses[-1] = loss
+    warnings = spoiled_warning(spoiled, len(dataset))
+    errors = {at: error for tally in tallies for at, error in tally.results().items()}
+    return Comparison(tuple(errors[at] for at in sorted(errors)), losses, card, warnings)
+
+
+def _tally(
+    group: OutputGroup, outputs: list[Tensor], classifies: bool
+) -> ValueTally | AgreementTally:
+    at = group.positions[0]
+    classifies &= len(_squeezed(outputs[at])) <= 1
+    if group.kind == "values":
+        return ValueTally(at, outputs[at], classifies=classifies)
+    return AgreementTally(group, outputs, classifies=classifies)
+
+
+def matching_order(ours: list[Tensor], theirs: list[Tensor]) -> list[int] | None:
     """For each of our inputs or outputs, the position of theirs: by name, or else by order."""
     positions = {tensor.name: at for at, tensor in enumerate(theirs)}
     by_name = len(positions) == len(theirs) and set(positions) == {t.name for t in ours}
     order = [positions[t.name] for t in ours] if by_name else list(range(len(theirs)))
-    if [_squeezed(t) for t in ours] != [_squeezed(theirs[at]) for at in order]:
+    alike = [_squeezed(t) for t in ours] == [_squeezed(theirs[at]) for at in order]
+    return order if alike else None
+
+
+def pair_ports(ours: list[Tensor], theirs: list[Tensor], what: str, names: str) -> list[int]:
+    order = matching_order(ours, theirs)
+    if order is None:
         shapes = [", ".join(str(list(t.shape)) for t in side) for side in (ours, theirs)]
         raise NeutronKitError(
             f"{names} cannot be compared: the {what} of one are {shapes[0]}, and those of the "
@@ -44,28 +137,6 @@ def pair_ports(ours: list[Tensor], theirs: list[Tensor], what: str, names: str) 
 
 def _squeezed(tensor: Tensor) -> list[int]:
     return [size for size in tensor.shape if size != 1]
-
-
-def compare(reference: Session, other: Session, dataset: Dataset, names: str) -> Comparison:
-    feeding = pair_ports(other.inputs, reference.inputs, "inputs", names)
-    reading = pair_ports(reference.outputs, other.outputs, "outputs", names)
-    tallies = [_Tally(tensor) for tensor in reference.outputs]
-    losses, hits, spoiled = [], [], []
-    for sample in track(dataset, "Evaluating"):
-        if not is_finite(sample):
-            losses.append(-1.0)
-            spoiled.append(sample.name)
-            continue
-        expected = _run(reference, sample, reference.inputs, list(range(len(feeding))))
-        found = _run(other, sample, reference.inputs, feeding)
-        actual = [found[at] for at in reading]
-        losses.append(sum(t.add(*pair) for t, *pair in zip(tallies, expected, actual, strict=True)))
-        if sample.label is not None and _classifies(reference.outputs[0]):
-            hits.append([_predicted(values[0]) == sample.label for values in (expected, actual)])
-    warnings = spoiled_warning(spoiled, len(dataset))
-    accuracy = np.mean(hits, axis=0).tolist() if hits else None
-    outputs = tuple(tally.result() for tally in tallies)
-    return Comparison(outputs, losses, accuracy and (accuracy[0], accuracy[1]), warnings)
 
 
 def _run(session: Session, sample: Sample, ports: list[Tensor], order: list[int]) -> list[Array]:
@@ -79,56 +150,3 @@ def _run(session: Session, sample: Sample, ports: list[Tensor], order: list[int]
     session.reset()
     values = session.run([array.astype(t.dtype).reshape(t.shape) for t, array in pairs])
     return [real_values(*pair) for pair in zip(session.outputs, values, strict=True)]
-
-
-def _classifies(output: Tensor) -> bool:
-    return len(_squeezed(output)) <= 1
-
-
-def _predicted(values: Array) -> int:
-    """The class, from scores, from one score for class 1, or from the index itself."""
-    if values.size > 1:
-        return int(values.argmax())
-    return int(values.item() > 0.5) if values.dtype.kind == "f" else int(values.item())
-
-
-class _Tally:
-    def __init__(self, output: Tensor) -> None:
-        self._output = output
-        self._signal = self._noise = self._max_error = 0.0
-        self._agreeing = self._rows = 0
-        self._axes = [axis for axis, size in enumerate(output.shape) if size > 1]
-        # Signal, noise and peak of each index. Whether channels come first or last is not known.
-        sizes = {axis: output.shape[axis] for axis in self._axes}
-        self._channels = {a: np.zeros((3, n)) for a, n in sizes.items() if n <= _MAX_CHANNELS}
-
-    def add(self, expected: Array, actual: Array) -> float:
-        """The sample's noise, relative to its signal."""
-        signal, error = difference(expected, actual)
-        power, noise = energy(signal), energy(error)
-        self._signal, self._noise = self._signal + power, self._noise + noise
-        self._max_error = max(self._max_error, float(np.abs(error).max(initial=0)))
-        if signal.shape == self._output.shape and signal.size:
-            self._add_channels(signal, error)
-        return noise / (power or 1)
-
-    def _add_channels(self, signal: Array, error: Array) -> None:
-        for axis, sums in self._channels.items():
-            others = tuple(at for at in range(signal.ndim) if at != axis)
-            sums[:2] += np.square(signal).sum(others), np.square(error).sum(others)
-            sums[2] = np.maximum(sums[2], np.abs(signal).max(others))
-        if self._axes:
-            same = signal.argmax(self._axes[-1]) == (signal + error).argmax(self._axes[-1])
-            self._agreeing, self._rows = self._agreeing + int(same.sum()), self._rows + same.size
-
-    def result(self) -> OutputError:
-        sqnr = decibels(self._signal, self._noise)
-        agreement = self._agreeing / self._rows if self._rows else None
-        limit = min(_COLLAPSED_DB, sqnr - _STANDS_OUT_DB)
-        collapsed = [
-            ChannelError(axis, index, decibels(signal, noise))
-            for axis, sums in self._channels.items()
-            for index, (signal, noise, peak) in enumerate(sums.T.tolist())
-            if peak > _SIGNIFICANT * min(1, sums[2].max()) and decibels(signal, noise) < limit
-        ]
-        return OutputError(self._output.name, sqnr, self._max_error, agreement, tuple(collapsed))

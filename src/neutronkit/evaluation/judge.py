@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,10 +11,13 @@ import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation import bootstrap
+from neutronkit.evaluation.agreement import GOOD_AGREEMENT
 from neutronkit.evaluation.metric import Metric
+from neutronkit.evaluation.output_kinds import output_groups
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.scorecard import Scorecard
-from neutronkit.evaluation.sqnr import decibels, difference, energy, real_values, stored_values
+from neutronkit.evaluation.sqnr import decibels, real_values, stored_values
+from neutronkit.evaluation.tally import clipped, energies
 from neutronkit.graph import Array, Graph, Model
 from neutronkit.tflite import write_model
 
@@ -36,6 +40,8 @@ class Score:
     """The metric's own signal and noise, by sample, if it has them."""
     card: Scorecard | None = None
     """The task's metric: `card.drop`, or `card.result()` with its interval."""
+    discrete: frozenset[int] = frozenset()
+    """The outputs that are indices or sets. Their noise is the share that differs from float."""
 
     @staticmethod
     def mean(scores: Sequence[Score]) -> Score:
@@ -55,7 +61,13 @@ class Score:
 
     @property
     def worst(self) -> float:
-        return min(self.by_output)
+        """The lowest SQNR. It is NaN if all the outputs are indices or sets."""
+        measured = [db for at, db in enumerate(self.by_output) if at not in self.discrete]
+        return min(measured, default=math.nan)
+
+    def reaches(self, sqnr: float) -> bool:
+        """Whether the values have this SQNR, and indices and sets agree well with float."""
+        return bool((self.noise.sum(0) <= _allowed_noise(self.signal, self.discrete, sqnr)).all())
 
     @property
     def typical(self) -> float:
@@ -102,35 +114,49 @@ class Judge:
         for sample, outputs in _run(model, samples):
             self._expected.append(outputs)
             self._answers.append(metric.answer(outputs, sample) if metric else None)
-        self._signal = np.array(
-            [[energy(difference(value, value)[0]) for value in row] for row in self._expected]
+        self._groups = output_groups(model.main)
+        self._discrete = frozenset(
+            at for group in self._groups if group.kind != "values" for at in group.positions
         )
+        self._ranges = metric.useful_ranges() if metric else {}
+        self._signal = np.array([self._energies(row, row)[0] for row in self._expected])
 
-    def score(self, graph: Graph) -> Score:
+    def score(self, graph: Graph, *, with_card: bool = True) -> Score:
+        """A search that needs only the smooth figures saves time by leaving the card out."""
         metric, noise, distortion = self._metric, [], []
-        card = Scorecard(metric) if metric else None
+        card = Scorecard(metric) if metric and with_card else None
         for at, (sample, outputs) in enumerate(_run(self._model.with_main(graph), self._samples)):
             noise.append(self._noise(at, outputs))
-            if metric and card:
+            if metric:
                 found = metric.answer(outputs, sample)
-                card.add(sample, self._answers[at], found)
                 distortion.append(metric.distortion(self._answers[at], found))
+                if card:
+                    card.add(sample, self._answers[at], found)
         measured = np.array(distortion) if distortion and None not in distortion else None
-        return Score(self._signal, np.array(noise), measured, card)
+        return Score(self._signal, np.array(noise), measured, card, self._discrete)
 
     def reaches(self, graph: Graph, sqnr: float) -> bool:
-        """Whether every output has this SQNR. It stops at the sample that settles a failure."""
-        signal = self._signal.sum(0)
-        allowed = np.where(signal > 0, signal / 10 ** (sqnr / 10), np.inf)
+        """As `Score.reaches`, but it stops at the sample that settles a failure."""
+        allowed = _allowed_noise(self._signal, self._discrete, sqnr)
         for at, (_, outputs) in enumerate(_run(self._model.with_main(graph), self._samples)):
             allowed -= self._noise(at, outputs)
             if (allowed < 0).any():
                 return False
         return True
 
-    def _noise(self, at: int, outputs: Sequence[Array]) -> list[float]:
-        pairs = zip(self._expected[at], outputs, strict=True)
-        return [energy(difference(*pair)[1]) for pair in pairs]
+    def _noise(self, at: int, outputs: Sequence[Array]) -> Array:
+        return np.asarray(self._energies(self._expected[at], outputs)[1])
+
+    def _energies(self, expected: Sequence[Array], found: Sequence[Array]) -> Array:
+        return energies(self._groups, clipped(expected, self._ranges), clipped(found, self._ranges))
+
+
+def _allowed_noise(signal: Array, discrete: frozenset[int], sqnr: float) -> Array:
+    totals = signal.sum(0)
+    shares = [
+        1 - GOOD_AGREEMENT if at in discrete else 10 ** (-sqnr / 10) for at in range(len(totals))
+    ]
+    return np.where(totals > 0, totals * shares, np.inf)
 
 
 def _run(model: Model, samples: Iterable[Sample]) -> Iterator[tuple[Sample, list[Array]]]:

@@ -20,7 +20,8 @@ class Probe:
 
     def __init__(self, model: Model, watched: Sequence[Tensor], name: str = "the model") -> None:
         graph = model.main
-        outputs = [t for t in watched if t not in graph.inputs and not t.is_variable]
+        inputs = set(graph.inputs)
+        outputs = [t for t in watched if t not in inputs and not t.is_variable]
         probed = Graph(graph.inputs, list(dict.fromkeys([*graph.outputs, *outputs])), graph.ops)
         self._session = fast_session(write_model(Model([probed, *model.graphs[1:]])), name)
         self._index = {tensor: index for index, tensor in enumerate(probed.tensors())}

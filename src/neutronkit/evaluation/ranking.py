@@ -1,33 +1,37 @@
 """Which layers cause the loss.
 
-A layer's own error is what the quantized layer gives, less what the float layer gives on the same
-inputs. That error alone is then added to the float model, to see how much reaches the outputs.
+Each layer's own error is added to the float model, to see how much of it reaches the outputs. One
+run for each layer would make that quadratic in the depth. So a large model's layers are tried in
+groups, and the groups that matter most are halved for as long as a fixed number of runs lasts.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from neutronkit.datasets import Dataset
-from neutronkit.evaluation.counterparts import EQUALIZED, computed_floats, counterparts
-from neutronkit.evaluation.probe import Probe, fast_session
+from neutronkit.datasets import Dataset, Sample
+from neutronkit.evaluation.counterparts import counterparts
+from neutronkit.evaluation.layer_errors import LayerErrors, Visibility, layer_errors
+from neutronkit.evaluation.metric import Metric
+from neutronkit.evaluation.output_kinds import output_groups
+from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.results import LayerLoss
-from neutronkit.evaluation.sqnr import decibels, difference, energy, real_values, stored_values
+from neutronkit.evaluation.sqnr import decibels
+from neutronkit.evaluation.tally import energies
 from neutronkit.evaluation.workload import effort
-from neutronkit.graph import Array, Builder, Graph, Links, Model, Tensor
-from neutronkit.progress import track
+from neutronkit.graph import Array, Graph, Links, Model, Op, Tensor
+from neutronkit.progress import task
 from neutronkit.tflite import write_model
 
-_EFFORT = 3e11  # a few seconds of one core
-_SAMPLES = (2, 24)
-_FEWEST_SUSPECTS = 16
+_EFFORT = 1.5e11  # about two seconds of one core
+_EFFORT_PER_OPERATOR = 100_000  # calling a small kernel costs more than its multiplications
+_MEMORY = 200_000_000  # for the errors that are kept, at 3 bytes an element
+_RUNS = (24, 96)  # on each sample
+_SAMPLES = (1, 24)
+_ENOUGH_SAMPLES = 4
 
-Values = dict[Tensor, Array]
-Bounds = Mapping[Tensor, tuple[float, float]]
-Visibility = Callable[[Graph, Bounds], tuple[Graph, Bounds]]
-"""Given the ranges seen, the graph to compare with and the bounds outside which errors vanish."""
+Group = tuple[Tensor, ...]
 
 
 def rank_layers(
@@ -36,40 +40,72 @@ def rank_layers(
     dataset: Dataset,
     losses: Sequence[float],
     visibility: Visibility,
+    metric: Metric | None = None,
+    *,
+    quick: bool = False,
 ) -> dict[Tensor, LayerLoss]:
-    """Worst first. `losses` has each sample's error: the worst samples are the ones examined."""
+    """Worst first. `losses` has each sample's error: the worst samples are the ones examined.
+
+    `quick` halves the runs that a large model gets, so that more of its shares are estimates.
+    """
     pairs = counterparts(reference.main, other.main)
     if not pairs:
         return {}
-    runs = int(_EFFORT / effort(reference.main))
-    count = min(max(runs // len(pairs), _SAMPLES[0]), _SAMPLES[1])
+    runs, count = _budget(reference.main, list(pairs), _RUNS[0] // 2 if quick else _RUNS[0])
     worst = sorted(at for at in np.argsort(losses)[-count:].tolist() if losses[at] >= 0)
-    samples = [sample.arrays for sample in dataset.subset(worst)]
-    twins = _Twins(reference, other, pairs, samples, visibility)
-    # For each tensor: its signal, its error, its own error, and what that does to the outputs.
-    totals = {tensor: np.zeros(4) for tensor in pairs}
-    injector = None
-    for arrays in track(samples, "Ranking layers"):
-        own = {}
-        for tensor, exact, error, own_error in twins.errors(arrays):
-            own[tensor] = own_error
-            totals[tensor][:3] += energy(exact), energy(error), energy(own[tensor])
-        if injector is None:
-            sqnr = {tensor: decibels(*totals[tensor][[0, 2]]) for tensor in pairs}
-            suspects = sorted(pairs, key=sqnr.__getitem__)[: max(runs // count, _FEWEST_SUSPECTS)]
-            injector = _Injector(twins.reference, suspects)
-        for tensor, noise in injector.effects(arrays, own):
-            totals[tensor][3] += noise
-    return _ranked(reference.main, totals, set(suspects))
+    samples = list(dataset.subset(worst))
+    with task("Ranking layers"):
+        errors = layer_errors(reference, other, pairs, [s.arrays for s in samples], visibility)
+        loudness = {t: own / (signal or 1) for t, (signal, _, own) in errors.energies.items()}
+        noisy = [tensor for tensor in pairs if loudness[tensor] > 0]
+        effects = _search(noisy, loudness, _Injector(errors, noisy, samples, metric).effect, runs)
+    return _ranked(reference.main, errors, effects, loudness)
+
+
+def _budget(graph: Graph, layers: list[Tensor], fewest: int) -> tuple[int, int]:
+    """How many runs on each sample, and how many samples."""
+    total = int(_EFFORT / (effort(graph) + _EFFORT_PER_OPERATOR * len(graph.ops)))
+    runs = min(max(total // _ENOUGH_SAMPLES, fewest), _RUNS[1], len(layers))
+    fitting = _MEMORY // (3 * sum(tensor.size for tensor in layers))
+    return runs, max(min(total // runs, fitting, _SAMPLES[1]), _SAMPLES[0])
+
+
+def _search(
+    layers: list[Tensor], loudness: dict[Tensor, float], effect: Callable[[Group], float], runs: int
+) -> dict[Group, float]:
+    """Groups that cover all the layers, each with its measured effect."""
+    if len(layers) <= runs:
+        return {(layer,): effect((layer,)) for layer in layers}
+    size = -(-len(layers) // (runs // 3))
+    groups = [tuple(layers[start : start + size]) for start in range(0, len(layers), size)]
+    effects = {group: effect(group) for group in groups}
+    for _ in range((runs - len(groups)) // 2):
+        largest = max((group for group in effects if len(group) > 1), key=effects.__getitem__)
+        del effects[largest]
+        effects |= {half: effect(half) for half in _halves(largest, loudness)}
+    return effects
+
+
+def _halves(group: Group, loudness: dict[Tensor, float]) -> tuple[Group, Group]:
+    """Each has half of the error, so that a layer which stands out is alone at once."""
+    ordered = sorted(group, key=loudness.__getitem__, reverse=True)
+    running = np.cumsum([loudness[tensor] for tensor in ordered])
+    count = max(1, int(np.searchsorted(running, running[-1] / 2, side="right")))
+    return tuple(ordered[:count]), tuple(ordered[count:])
 
 
 def _ranked(
-    graph: Graph, totals: dict[Tensor, Array], suspects: set[Tensor]
+    graph: Graph, errors: LayerErrors, effects: dict[Group, float], loudness: dict[Tensor, float]
 ) -> dict[Tensor, LayerLoss]:
+    whole = sum(effects.values()) or 1.0
+    shares: dict[Tensor, float] = {}
+    for group, effect in effects.items():
+        together = sum(loudness[tensor] for tensor in group)
+        shares |= {tensor: effect / whole * loudness[tensor] / together for tensor in group}
+    estimated = {tensor for group in effects if len(group) > 1 for tensor in group}
     links, positions = Links(graph), {op: at for at, op in enumerate(graph.ops)}
-    whole = sum(total[3] for total in totals.values()) or 1.0
     ranking = {}
-    for tensor, (signal, error, own, effect) in totals.items():
+    for tensor, (signal, error, own) in errors.energies.items():
         op = links.producer(tensor)
         ranking[tensor] = LayerLoss(
             tensor.name,
@@ -77,104 +113,80 @@ def _ranked(
             positions[op] if op else -1,
             decibels(signal, error),
             decibels(signal, own),
-            float(effect / whole) if tensor in suspects else None,
+            float(shares.get(tensor, 0.0)),
+            share_is_estimate=tensor in estimated,
         )
     return dict(sorted(ranking.items(), key=lambda e: (-(e[1].share or 0), e[1].own_sqnr_db)))
 
 
-class _Twins:
-    """The two models, and a third in which each float layer reads the quantized model's values."""
+class _Injector:
+    """The float model with one more input for each layer, which is added to that layer's output."""
 
     def __init__(
         self,
-        reference: Model,
-        other: Model,
-        pairs: dict[Tensor, Tensor],
-        samples: Sequence[Sequence[Array]],
-        visibility: Visibility,
+        errors: LayerErrors,
+        layers: list[Tensor],
+        samples: Sequence[Sample],
+        metric: Metric | None,
     ) -> None:
-        self._pairs, self._other_inputs = pairs, other.main.inputs
-        self._other = Probe(other, list(pairs.values()))
-        self._gains: Values = {}
-        seen = self._survey(reference, samples)
-        graph, self._visible = visibility(reference.main, seen)
-        self.reference = reference.with_main(graph)
-        self._exact = Probe(self.reference, list(pairs))
-        fed = {tensor: replace(tensor) for tensor in pairs}
-        ops = [replace(op, inputs=[fed.get(t, t) for t in op.inputs]) for op in graph.ops]
-        cut = Graph([*graph.inputs, *fed.values()], graph.outputs, ops)
-        self._local = Probe(reference.with_main(cut), list(pairs))
-
-    def _survey(self, reference: Model, samples: Sequence[Sequence[Array]]) -> Bounds:
-        """The float tensors' ranges. On the way, find the gains of equalized channels."""
-        probe = Probe(reference, computed_floats(reference.main.tensors()))
-        seen: dict[Tensor, tuple[float, float]] = {}
-        sums: Values = defaultdict(lambda: np.zeros(1))
-        for arrays in samples:
-            found = self._found(arrays)
-            for tensor, exact in probe.run(arrays):
-                low, high = np.nan_to_num([exact.min(), exact.max()]).tolist()
-                before = seen.get(tensor, (low, high))
-                seen[tensor] = min(low, before[0]), max(high, before[1])
-                if tensor in found and self._pairs[tensor].name.endswith(EQUALIZED):
-                    both = np.stack([found[tensor] * exact, exact * exact])
-                    sums[tensor] = sums[tensor] + both.reshape(2, -1, exact.shape[-1]).sum(1)
-        for tensor, (cross, square) in sums.items():
-            gain = np.divide(cross, square, out=np.ones_like(cross), where=square > 0)
-            self._gains[tensor] = np.maximum(gain, 1).astype(np.float32)
-        return seen
-
-    def _found(self, arrays: Sequence[Array]) -> Values:
-        stored = dict(self._other.run(stored_values(self._other_inputs, arrays)))
-        return {
-            tensor: np.asarray(real_values(twin, stored[twin]) / self._gains.get(tensor, 1), "f4")
-            for tensor, twin in self._pairs.items()
-        }
-
-    def errors(self, arrays: Sequence[Array]) -> Iterator[tuple[Tensor, Array, Array, Array]]:
-        """Each tensor with its float value, its whole error and its own error."""
-        found = self._found(arrays)
-        local = self._local.run([*arrays, *found.values()])
-        for (tensor, exact), (_, alone) in zip(self._exact.run(arrays), local, strict=True):
-            values = [exact, alone, found[tensor]]
-            if tensor in self._visible:
-                values = [np.clip(value, *self._visible[tensor]) for value in values]
-            signal, error = difference(values[0], values[2])
-            yield tensor, signal, error, difference(*values[1:])[1].astype(np.float32)
-
-
-class _Injector:
-    """The float model with one more input for each suspect, which is added to it."""
-
-    def __init__(self, reference: Model, suspects: list[Tensor]) -> None:
-        graph, b = reference.main, Builder()
-        noises = {tensor: replace(tensor) for tensor in suspects}
-        noisy: dict[Tensor, Tensor] = {}
-        for op in [None, *graph.ops]:
-            if op is not None:
-                b.append(replace(op, inputs=[noisy.get(tensor, tensor) for tensor in op.inputs]))
-            for tensor in op.outputs if op else graph.inputs:
-                if tensor in noises:
-                    noisy[tensor] = b.op("ADD", [tensor, noises[tensor]])
-        outputs = [noisy.get(tensor, tensor) for tensor in graph.outputs]
-        injected = Graph([*graph.inputs, *noises.values()], outputs, b.graph.ops)
-        self._session = fast_session(write_model(Model([injected, *reference.graphs[1:]])))
+        graph = errors.reference.main
+        self._errors, self._samples, self._metric = errors.own, samples, metric
+        self._groups = output_groups(graph)
+        injected = Model([_with_noise_inputs(graph, layers), *errors.reference.graphs[1:]])
+        self._session = fast_session(write_model(injected))
+        self._inputs = self._session.input_indices[: len(graph.inputs)]
         self._slots = dict(
-            zip(suspects, self._session.input_indices[len(graph.inputs) :], strict=True)
+            zip(layers, self._session.input_indices[len(graph.inputs) :], strict=True)
         )
+        self._silence(layers)
+        self._clean = [self._run(sample) for sample in samples]
+        self._answers = [
+            metric.reference_answer(outputs, sample) if metric else None
+            for outputs, sample in zip(self._clean, samples, strict=True)
+        ]
 
-    def effects(self, arrays: Sequence[Array], errors: Values) -> Iterator[tuple[Tensor, float]]:
-        """The noise that each suspect's error causes, relative to each output, and summed."""
-        self._session.feed([*arrays, *(np.zeros_like(errors[tensor]) for tensor in self._slots)])
-        clean = self._outputs()
-        for tensor, slot in self._slots.items():
-            if errors[tensor].any():
-                self._session.interpreter.set_tensor(slot, errors[tensor])
-                pairs = [difference(*pair) for pair in zip(clean, self._outputs(), strict=True)]
-                self._session.interpreter.set_tensor(slot, np.zeros_like(errors[tensor]))
-                yield tensor, sum(energy(error) / (energy(signal) or 1) for signal, error in pairs)
+    def effect(self, group: Group) -> float:
+        """The noise that these layers' errors cause, relative to the outputs' signal."""
+        total = 0.0
+        for at, sample in enumerate(self._samples):
+            for tensor in group:
+                error = self._errors[at][tensor].unpacked()
+                self._session.interpreter.set_tensor(self._slots[tensor], error)
+            total += self._noise(at, self._run(sample))
+        self._silence(group)
+        return total
 
-    def _outputs(self) -> list[Array]:
+    def _noise(self, at: int, outputs: list[Array]) -> float:
+        if self._metric:
+            answer = self._metric.reference_answer(outputs, self._samples[at])
+            distortion = self._metric.distortion(self._answers[at], answer)
+            if distortion and distortion[0] > 0:
+                return distortion[1] / distortion[0]
+        signal, noise = energies(self._groups, self._clean[at], outputs)
+        return float((noise / np.where(signal > 0, signal, 1)).sum())
+
+    def _silence(self, layers: Sequence[Tensor]) -> None:
+        for tensor in layers:
+            self._session.interpreter.set_tensor(self._slots[tensor], np.zeros(tensor.shape, "f4"))
+
+    def _run(self, sample: Sample) -> list[Array]:
+        for index, array in zip(self._inputs, sample.arrays, strict=True):
+            self._session.interpreter.set_tensor(index, array)
         self._session.reset()
         self._session.invoke()
         return [self._session.tensor(index) for index in self._session.output_indices]
+
+
+def _with_noise_inputs(graph: Graph, layers: list[Tensor]) -> Graph:
+    noises = {tensor: replace(tensor) for tensor in layers}
+    noisy: dict[Tensor, Tensor] = {}
+    ops = []
+    for op in [None, *graph.ops]:
+        if op is not None:
+            ops.append(replace(op, inputs=[noisy.get(tensor, tensor) for tensor in op.inputs]))
+        for tensor in op.outputs if op else graph.inputs:
+            if tensor in noises:
+                noisy[tensor] = replace(tensor)
+                ops.append(Op("ADD", [tensor, noises[tensor]], [noisy[tensor]]))
+    outputs = [noisy.get(tensor, tensor) for tensor in graph.outputs]
+    return Graph([*graph.inputs, *noises.values()], outputs, ops)

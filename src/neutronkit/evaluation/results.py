@@ -1,7 +1,10 @@
 """What evaluating tells its caller."""
 
 import builtins
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
+
+Grade = Literal["good", "degraded", "broken", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,21 @@ class ChannelError:
 class OutputError:
     name: str
     sqnr_db: float
-    """Signal over error, in decibels. Identical outputs count as 200."""
+    """Signal over error, in decibels. Identical outputs count as 200.
+
+    It is NaN for indices and sets that differ, which have `agreement` instead.
+    """
     max_error: float
     top1_agreement: float | None
-    """The share of rows whose largest element is the same, along the last axis."""
+    """For a classifier, the share of samples that get the same class."""
     collapsed: tuple[ChannelError, ...]
     """Channels that are mostly noise although the output as a whole is not."""
+    kind: Literal["values", "indices", "set"] = "values"
+    agreement: float | None = None
+    """The share of the indices that are equal, or of a set's rows that have a match."""
+    shape: tuple[int, ...] = ()
+    variation_db: float | None = None
+    """Like the SQNR, with only what differs between samples counted as signal."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,9 @@ class LayerLoss:
     own_sqnr_db: float
     """At its output, with its own error alone."""
     share: float | None
-    """Its part of the noise in the model's outputs. Large models have it for suspects only."""
+    """Its part of the noise in the model's outputs."""
+    share_is_estimate: bool = False
+    """In a large model, layers that matter little are measured in groups and split the result."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,19 +69,40 @@ class TaskResult:
     samples: int
     labelled: bool
     """If not, the reference model's answers stood in for labels."""
+    labels_unfit: bool
+    """There were labels, but the reference model scored no better than chance on them."""
     in_points: bool
     """Whether the figures run from 0 to 100. A user's own function has its own units."""
     other_metrics: dict[str, tuple[builtins.float, builtins.float]]
     """Such as top-5, for the reference model and then the other."""
     agreement: dict[str, builtins.float]
-    """How the two models' answers compare, such as boxes kept and added."""
+    """How the two models' answers compare, such as boxes kept and added.
+
+    `score` is the metric with the reference model's answers as labels.
+    """
+
+    def format(self, figure: builtins.float) -> str:
+        if not self.in_points:
+            return f"{figure:.4g}"
+        digits = 2 if self.name == "embed" else 1
+        return f"{round(figure, digits) + 0:.{digits}f}"  # adding 0 turns -0.0 into 0.0
+
+
+@dataclass(frozen=True)
+class Example:
+    """A sample's photo with each model's answer drawn on it, as JPEG files."""
+
+    name: str
+    caption: str
+    reference: bytes
+    model: bytes
 
 
 @dataclass(frozen=True)
 class EvaluateResult:
     samples: int
     sqnr_db: float
-    """That of the worst output."""
+    """That of the worst output. It is NaN if no output can be measured in decibels."""
     outputs: tuple[OutputError, ...]
     reference_accuracy: float | None
     accuracy: float | None
@@ -76,3 +111,10 @@ class EvaluateResult:
     """The layer that costs most comes first."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    verdict: Grade = "unknown"
+    verdict_reasons: tuple[str, ...] = ()
+    """The gravest first."""
+    next_step: str = ""
+    task: TaskResult | None = None
+    examples: tuple[Example, ...] = field(default=(), repr=False)
+    """The worst first. Only `build` draws them, for its report."""

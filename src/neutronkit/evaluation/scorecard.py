@@ -11,6 +11,8 @@ from neutronkit.evaluation import bootstrap
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.results import TaskResult
 
+_ABOVE_CHANCE, _LEAST_POINTS = 1.1, 2.0
+
 Records = list[tuple[Any, Any]]
 """For each sample, the reference model's record and the other model's."""
 
@@ -40,27 +42,50 @@ class Scorecard:
     @property
     def drop(self) -> float:
         """How far the metric fell. This is much quicker than `result`."""
-        before, after = self._figures(self._labelled or self._unlabelled)
+        before, after = self._figures(self._labelled if self._labels_fit() else self._unlabelled)
         return before - after
 
+    @property
+    def labelled(self) -> int:
+        """How many samples had labels."""
+        return len(self._labelled)
+
+    @property
+    def against_labels(self) -> tuple[float, float] | None:
+        """Both models' figures, however poor."""
+        return self._figures(self._labelled) if self._labelled else None
+
     def result(self) -> TaskResult:
-        metric, records = self._metric, self._labelled or self._unlabelled
+        metric, labelled = self._metric, self._labels_fit()
+        records = self._labelled if labelled else self._unlabelled
         reference, model = map(metric.summary, _sides(records))
         before, after = self._figures(records)
+        low, high = bootstrap.interval(lambda n: reference(n) - model(n), len(records))
         others = [metric.other_figures(side) for side in _sides(records)]
+        agreement = metric.agreement_figures(self._agreement)
+        if metric.in_points:
+            agreement = {"score": self._figures(self._unlabelled)[1]} | agreement
         return TaskResult(
             name=metric.task,
-            metric=metric.name if self._labelled else metric.agreement_name,
+            metric=metric.name if labelled else metric.agreement_name,
             float=before,
             int8=after,
             drop=before - after,
-            drop_interval=bootstrap.interval(lambda n: reference(n) - model(n), len(records)),
+            drop_interval=(low, max(high, before - after + metric.resolution(len(records)))),
             samples=len(records),
-            labelled=bool(self._labelled),
+            labelled=labelled,
+            labels_unfit=bool(self._labelled) and not labelled,
             in_points=metric.in_points,
             other_metrics={name: (others[0][name], others[1][name]) for name in others[0]},
-            agreement=metric.agreement_figures(self._agreement),
+            agreement=agreement,
         )
+
+    def _labels_fit(self) -> bool:
+        """A model that scores at chance has nothing to lose, and would pass any gate."""
+        figures = self.against_labels
+        if figures is None or not self._metric.in_points:
+            return figures is not None
+        return figures[0] > _ABOVE_CHANCE * self._metric.chance + _LEAST_POINTS
 
     def _figures(self, records: Records) -> tuple[float, float]:
         before, after = (self._metric.summary(s)(np.ones(len(s))) for s in _sides(records))

@@ -7,7 +7,7 @@ from importlib import metadata
 
 from neutronkit.api.build.start import Start
 from neutronkit.api.compile import compile_in_memory
-from neutronkit.api.evaluate import evaluate_graphs
+from neutronkit.api.judging import evaluate_graphs
 from neutronkit.api.optimize import optimize_model
 from neutronkit.datasets import Dataset, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError

@@ -1,0 +1,81 @@
+"""The one next step after a verdict. It never repeats what this run has already done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from neutronkit.evaluation.results import LayerLoss, TaskResult
+from neutronkit.evaluation.verdict import DEFAULT_MAX_DROP, FEWEST_SAMPLES, Finding
+
+_DOMINANT_SHARE = 0.3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """How the judged model was made, and what was asked of it."""
+
+    command: Literal["build", "tflite-quantizer", "evaluate"] = "evaluate"
+    refined: bool = False
+    mixed_precision: bool = False
+    cut_with: str | None = None
+    """The --task that would move the decoding out of the graph, if it is still in there."""
+    max_drop: float | None = None
+    min_sqnr: float | None = None
+
+
+def next_step(
+    finding: Finding, attempt: Attempt, task: TaskResult | None, layers: Sequence[LayerLoss]
+) -> str:
+    if finding.grade == "good" and finding.cause != "samples":
+        return "Check it on the board, with `neutron-runner --board HOST --compare`."
+    if finding.cause == "samples":
+        return f"Give --dataset about {_samples_needed(task, attempt):,} samples to judge by."
+    if finding.cause == "task":
+        return (
+            "Judge it by its task: name one with --task, or give your own function as `metric=` "
+            "in Python."
+        )
+    if finding.cause == "labels":
+        return "Check the image flags and the order of the classes (--labels) against training."
+    if finding.cause == "data":
+        return "Check the image flags against training, and use samples that show what it detects."
+    return _remedy(attempt, task, layers)
+
+
+def _remedy(attempt: Attempt, task: TaskResult | None, layers: Sequence[LayerLoss]) -> str:
+    again = "Build again" if attempt.command == "build" else "Run `neutronkit build`"
+    if attempt.cut_with:
+        return f"{again} with --task {attempt.cut_with}, which moves the decoding out of INT8."
+    if not attempt.refined and attempt.command == "build":
+        return "Build again without --no-refine."
+    if not attempt.refined and attempt.command == "tflite-quantizer":
+        return "Quantize again with --refine."
+    if attempt.mixed_precision:
+        return _last_resort(layers)
+    if task and task.in_points:
+        drop = DEFAULT_MAX_DROP if task.labelled else max(DEFAULT_MAX_DROP, task.drop // 2)
+        bound = f"--max-drop {drop if attempt.max_drop is None else attempt.max_drop:g}"
+    else:
+        bound = f"--min-sqnr {30 if attempt.min_sqnr is None else attempt.min_sqnr:g}"
+    if attempt.command == "tflite-quantizer":
+        return f"Quantize again with {bound}, which widens the layers that lose most."
+    return f"{again} with --mixed-precision {bound}, which widens the layers that lose most."
+
+
+def _last_resort(layers: Sequence[LayerLoss]) -> str:
+    if layers and layers[0].position >= 0 and (layers[0].share or 0) >= _DOMINANT_SHARE:
+        return (
+            f"Add --keep-float {layers[0].name!r}: that layer causes {layers[0].share:.0%} of "
+            "the noise."
+        )
+    return "Ask for a tighter --max-drop or --min-sqnr, so that more layers are widened."
+
+
+def _samples_needed(task: TaskResult | None, attempt: Attempt) -> int:
+    """An interval narrows with the root of the number of samples."""
+    if task is None:
+        return 4 * FEWEST_SAMPLES
+    bound = attempt.max_drop or DEFAULT_MAX_DROP
+    width = (task.drop_interval[1] - task.drop_interval[0]) / 2
+    factor = (width / bound) ** 2 if task.in_points and task.labelled else 4
+    return int(min(max(round(task.samples * max(factor, 2), -2), 100), 5000))

@@ -1,0 +1,239 @@
+"""COCO's metrics for boxes, instance masks and key points."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neutronkit import tasks
+from neutronkit.datasets import Objects, Sample
+from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.metric import Outputs, Summary
+from neutronkit.graph import Array
+from neutronkit.tasks.portable.detector import Thresholds
+from neutronkit.tasks.portable.results import Detections, Size
+from neutronkit.tasks.scoring import average_precision as ap
+from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric, reduced, resampled
+from neutronkit.tasks.scoring.similarity import box_areas, box_iou, keypoint_similarity, mask_iou
+
+_CONFIDENT = Thresholds().confidence
+_FEWEST_BOXES = 10  # to raise an alarm on
+_FILLED = 0.53  # the share of its box that a person covers, on average
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Detected or true objects, in the one form in which both are compared."""
+
+    boxes: Array
+    classes: Array
+    scores: Array
+    crowd: Array
+    areas: Array
+    keypoints: Array | None = None
+    masks: Array | None = None
+    """A row of packed bits for each."""
+
+    @staticmethod
+    def detected(found: Detections) -> "Instances":
+        boxes = found.boxes.astype(np.float64)
+        return Instances(
+            boxes,
+            found.classes.astype(np.intp),
+            found.scores,
+            np.zeros(len(found), bool),
+            _FILLED * box_areas(boxes),
+            found.keypoints,
+            None if found.masks is None else _packed(list(found.masks)),
+        )
+
+    @staticmethod
+    def labelled(objects: Objects, masks: Array | None = None) -> "Instances":
+        classes, scores = objects.classes.astype(np.intp), np.ones(len(objects))
+        crowd = objects.crowd.astype(bool)
+        return Instances(
+            objects.boxes, classes, scores, crowd, objects.areas, objects.keypoints, masks
+        )
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def taken(self, rows: Array) -> "Instances":
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
+
+
+class BoxAP(DecodedMetric):
+    """Averaged over IoU thresholds from 0.5 to 0.95."""
+
+    name = "mAP"
+    agreement_name = "mAP against float"
+    usual_disagreement = 15.0  # a box that moves by a twentieth already misses the top threshold
+    sparse = True
+    _limit = 100
+
+    def truth(self, sample: Sample) -> Instances | None:
+        return None if sample.objects is None else Instances.labelled(sample.objects)
+
+    def as_truth(self, answer: Answer) -> Instances:
+        found = self._all(answer)
+        return found.taken(found.scores >= _CONFIDENT)
+
+    def record(self, answer: Answer, truth: Instances) -> ap.Matches:
+        return self.matches(self._all(answer), truth)
+
+    def matches(self, found: Instances, truth: Instances) -> ap.Matches:
+        found = found.taken(ap.best_of_each_class(found.classes, found.scores, self._limit))
+        similarity, ignored = np.zeros((len(found), len(truth))), self._ignored(truth)
+        if similarity.size:
+            similarity = self._similarity(found, truth)
+        return ap.match(
+            found.classes, found.scores, similarity, truth.classes, ignored, truth.crowd
+        )
+
+    def summary(self, records: Sequence[ap.Matches]) -> Summary:
+        return ap.AveragePrecision(records)
+
+    def resolution(self, samples: int) -> float:
+        return 0.0 if samples > 1 else 100.0
+
+    def other_figures(self, records: Sequence[ap.Matches]) -> dict[str, float]:
+        return {f"{self.name}50": ap.AveragePrecision(records, slice(1))(np.ones(len(records)))}
+
+    def agreement(self, expected: Answer, found: Answer) -> dict[str, int]:
+        """Of the boxes that `predict` would show."""
+        before, after = self._shown(expected), self._shown(found)
+        iou, none = box_iou(after.boxes, before.boxes, before.crowd), before.crowd
+        pairs = ap.match(after.classes, after.scores, iou, before.classes, none, none)
+        kept = ap.hits(pairs)
+        return {
+            "boxes_kept": kept,
+            "boxes_lost": len(before) - kept,
+            "boxes_added": len(after) - kept,
+        }
+
+    def agreement_figures(self, totals: Mapping[str, float]) -> dict[str, float]:
+        return {name: int(count) for name, count in totals.items()}
+
+    def alarm(self, agreement: Mapping[str, float]) -> str | None:
+        """Average precision only ranks, so it misses scores that all shrink or all grow."""
+        kept, lost, added = (agreement[f"boxes_{what}"] for what in ("kept", "lost", "added"))
+        if lost > max(kept, _FEWEST_BOXES) or (lost >= 3 and not kept):
+            return f"it finds only {kept:,} of the float model's {kept + lost:,} boxes."
+        if added > max(2 * (kept + lost), _FEWEST_BOXES):
+            return f"it adds {added:,} boxes to the float model's {kept + lost:,}."
+        return None
+
+    def importance(self, outputs: Outputs, sample: Sample) -> list[Array] | None:
+        return self._task.importance(outputs)
+
+    def useful_ranges(self) -> dict[int, tuple[float, float]]:
+        return self._task.useful_ranges()
+
+    def distortion(self, expected: Answer, found: Answer) -> tuple[float, float] | None:
+        """The error where float sees objects. The empty rest of the output would swamp it."""
+        if expected.task is not found.task:
+            return None
+        if "importance" not in expected.kept:
+            weights = [w.reshape(-1) for w in expected.task.importance(expected.outputs)]
+            expected.kept["importance"] = [(np.flatnonzero(w), w[w != 0]) for w in weights]
+        signal = noise = 0.0
+        parts = zip(expected.kept["importance"], expected.outputs, found.outputs, strict=True)
+        for (places, weights), wanted, got in parts:
+            if got.size != wanted.size:
+                return None
+            exact = wanted.reshape(-1)[places].astype(np.float64)
+            signal += float(weights @ np.square(exact))
+            noise += float(weights @ np.square(got.reshape(-1)[places] - exact))
+        return signal, noise
+
+    def disagreement(self, expected: Answer, found: Answer) -> float:
+        counts = self.agreement(expected, found)
+        changed = counts["boxes_lost"] + counts["boxes_added"]
+        # A crowd of fifty that loses two went better than a pair that loses one.
+        return changed / (counts["boxes_kept"] + changed + 2) + 1e-6 * counts["boxes_kept"]
+
+    def caption(self, expected: Answer, found: Answer) -> str:
+        kept, lost, added = self.agreement(expected, found).values()
+        return f"boxes: {kept} kept, {lost} lost, {added} added"
+
+    def _similarity(self, found: Instances, truth: Instances) -> Array:
+        return box_iou(found.boxes, truth.boxes, truth.crowd)
+
+    def _ignored(self, truth: Instances) -> Array:
+        return truth.crowd
+
+    def _size(self, answer: Answer) -> Size | None:
+        return answer.photo
+
+    def _all(self, answer: Answer) -> Instances:
+        return self._decoded(answer, "all", tasks.FOR_MAP)
+
+    def _shown(self, answer: Answer) -> Instances:
+        return self._decoded(answer, "shown", Thresholds())
+
+    def _decoded(self, answer: Answer, key: str, thresholds: Thresholds) -> Instances:
+        if key not in answer.kept:
+            answer.kept[key] = Instances.detected(answer.decode(self._size(answer), thresholds))
+        found: Instances = answer.kept[key]
+        return found
+
+
+class MaskAP(BoxAP):
+    name = "mask mAP"
+    agreement_name = "mask mAP against float"
+
+    def truth(self, sample: Sample) -> Instances | None:
+        objects, photo = sample.objects, sample.photo
+        if objects is None or photo is None or not objects.has_masks:
+            return None
+        size = reduced((photo.width, photo.height))
+        masks = [resampled(objects.mask(index), size) for index in range(len(objects))]
+        return Instances.labelled(objects, _packed(masks))
+
+    def _similarity(self, found: Instances, truth: Instances) -> Array:
+        assert found.masks is not None and truth.masks is not None
+        same_class = found.classes[:, None] == truth.classes
+        return mask_iou(found.masks, truth.masks, truth.crowd, same_class)
+
+    def _size(self, answer: Answer) -> Size | None:
+        return reduced(answer.photo)
+
+
+class KeypointAP(BoxAP):
+    name = "key point AP"
+    agreement_name = "key point AP against float"
+    usual_disagreement = 10.0
+    _limit = 20
+
+    def truth(self, sample: Sample) -> Instances | None:
+        if sample.objects is None or sample.objects.keypoints is None:
+            return None
+        return Instances.labelled(sample.objects)
+
+    def as_truth(self, answer: Answer) -> Instances:
+        # A model of one subject shows it whatever its score.
+        found, shown = self._all(answer), self._shown(answer)
+        found = found.taken(found.scores >= shown.scores.min(initial=_CONFIDENT))
+        found = found.taken(ap.best_of_each_class(found.classes, found.scores, self._limit))
+        assert found.keypoints is not None
+        points, scores = found.keypoints.copy(), found.keypoints[:, :, 2]
+        points[:, :, 2] = scores >= scores.max(axis=1, keepdims=True) / 2
+        return replace(found, keypoints=points)
+
+    def _similarity(self, found: Instances, truth: Instances) -> Array:
+        assert found.keypoints is not None and truth.keypoints is not None
+        counts = found.keypoints.shape[1], truth.keypoints.shape[1]
+        if counts[0] != counts[1]:
+            raise NeutronKitError(
+                f"the model gives {counts[0]} key points for each object, and the labels have "
+                f"{counts[1]}. Give the labels that it was trained for, or photos alone."
+            )
+        return keypoint_similarity(found.keypoints, truth.keypoints, truth.boxes, truth.areas)
+
+    def _ignored(self, truth: Instances) -> Array:
+        assert truth.keypoints is not None
+        return np.asarray(truth.crowd | ~(truth.keypoints[:, :, 2] > 0).any(axis=1))
+
+
+def _packed(masks: Sequence[Array]) -> Array:
+    return np.array([np.packbits(mask) for mask in masks]) if masks else np.zeros((0, 0), np.uint8)

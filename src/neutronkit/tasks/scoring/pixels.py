@@ -1,0 +1,99 @@
+"""Mean intersection over union, for semantic segmentation."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from neutronkit.datasets import IGNORED, Sample
+from neutronkit.evaluation.metric import Summary
+from neutronkit.graph import Array
+from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric, reduced, resampled
+
+_STRAY_SHARE = 0.01  # of the pixels of all classes but the commonest
+
+
+class Truth(NamedTuple):
+    classes: Array
+    is_label: bool
+
+
+class Overlap(NamedTuple):
+    counts: Array
+    """For each class: the pixels in both maps, in the truth, and in the answer."""
+    is_label: bool
+
+
+class MeanIoU(DecodedMetric):
+    """Each class's IoU over all pixels of all samples, averaged over the classes that occur."""
+
+    name = "mIoU"
+    agreement_name = "mIoU against float"
+    usual_disagreement = 10.0
+    broken_disagreement = 40.0  # one of two classes is the background, which is hard to lose
+
+    def truth(self, sample: Sample) -> Truth | None:
+        return None if sample.mask is None else Truth(sample.mask.read(), is_label=True)
+
+    def as_truth(self, answer: Answer) -> Truth:
+        return Truth(_classes(answer), is_label=False)
+
+    def record(self, answer: Answer, truth: Truth) -> Overlap:
+        found = _classes(answer)
+        height, width = found.shape
+        return Overlap(overlap(resampled(truth.classes, (width, height)), found), truth.is_label)
+
+    def summary(self, records: Sequence[Overlap]) -> Summary:
+        table = _stacked(records)
+        if not records[0].is_label:
+            # A few stray pixels in float's answer are no class that the other model must find.
+            pixels = table[:, 1].sum(0)
+            table = table[:, :, pixels > _STRAY_SHARE * (pixels.sum() - pixels.max())]
+
+        def mean_iou(counts: Array) -> float:
+            both, true, found = np.tensordot(counts, table, 1)
+            union = true + found - both
+            return (
+                100 * float(np.mean(both[union > 0] / union[union > 0]))
+                if union.any()
+                else math.nan
+            )
+
+        return mean_iou
+
+    def other_figures(self, records: Sequence[Overlap]) -> dict[str, float]:
+        both, true, _ = _stacked(records).sum((0, 2))
+        return {"pixel accuracy": 100 * float(both / (true or 1))}
+
+    def agreement(self, expected: Answer, found: Answer) -> dict[str, float]:
+        return {"same": 1 - self.disagreement(expected, found), "samples": 1}
+
+    def agreement_figures(self, totals: Mapping[str, float]) -> dict[str, float]:
+        return {"pixels_same_percent": 100 * totals["same"] / totals["samples"]}
+
+    def disagreement(self, expected: Answer, found: Answer) -> float:
+        return float(np.mean(_classes(expected) != _classes(found)))
+
+    def caption(self, expected: Answer, found: Answer) -> str:
+        return f"{self.disagreement(expected, found):.1%} of the pixels changed class"
+
+
+def overlap(truth: Array, found: Array) -> Array:
+    labelled = truth != IGNORED
+    truth, found = truth[labelled], np.maximum(found[labelled], 0)
+    size = 1 + max(int(truth.max(initial=0)), int(found.max(initial=0)))
+    return np.stack([np.bincount(x, minlength=size) for x in (truth[truth == found], truth, found)])
+
+
+def _classes(answer: Answer) -> Array:
+    if "classes" not in answer.kept:
+        answer.kept["classes"] = answer.decode(reduced(answer.photo)).classes.astype(np.int16)
+    return np.asarray(answer.kept["classes"])
+
+
+def _stacked(records: Sequence[Overlap]) -> Array:
+    table = np.zeros((len(records), 3, max(record.counts.shape[1] for record in records)))
+    for row, record in zip(table, records, strict=True):
+        row[:, : record.counts.shape[1]] = record.counts
+    return table
