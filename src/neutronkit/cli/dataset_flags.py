@@ -8,7 +8,10 @@ from neutronkit.cli.parser import number, one_of
 if TYPE_CHECKING:
     from neutronkit.datasets import Preprocessing
 
-DATASET_HELP = "a folder of .bin, .npy, .npz or image files, or one such file"
+DATASET_HELP = (
+    "a folder or file of images, arrays, audio or video; a CSV table; a list of files; "
+    "an Ultralytics YAML, a COCO JSON or a Pascal VOC folder"
+)
 
 
 def add_image_flags(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +46,9 @@ def add_image_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the pixel value of a letterbox's bars, 0 to 255 (default: 0)",
     )
+    parser.add_argument(
+        "--sample-rate", type=int, metavar="HZ", help="resample audio to this (default: as it is)"
+    )
 
 
 def add_labels_flag(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +60,7 @@ def add_labels_flag(parser: argparse.ArgumentParser) -> None:
 def preprocessing_from(args: argparse.Namespace) -> "Preprocessing":
     from neutronkit.datasets import Preprocessing
 
-    names = ("mean", "std", "layout", "resize", "crop", "pad_value")
+    names = ("mean", "std", "layout", "resize", "crop", "pad_value", "sample_rate")
     given = {name: getattr(args, name) for name in names}
     given["color"] = "grey" if args.color == "gray" else args.color
     for name in ("mean", "std"):

@@ -33,6 +33,7 @@ class Origin:
     recording: str = ""
     """Consecutive samples that share this name are the frames of one recording."""
     part: Part | None = None
+    label_kinds: frozenset[LabelKind] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,11 @@ class Dataset:
         taken = spread(len(self), held_out)
         return self.subset(sorted(set(range(len(self))) - set(taken))), self.subset(taken)
 
+    def having(self, kind: LabelKind) -> Dataset:
+        """The samples with this kind of label, or all if none has it."""
+        chosen = [i for i, origin in enumerate(self.origins) if kind in origin.label_kinds]
+        return self.subset(chosen) if chosen else self
+
     def for_calibration(self) -> Dataset:
         """The training part if there is one, or else all."""
         return self._part("train")
@@ -94,7 +100,7 @@ class Dataset:
         """The runs of consecutive samples that are frames of one file, array or folder."""
         if not self.origins:
             return [self]
-        runs = groupby(range(len(self)), lambda index: self.origins[index])
+        runs = groupby(range(len(self)), lambda index: self.origins[index].recording)
         return [self.subset(indices) for _, indices in runs]
 
     def mapped(self, change: Callable[[Sample], Sample]) -> Dataset:

@@ -1,126 +1,276 @@
-"""Bringing raw files, images and arrays to the shape and type of one input."""
+"""Bringing arrays, pictures and sounds to the shape and type of one input."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from neutronkit.datasets.array_files import StoredArray
-from neutronkit.datasets.images import ImageInput
+from neutronkit.datasets.annotations import Photo
+from neutronkit.datasets.array_shapes import Stacking, stacking_of_pictures, stacking_of_values
+from neutronkit.datasets.dataset import spread
+from neutronkit.datasets.image_input import ImageInput, Normalization, geometry_of
+from neutronkit.datasets.input_types import as_input_type
+from neutronkit.datasets.items import Opened
+from neutronkit.datasets.media.array_files import NamedArray
+from neutronkit.datasets.media.audio import Sound
+from neutronkit.datasets.media.images import Depth, Picture, Unreadable
+from neutronkit.datasets.media.spool import Spool
+from neutronkit.datasets.pixel_scale import Extent, PixelScale, pixel_scale
 from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import cause_of
-from neutronkit.graph import Array, Shape, Tensor
+from neutronkit.graph import Array, Tensor
+from neutronkit.limits import MAX_SAMPLES
 
-_CHANNEL_MOVES = {(0, 2, 3, 1): "NCHW to NHWC", (0, 3, 1, 2): "NHWC to NCHW"}
+_SAMPLES_SEEN = 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Value:
     """One input's part of a sample, not read yet."""
 
     name: str
     read: Callable[[], Array]
+    recording: str
+    photo: Photo | None = None
 
 
 class Feed:
-    """Makes values for one input, and notes what it had to do to them."""
+    """Makes the values for one input, and notes what it had to do to them."""
 
-    def __init__(self, tensor: Tensor, preprocessing: Preprocessing) -> None:
-        self.tensor, self._preprocessing = tensor, preprocessing
+    def __init__(
+        self, tensor: Tensor, how: Preprocessing, items: Sequence[Opened], is_only_input: bool
+    ) -> None:
+        """`items` is all that will be fed. What their values mean is decided for all at once."""
+        self._tensor, self._how, self._is_only_input = tensor, how, is_only_input
+        self._geometry = geometry_of(tensor, how.layout)
+        self._arrays = [item for item in items if isinstance(item, NamedArray)]
+        self._pictures = [picture for item in items if isinstance(item, list) for picture in item]
+        self._rates = {item.rate for item in items if isinstance(item, Sound)}
+        self._scales: dict[Depth, PixelScale] = {"8-bit": PixelScale()}
+        self._cache = Spool()
         self.notes: dict[str, None] = {}  # an ordered set
+        self.warnings: list[str] = []
+        self.is_preprocessed = False
+
+    def values(self, item: Opened) -> Sequence[Value | Unreadable]:
+        if isinstance(item, Unreadable):
+            return [item]
+        if isinstance(item, Sound):
+            return self._frames(item)
+        if isinstance(item, NamedArray):
+            return self._array(item)
+        source = item[0].path
+        recording = str(source.parent if source and len(item) == 1 else source)
+        return [self._picture(each, self._file_scale(each.depth), recording) for each in item]
+
+    def _typed(self, read: Callable[[], Array], name: str) -> Callable[[], Array]:
+        tensor = self._tensor
+        return lambda: as_input_type(read(), tensor, name)
 
     @cached_property
     def _images(self) -> ImageInput:
-        images = ImageInput(self.tensor, self._preprocessing)
-        self.notes[f"image preprocessing: {images.describe()}."] = None
+        images = ImageInput(self._tensor, self._how)
+        self.notes[f"image preprocessing: {images}."] = None
+        self.is_preprocessed = True
         return images
 
-    def image_file(self, path: Path) -> Value:
+    def _picture(self, picture: Picture, scale: PixelScale, recording: str) -> Value:
         images = self._images
-        return Value(str(path), lambda: self.typed(images.from_file(path), str(path)))
 
-    def raw_file(self, path: Path) -> Value:
-        """float32, or the input's own type where the size shows that."""
-        tensor, found = self.tensor, path.stat().st_size
-        types = {4 * tensor.size: np.dtype(np.float32), tensor.nbytes: tensor.dtype}
-        if found not in types:
-            wanted = " or ".join(f"{size:,} bytes of {dtype}" for size, dtype in types.items())
-            raise NeutronKitError(
-                f"{path}: the sample has {found:,} bytes, but input {tensor.name!r} of shape "
-                f"{list(tensor.shape)} takes {wanted}. Write it again at that size; "
-                "`neutronkit serialize` does so for images."
-            )
+        def pixels() -> Array:
+            return scale.pixels(picture.read(), picture.name)
 
-        def read() -> Array:
-            try:
-                values = np.frombuffer(path.read_bytes(), types[found]).reshape(tensor.shape)
-            except (OSError, ValueError) as error:
-                raise NeutronKitError(f"{path}: cannot read it: {cause_of(error)}.") from error
-            return self.typed(values, str(path))
+        def fit() -> Array:
+            return images.fit(pixels())
 
-        return Value(str(path), read)
-
-    def array(self, array: Array | StoredArray, name: str) -> list[Value]:
-        """An array holds one sample, or a stack of them along its first axis."""
-
-        def read(index: Any, arrange: Callable[[Array], Array]) -> Array:
-            return self.typed(arrange(np.asarray(array[index])), name)
-
-        if arrange := self._arrangement(array.shape, array.dtype == np.uint8):
-            return [Value(name, partial(read, ..., arrange))]
-        if arrange := self._arrangement(array.shape[1:], array.dtype == np.uint8):
-            return [Value(f"{name}[{i}]", partial(read, i, arrange)) for i in range(array.shape[0])]
-        as_images = " For uint8 images, give --mean or --std." if array.dtype == np.uint8 else ""
-        raise NeutronKitError(
-            f"{name}: its shape is {list(array.shape)}, but input {self.tensor.name!r} takes "
-            f"{list(self.tensor.shape)}, or a stack of such samples.{as_images}"
+        fitted = self._cache.cached(fit) if picture.path else fit
+        place = images.placement(picture.size)
+        photo = Photo(
+            picture.path,
+            *picture.size,
+            images.geometry.size,
+            place.scale,
+            place.offset,
+            lambda: _for_display(pixels()),
         )
+        read = self._typed(lambda: images.values(fitted()), picture.name)
+        return Value(picture.name, read, recording, photo)
 
-    def _arrangement(self, shape: Shape, is_uint8: bool) -> Callable[[Array], Array] | None:
-        """How one sample of this shape takes the input's, if it can."""
-        wanted = self.tensor.shape
-        is_image = is_uint8 and len(shape) == 3 and shape[2] in (1, 3)
-        if is_image and self._preprocessing != Preprocessing():
-            return self._images.from_pixels
-        if _squeezed(shape) in (_squeezed(wanted), (math.prod(wanted),)):
-            return lambda values: values.reshape(wanted)
-        for order, words in _CHANNEL_MOVES.items() if len(wanted) == 4 else ():
-            source = tuple(wanted[order.index(axis)] for axis in range(4))
-            if shape in (source, source[1:]) and math.prod(shape) == math.prod(source):
-                self.notes[f"samples for {self.tensor.name!r} are transposed from {words}."] = None
-                return lambda values: values.reshape(source).transpose(order)
-        return None
+    def _file_scale(self, depth: Depth) -> PixelScale:
+        if depth not in self._scales:
+            alike = [picture for picture in self._pictures if picture.depth == depth]
+            seen = Extent.of(alike[index].read() for index in spread(len(alike), _SAMPLES_SEEN))
+            self._scales[depth] = self._scale(seen, depth == "float", alike[0].name)
+        return self._scales[depth]
 
-    def typed(self, values: Array, name: str) -> Array:
-        """Values of the input's own type are taken as they are; any others as real numbers."""
-        tensor = self.tensor
-        if values.dtype.kind not in "biuf":
-            raise NeutronKitError(f"{name}: it holds {values.dtype}. Give an array of numbers.")
-        if values.dtype != tensor.dtype and not tensor.is_float:
-            if np.isnan(values).any():
-                raise NeutronKitError(f"{name}: it holds NaN, which {tensor.dtype} cannot.")
-            if tensor.quant and tensor.dtype.kind in "iu":
-                real = np.nan_to_num(values.astype(np.float32))
-                with np.errstate(all="ignore"):
-                    values = tensor.quant.quantize(real, tensor.dtype)
-            elif not _fits(values, tensor):
-                raise NeutronKitError(
-                    f"{name}: input {tensor.name!r} takes {tensor.dtype}, which cannot hold these "
-                    f"values ({values.min():g} to {values.max():g}). For pixels, use --std 1."
-                )
-        with np.errstate(over="ignore"):
-            return np.asarray(values, tensor.dtype, order="C")
+    def _scale(self, seen: Extent, is_float: bool, name: str) -> PixelScale:
+        scale = pixel_scale(seen, is_float, self._how, name)
+        self.notes[f"the stored values range from {seen}, and {scale.meaning}."] = None
+        if scale.factor == 1 and seen.high > 510 and 1 < np.max(self._how.std) <= 255:
+            self.warnings.append(
+                f"{name}: the pictures' values reach {seen.high:g}, and --std "
+                f"{np.max(self._how.std):g} looks meant for 8-bit pixels. It applies to the "
+                "stored values."
+            )
+        return scale
+
+    def _array(self, array: NamedArray) -> list[Value]:
+        """An array holds one sample, a stack of them, or a stack of recordings."""
+        if array.dtype.kind not in "biuf":
+            held = (
+                "pickled objects, which are never loaded" if array.dtype.hasobject else array.dtype
+            )
+            raise NeutronKitError(f"{array.name}: it holds {held}. Save an array of numbers.")
+        scale = self._array_scale
+        if scale and self._geometry:
+            stacking = stacking_of_pictures(array.shape, self._geometry, len(self._arrays) == 1)
+        else:
+            stacking = stacking_of_values(array.shape, self._tensor.shape)
+        if stacking is None:
+            may_be_pixels = self._geometry and not scale and array.dtype == np.uint8
+            hint = " For uint8 images, give --mean or --std." if may_be_pixels else ""
+            raise NeutronKitError(
+                f"{array.name}: its shape is {list(array.shape)}, but input {self._tensor.name!r} "
+                f"takes {list(self._tensor.shape)}, or a stack of such samples.{hint}"
+            )
+        self._note_stacking(array, stacking)
+        values = []
+        for name, recording, read in _samples_of(array, stacking):
+            if scale and self._geometry:
+                height, width, _ = stacking.shape
+                picture = Picture(name, None, (width, height), "8-bit", read)
+                values.append(self._picture(picture, scale, recording))
+            else:
+                read = self._normalized(read, scale, name) if scale else read
+                values.append(Value(name, self._typed(read, name), recording))
+        return values
+
+    def _note_stacking(self, array: NamedArray, stacking: Stacking) -> None:
+        name = self._tensor.name
+        if stacking.transposed:
+            self.notes[f"samples for {name!r} are transposed from {stacking.transposed}."] = None
+        if stacking.depth == 2 and min(array.shape[:2]) > 1:
+            self.notes[f"the first two axes of the array for {name!r} count samples."] = None
+        is_bare = array.dtype == np.uint8 and not self._array_scale and self._tensor.is_float
+        if is_bare and self._geometry:
+            note = f"uint8 samples for {name!r} are taken as they are. For 0 to 1, give --std 255."
+            self.notes[note] = None
+
+    @cached_property
+    def _array_scale(self) -> PixelScale | None:
+        """How the arrays become pixels, or None if they are the input's values already."""
+        are_bytes = all(array.dtype == np.uint8 for array in self._arrays)
+        are_asked_for = bool(self._how.image_flags)
+        if not (are_asked_for or (are_bytes and self._how.is_stated and self._geometry)):
+            return None
+        if are_bytes and self._is_only_input:
+            return PixelScale()
+        seen = Extent.of(_some_values(self._arrays))
+        if not self._is_only_input:  # the flags are not meant for a mask or a state beside photos
+            is_colour = self._geometry is not None and self._geometry.channels == 3
+            is_bright = seen.high > 2 and not seen.is_signed
+            if not (self._geometry and is_bright and (seen.is_whole or is_colour)):
+                return None
+        if seen.is_signed:
+            raise NeutronKitError(
+                f"{self._arrays[0].name}: its values range from {seen}, so they are not pixels, "
+                f"and {self._how.image_flags} cannot apply. If the samples are prepared already, "
+                "leave the image flags out."
+            )
+        is_float = any(array.dtype.kind == "f" for array in self._arrays)
+        return PixelScale() if are_bytes else self._scale(seen, is_float, self._arrays[0].name)
+
+    def _normalized(
+        self, read: Callable[[], Array], scale: PixelScale, name: str
+    ) -> Callable[[], Array]:
+        normalization = self._normalization
+        return lambda: normalization.apply(scale.pixels(read(), name), -1)
+
+    @cached_property
+    def _normalization(self) -> Normalization:
+        """For an input that is not shaped like a picture, such as a flattened one."""
+        tensor = self._tensor
+        if self._how.given - {"mean", "std", "sample_rate"}:
+            raise NeutronKitError(
+                f"input {tensor.name!r} of shape {list(tensor.shape)} is not an image with 1 or 3 "
+                f"channels, so of {self._how.image_flags} only --mean and --std can apply."
+            )
+        normalization = Normalization(
+            self._how, tensor.shape[-1] if tensor.rank else 1, tensor.name
+        )
+        self.notes[f"preprocessing: each value p becomes {normalization}."] = None
+        self.is_preprocessed = True
+        return normalization
+
+    def _frames(self, sound: Sound) -> list[Value]:
+        """A sound is cut into whole frames. One that is shorter than a frame is padded."""
+        tensor, length = self._tensor, self._tensor.size
+        if sum(size > 1 for size in tensor.shape) != 1:
+            raise NeutronKitError(
+                f"{sound.path}: input {tensor.name!r} of shape {list(tensor.shape)} does not take "
+                "a waveform. Compute its features as in training, and save them as .npy files."
+            )
+        if len(self._rates) > 1:
+            rates = " and ".join(f"{rate:,}" for rate in sorted(self._rates))
+            raise NeutronKitError(
+                f"{sound.path.parent}: the sounds have rates of {rates} Hz. "
+                "Give the model's rate with --sample-rate."
+            )
+        is_pcm = tensor.dtype == np.int16 and not tensor.quant
+        scale = "16-bit integers" if is_pcm else "-1 to 1"
+        note = f"audio: a mono waveform of {scale} at {sound.rate:,} Hz, in frames of {length:,}."
+        self.notes[note] = None
+
+        def read(index: int) -> Array:
+            wave = sound.read(index * length, length).reshape(tensor.shape)
+            return np.clip(np.rint(wave * 32768), -32768, 32767) if is_pcm else wave
+
+        count = _checked_count(max(1, sound.length // length), str(sound.path))
+        names = [f"{sound.path}[{i}]" if count > 1 else str(sound.path) for i in range(count)]
+        return [
+            Value(name, self._typed(partial(read, index), name), str(sound.path))
+            for index, name in enumerate(names)
+        ]
 
 
-def _fits(values: Array, tensor: Tensor) -> bool:
-    with np.errstate(invalid="ignore"):
-        return bool(np.array_equal(values.astype(tensor.dtype), values))
+def _samples_of(
+    array: NamedArray, stacking: Stacking
+) -> Iterator[tuple[str, str, Callable[[], Array]]]:
+    """The name and the recording of each sample, and the function that reads it."""
+
+    def read(index: int) -> Array:
+        return stacking.arrange(array.item(index, stacking.depth))
+
+    if not stacking.depth:
+        yield array.name, str(Path(array.name).parent), partial(read, 0)
+        return
+    for index in range(_checked_count(math.prod(array.shape[: stacking.depth]), array.name)):
+        row = index // array.shape[1] if stacking.depth == 2 and array.shape[1] > 1 else 0
+        yield f"{array.name}[{index}]", f"{array.name}[{row}]", partial(read, index)
 
 
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)
+def _checked_count(count: int, name: str) -> int:
+    if count > MAX_SAMPLES:
+        raise NeutronKitError(f"{name}: it has more samples than the limit of {MAX_SAMPLES:,}.")
+    return count
+
+
+def _some_values(arrays: Sequence[NamedArray]) -> Iterator[Array]:
+    numeric = [array for array in arrays if array.dtype.kind in "biuf"]
+    chosen = [numeric[index] for index in spread(len(numeric), _SAMPLES_SEEN)]
+    for array in chosen:
+        if math.prod(array.shape) <= 1 << 20:
+            yield array.read()
+        else:
+            rows = spread(array.shape[0], max(3, _SAMPLES_SEEN // len(chosen)))
+            yield from (array.item(row, 1) for row in rows)
+
+
+def _for_display(pixels: Array) -> Array:
+    if pixels.dtype != np.uint8:
+        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
+        pixels = np.clip(pixels * (255 / max(255, pixels.max())), 0, 255).astype(np.uint8)
+    return np.array(np.broadcast_to(pixels, (*pixels.shape[:2], 3)), order="C")

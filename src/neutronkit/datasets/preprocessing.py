@@ -36,6 +36,8 @@ class Preprocessing:
     """The central share of each side that is kept before resizing, such as 0.875."""
     pad_value: int = 0
     """The pixel value of a letterbox's bars. YOLO models are trained with 114."""
+    sample_rate: int | None = None
+    """For audio: the rate in Hz that the model takes. By default, that of the files."""
 
     if not TYPE_CHECKING:  # so that type checkers go by the signature of __init__
 
@@ -63,12 +65,20 @@ class Preprocessing:
             raise NeutronKitError(
                 f"the pad value must be a whole number from 0 to 255, not {self.pad_value}."
             )
+        if self.sample_rate is not None and self.sample_rate not in range(1, 1_000_001):
+            raise NeutronKitError(f"the sample rate cannot be {self.sample_rate} Hz.")
         object.__setattr__(self, "pad_value", int(self.pad_value))
 
     @property
     def given(self) -> frozenset[str]:
         """The names of the options that the user set, even if to their defaults."""
         return frozenset(vars(self)["_given"])
+
+    @property
+    def image_flags(self) -> str:
+        """The given options that change a picture's values, spelled as flags. Empty if none."""
+        names = sorted(self.given - {"layout", "sample_rate"})
+        return ", ".join(f"--{name.replace('_', '-')}" for name in names)
 
     @property
     def is_stated(self) -> bool:

@@ -1,0 +1,62 @@
+"""Which files hold samples, and finding them in folders."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+IMAGES = (
+    *(".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".webp", ".gif", ".avif"),
+    *(".ppm", ".pgm", ".pnm", ".tif", ".tiff"),
+)
+RAW = (".bin", ".raw")
+ARRAYS = (".npy", ".npz")
+AUDIO = (".wav", ".flac")
+VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mjpeg")
+TABLES = (".csv", ".tsv")
+SAMPLES = (*IMAGES, *RAW, *ARRAYS, *AUDIO, *VIDEOS)
+
+SUPPORTED = (
+    "A data set is made of images (JPEG, PNG, BMP, WebP, GIF, AVIF, PPM, TIFF), videos, WAV or "
+    "FLAC audio, .npy, .npz, .bin or .csv files, a text list of files, an Ultralytics YAML, a "
+    "COCO JSON, or a Pascal VOC folder."
+)
+_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
+
+
+def suffix(path: Path) -> str:
+    return path.suffix.lower()
+
+
+def contents(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's files and its subfolders, in natural order, without hidden ones."""
+    with os.scandir(folder) as scan:
+        entries = [e for e in scan if not e.name.startswith(".") and e.name.lower() not in _CLUTTER]
+    entries.sort(key=lambda entry: _natural_key(entry.name))
+    files = [folder / entry.name for entry in entries if not entry.is_dir()]
+    return files, [folder / entry.name for entry in entries if entry.is_dir()]
+
+
+def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> list[Path]:
+    """Every file in a folder and below it."""
+    real = folder.resolve()
+    if any(ancestor.is_relative_to(real) for ancestor in _above):  # a link leads back up
+        return []
+    files, subfolders = contents(folder)
+    return files + [file for subfolder in subfolders for file in walk(subfolder, _above | {real})]
+
+
+def with_suffix(files: Sequence[Path], suffixes: Collection[str]) -> list[Path]:
+    return [file for file in files if suffix(file) in suffixes]
+
+
+def subfolder(folder: Path, *names: str) -> Path | None:
+    """The first of the subfolders with these lower-case names that exists, in any letter case."""
+    present = {path.name.lower(): path for path in contents(folder)[1]}
+    return next((present[name] for name in names if name in present), None)
+
+
+def _natural_key(name: str) -> tuple[list[int | str], str]:
+    """Sorts 2.bin before 10.bin."""
+    parts = re.split(r"([0-9]+)", name.lower())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name

@@ -1,0 +1,63 @@
+"""Opening one file of samples, by its type."""
+
+from pathlib import Path
+
+import numpy as np
+
+from neutronkit.datasets import file_types
+from neutronkit.datasets.formats.tables import table_entry
+from neutronkit.datasets.listing import Item
+from neutronkit.datasets.media.array_files import NamedArray, open_npy, open_npz, open_raw
+from neutronkit.datasets.media.audio import Sound
+from neutronkit.datasets.media.images import Picture, Unreadable, open_image
+from neutronkit.datasets.media.video import open_video
+from neutronkit.datasets.preprocessing import Preprocessing
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Tensor
+
+Opened = NamedArray | list[Picture] | Sound | Unreadable
+
+
+def open_item(item: Item, tensor: Tensor, how: Preprocessing) -> Opened:
+    if isinstance(item, NamedArray):
+        return item
+    suffix = file_types.suffix(item)
+    try:
+        if suffix in file_types.IMAGES:
+            return open_image(item)
+        if suffix in file_types.VIDEOS:
+            return open_video(item)
+        if suffix in file_types.AUDIO:
+            return Sound(item, how.sample_rate)
+    except Unreadable as problem:
+        return problem
+    if suffix in file_types.TABLES:
+        return open_item(table_entry(item, tensor, []).items[0][0], tensor, how)
+    if suffix == ".npz":
+        arrays = list(open_npz(item).values())
+        if len(arrays) != 1:
+            raise NeutronKitError(f"{item}: for a single input, it must hold one array.")
+        return arrays[0]
+    return open_npy(item) if suffix == ".npy" else _raw(item, tensor, bool(how.image_flags))
+
+
+def _raw(path: Path, tensor: Tensor, may_be_pixels: bool) -> NamedArray:
+    """float32, or the input's own type where the size shows that.
+
+    Raw samples go by many names, so any file of just the right size is taken as one.
+    """
+    found = path.stat().st_size
+    types = {4 * tensor.size: np.dtype(np.float32), tensor.nbytes: tensor.dtype}
+    if may_be_pixels:
+        types.setdefault(tensor.size, np.dtype(np.uint8))
+    if found in types:
+        return open_raw(path, tensor.shape, types[found])
+    if file_types.suffix(path) not in file_types.RAW:
+        format_name = f"the format {path.suffix}" if path.suffix else "its format"
+        raise NeutronKitError(f"{path}: {format_name} is not supported. {file_types.SUPPORTED}")
+    wanted = " or ".join(f"{size:,} bytes of {dtype}" for size, dtype in types.items())
+    raise NeutronKitError(
+        f"{path}: the sample has {found:,} bytes, but input {tensor.name!r} of shape "
+        f"{list(tensor.shape)} takes {wanted}. Write it again at that size; "
+        "`neutronkit serialize` does so for images."
+    )

@@ -1,0 +1,1 @@
+"""Decoding the files that samples are stored in: arrays, images, video and audio."""
