@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 import tifffile
-from PIL import Image
+from PIL import Image, ImageOps
 
 from neutronkit import NeutronKitError, Preprocessing
 from neutronkit.datasets import input_ranges, open_dataset, read_class_names, split_dataset
@@ -100,12 +100,10 @@ def test_ten_bit_pictures(tmp_path, name, tensor):
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jfif"])
 def test_every_exif_orientation_is_as_pillow_has_it(tmp_path, orientation, name):
-    from PIL import ImageOps
-
     exif = Image.Exif()
     exif[0x0112] = orientation
     Image.fromarray(PIXELS[0]).save(tmp_path / name, exif=exif)
-    with Image.open(tmp_path / name) as image:
+    with (tmp_path / name).open("rb") as file, Image.open(file) as image:
         expected = np.asarray(ImageOps.exif_transpose(image))
     photo = open_dataset(tmp_path, [GREY])[0].photo
     np.testing.assert_array_equal(photo.read()[..., 0], expected)

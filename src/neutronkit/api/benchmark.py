@@ -6,13 +6,14 @@ from dataclasses import replace
 from neutronkit.board.benchmark import benchmark_on_board
 from neutronkit.board.ssh import Board
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import PathLike, Source, check_outputs, write_file
+from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, write_file
 from neutronkit.report.trace import perfetto_trace
 from neutronkit.runtime.benchmark import benchmark_here
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.timings import BenchmarkResult, Settings
 
 
+@protects_inputs
 def benchmark(
     model: Source,
     *,

@@ -17,6 +17,7 @@ from neutronkit.files import (
     PathLike,
     Source,
     check_outputs,
+    protects_inputs,
     read_source,
     write_files,
 )
@@ -29,6 +30,7 @@ from neutronkit.wording import choice
 Files = list[tuple[Path, bytes | str]]
 
 
+@protects_inputs
 def compile(
     model: Source,
     *,

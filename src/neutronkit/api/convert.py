@@ -9,11 +9,12 @@ from neutronkit.converter.pipeline import convert_onnx
 from neutronkit.converter.result import ConvertResult
 from neutronkit.converter.tensorflow_import import convert_tensorflow
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import PathLike, Source, check_outputs, write_file
+from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, write_file
 from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
 from neutronkit.wording import as_words
 
 
+@protects_inputs
 def convert(
     model: Source,
     *,

@@ -12,7 +12,14 @@ from neutronkit.converter.problems import naming
 from neutronkit.converter.tensors import numpy_type, static_shape
 from neutronkit.datasets import Data, Dataset, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import PathLike, Source, check_outputs, read_source, write_file
+from neutronkit.files import (
+    PathLike,
+    Source,
+    check_outputs,
+    protects_inputs,
+    read_source,
+    write_file,
+)
 from neutronkit.graph import Tensor
 from neutronkit.onnx2quant.quantize import Feed, quantize_onnx
 from neutronkit.progress import track
@@ -29,6 +36,7 @@ class OnnxQuantizeResult:
     warnings: tuple[str, ...]
 
 
+@protects_inputs
 def onnx2quant(
     model: Source,
     datasets: Mapping[str, Data] | None,

@@ -4,7 +4,15 @@ from collections import Counter
 
 from neutronkit import optimizer
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Loaded, PathLike, Source, check_outputs, read_source, write_file
+from neutronkit.files import (
+    Loaded,
+    PathLike,
+    Source,
+    check_outputs,
+    protects_inputs,
+    read_source,
+    write_file,
+)
 from neutronkit.graph import Graph, Model
 from neutronkit.optimizer.check import check_same_outputs
 from neutronkit.optimizer.result import OptimizeResult, UnmappedOperator
@@ -16,6 +24,7 @@ from neutronkit.targets.rules import rule_book
 from neutronkit.tflite import InterpreterError, read_model, write_model
 
 
+@protects_inputs
 def optimize(
     model: Source,
     *,

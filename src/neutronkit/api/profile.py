@@ -2,7 +2,7 @@
 
 from neutronkit.datasets import Data, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import PathLike, Source, check_outputs, write_file
+from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, write_file
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import write_profile
 from neutronkit.quantizer.calibrate.profiler import DEFAULT_BINS, MAX_BINS, profile_model
@@ -10,6 +10,7 @@ from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.results import ProfileResult
 
 
+@protects_inputs
 def profile(
     model: Source,
     dataset: Data | None = None,
@@ -42,7 +43,7 @@ def profile(
     if dataset is None:
         samples = random_dataset(source.graph.inputs, random_samples or 0, random_min, random_max)
     else:
-        samples = open_dataset(dataset, source.graph.inputs, preprocessing)
+        samples = open_dataset(dataset, source.graph.inputs, preprocessing).for_calibration()
     taken = profile_model(source, samples, histogram_bins)
     calibration = calibration_from(source, [taken.profile])
     contents = write_profile(taken.profile)

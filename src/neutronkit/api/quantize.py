@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from neutronkit.api.gates import check_min_sqnr
 from neutronkit.datasets import Data, Dataset, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Loaded, PathLike, Source, check_outputs, read_source, write_file
+from neutronkit.files import (
+    Loaded,
+    PathLike,
+    Source,
+    check_outputs,
+    protects_inputs,
+    read_source,
+    write_file,
+)
 from neutronkit.graph import Graph
 from neutronkit.quantizer.calibrate.profile_file import Profile, read_profile
 from neutronkit.quantizer.float_model import load_float_model
@@ -19,6 +27,7 @@ from neutronkit.wording import as_words, choice
 ProfileLike = Source | ProfileResult
 
 
+@protects_inputs
 def quantize(
     model: Source,
     profile: ProfileLike | Sequence[ProfileLike] | None = None,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from neutronkit.datasets import Data, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Outputs, PathLike, Source, check_outputs
+from neutronkit.files import Outputs, PathLike, Source, check_outputs, protects_inputs
 from neutronkit.graph import Array
 from neutronkit.report.trace import perfetto_trace
 from neutronkit.runtime.model_file import open_model
@@ -15,6 +15,7 @@ from neutronkit.runtime.timings import check_threads
 from neutronkit.targets import TargetLike
 
 
+@protects_inputs
 def run(
     model: Source,
     dataset: Data | None = None,
@@ -59,7 +60,7 @@ def run(
     paths = _result_paths(output, file.stem, len(samples))
     if trace is None and paths and file.wants_profile(False):
         trace = paths[0].with_name(f"{file.stem}_trace.json")
-    check_outputs([*paths[:1], trace], [model, compare, dataset, *_files_in(dataset)])
+    check_outputs([*paths[:1], trace], [model, compare, dataset])
 
     kept: list[tuple[Array, ...]] = []
     with Outputs() as files:
@@ -93,11 +94,6 @@ def _result_paths(output: PathLike | None, stem: str, samples: int) -> list[Path
     if os.fspath(output).endswith(("/", os.sep)):
         raise NeutronKitError(f"{os.fspath(output)}: no such folder. Create it.")
     return [Path(output)]
-
-
-def _files_in(dataset: Data | None) -> list[Path]:
-    is_folder = isinstance(dataset, str | os.PathLike) and os.path.isdir(dataset)
-    return list(Path(str(dataset)).rglob("*.*")) if is_folder else []
 
 
 class _ResultWriter:

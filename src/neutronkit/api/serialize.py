@@ -8,7 +8,7 @@ import numpy as np
 
 from neutronkit.datasets import Dataset, Preprocessing, open_dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Outputs, PathLike, Source, check_outputs, output_folder
+from neutronkit.files import Outputs, PathLike, Source, output_folder, protects_inputs
 from neutronkit.graph import Tensor
 from neutronkit.limits import MAX_TENSOR_BYTES
 from neutronkit.progress import track
@@ -26,6 +26,7 @@ class SerializeResult:
     warnings: tuple[str, ...]
 
 
+@protects_inputs
 def serialize(
     images: PathLike,
     output: PathLike,
@@ -70,7 +71,6 @@ def _write(dataset: Dataset, source: Path, output: PathLike) -> tuple[list[Path]
             while stem.lower() in files:  # cat.jpg and cat.png
                 stem += "_"
             path = files[stem.lower()] = folder / f"{stem}.bin"
-            check_outputs([path], [sample.name])
             (values,) = sample.arrays
             outputs.write(path, values.tobytes())
             extremes += [float(values.min()), float(values.max())]

@@ -26,7 +26,8 @@ def stacking_of_values(shape: Shape, wanted: Shape) -> Stacking | None:
     """For samples that have the input's size already."""
     for depth in range(min(2, len(shape)) + 1):
         one = shape[depth:]
-        if _squeezed(one) in (_squeezed(wanted), (math.prod(wanted),)):
+        is_flattened = depth and len(_squeezed(one)) == 2 and _squeezed(wanted) == (math.prod(one),)
+        if is_flattened or _squeezed(one) in (_squeezed(wanted), (math.prod(wanted),)):
             return Stacking(depth, wanted, lambda values: values.reshape(wanted))
         for order, words in _CHANNEL_MOVES.items() if len(wanted) == 4 else ():
             source = tuple(wanted[order.index(axis)] for axis in range(4))

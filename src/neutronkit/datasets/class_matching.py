@@ -35,11 +35,11 @@ class ModelClasses:
         """The model's class for each label of a whole sample."""
         words = [label for label in labels if isinstance(label, str)]
         index = ClassIndex(self.names)
-        named = {word: found for word in words if (found := _find(index, word)) is not None}
+        named: dict[Label, int] = {w: at for w in words if (at := _find(index, w)) is not None}
         numbered = {label: found for label in labels if (found := _number(label)) is not None}
         # Names decide, unless they are mere numbers of which only some are in the list.
         is_by_name = len(named) >= len(numbered) or any(word not in numbered for word in named)
-        matched: dict[Label, int] = {**named} if named and is_by_name else numbered
+        matched = named if named and is_by_name else numbered
         if matched is numbered and numbered:
             self._check_indices(set(numbered.values()), listing.has_class_folders)
         what = "folders" if listing.has_class_folders else "labels"
@@ -82,14 +82,17 @@ class ModelClasses:
                     f"model's. If the model was trained on COCO itself: {_GIVE_NAMES}"
                 )
         if not self.names:
-            self.names = self._usual_names(own, listing)
+            self.names = self._usual_names(own, used, listing)
         return self._by_name(own, used, listing)
 
-    def _usual_names(self, own: Sequence[str], listing: Listing) -> tuple[str, ...]:
+    def _usual_names(
+        self, own: Sequence[str], used: Collection[int], listing: Listing
+    ) -> tuple[str, ...]:
         if self.count in (None, 1) and len(own) == 1:
             return tuple(own)
         for names in usual_orders(self.count) if self.count else (VOC_CLASSES, COCO_CLASSES):
-            if None not in map(ClassIndex(names).find, own):
+            find = ClassIndex(names).find
+            if all(find(own[index]) is not None for index in used):
                 source = "Pascal VOC" if "tvmonitor" in names else "COCO"
                 listing.notes.append(f"the model's classes are taken to be those of {source}.")
                 return names

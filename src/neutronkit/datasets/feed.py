@@ -103,7 +103,11 @@ class Feed:
         if depth not in self._scales:
             alike = [picture for picture in self._pictures if picture.depth == depth]
             seen = Extent.of(alike[index].read() for index in spread(len(alike), _SAMPLES_SEEN))
-            self._scales[depth] = self._scale(seen, depth == "float", alike[0].name)
+            white = alike[0].white
+            if white and max(np.max(self._how.std), np.max(self._how.mean)) <= 255:
+                self._scales[depth] = PixelScale(256 / (white + 1), white)
+            else:
+                self._scales[depth] = self._scale(seen, depth == "float", alike[0].name)
         return self._scales[depth]
 
     def _scale(self, seen: Extent, is_float: bool, name: str) -> PixelScale:

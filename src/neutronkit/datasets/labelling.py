@@ -22,7 +22,8 @@ class Labeller:
         self._objects: ObjectMaker | None = None
         self._masks: MaskReader | None = None
         entries = listing.entries
-        labels = {label: None for e in entries for label in e.labels or [e.label]}
+        labels = dict.fromkeys(entry.label for entry in entries)
+        labels |= dict.fromkeys(label for entry in entries for label in entry.labels or ())
         if named := [label for label in labels if label is not None]:
             with self._unless_unmatched("labels", is_minor=not model.count):
                 self._classes = model.of_samples(named, listing)

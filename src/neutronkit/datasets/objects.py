@@ -100,7 +100,7 @@ def resized_mask(mask: Array, size: Size) -> Array:
         (2 * np.arange(new) + 1) * old // (2 * new)
         for old, new in zip(mask.shape, size[::-1], strict=True)
     )
-    return mask[np.ix_(rows, columns)]
+    return np.asarray(mask[np.ix_(rows, columns)])
 
 
 def draw_runs(encoded: Mapping[str, Any]) -> Array:
@@ -111,7 +111,7 @@ def draw_runs(encoded: Mapping[str, Any]) -> Array:
 
 
 def run_lengths(encoded: Mapping[str, Any]) -> list[int]:
-    """Raises ValueError unless the runs cover the mask exactly, which pycocotools does not check."""
+    """Raises ValueError unless the runs cover the mask exactly."""
     counts, (height, width) = encoded["counts"], map(int, encoded["size"])
     runs = _unpacked(counts) if isinstance(counts, str) else list(map(int, counts))
     if min(height, width) < 1 or math.prod((height, width)) > MAX_IMAGE_PIXELS:

@@ -18,13 +18,14 @@ from neutronkit.board.vendor_compiler import DEFAULT_SECONDS, find_compiler, han
 from neutronkit.compiler.options import LEVELS
 from neutronkit.datasets import Data, Preprocessing
 from neutronkit.errors import CheckFailed, NeutronKitError
-from neutronkit.files import Loaded, PathLike, Source, check_outputs, output_folder
+from neutronkit.files import Loaded, PathLike, Source, check_outputs, output_folder, protects_inputs
 from neutronkit.report.build_record import BuildResult
 from neutronkit.targets import TargetLike, load_target
 from neutronkit.targets.rules import rule_book
 from neutronkit.wording import as_words, choice
 
 
+@protects_inputs
 def build(
     model: Source,
     dataset: Data | None = None,

@@ -21,7 +21,7 @@ def read_file_list(path: Path, inputs: Sequence[Tensor]) -> Listing:
     listing = Listing()
     folders = [path.parent, Path(), *file_types.contents(path.parent)[1], path.parent / ".."]
     headings: list[str] = []
-    missing = []
+    missing: list[str] = []
     for number, cells in _rows(path):
         names = [cell for cell in cells if _is_file_name(cell)]
         if not names and not listing.entries and not missing:
@@ -64,16 +64,20 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         line = lines[number]
         if _is_file_name(line) and written_path(line, path.parent, Path()):
             yield number, [line]  # a name may have spaces and commas in it
-        elif (
-            (text.delimiter != " " and any(map(_is_file_name, cells)))
-            or sum(map(_is_file_name, cells)) > 1
-            or (len(cells) == 2 and cells[0].isdecimal() and written_path(cells[1], path.parent))
-        ):
+        elif _is_split_well(cells, text.delimiter, path.parent):
             yield number, cells
         elif match := _FILE_THEN_LABEL.fullmatch(line):
             yield number, [match[1], *([match[2].strip("\"'")] if match[2] else [])]
         else:
             yield number, cells
+
+
+def _is_split_well(cells: list[str], delimiter: str, folder: Path) -> bool:
+    """Spaces part the cells only if they are not within a name."""
+    names = sum(map(_is_file_name, cells))
+    if delimiter != " " or names > 1:
+        return names > 0
+    return len(cells) == 2 and cells[0].isdecimal() and written_path(cells[1], folder) is not None
 
 
 def _is_file_name(text: str) -> bool:

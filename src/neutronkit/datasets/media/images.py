@@ -42,6 +42,8 @@ class Picture:
     depth: Depth
     read: Callable[[], Array]
     """Gives [height, width, channels]: grey or RGB."""
+    white: int | None = None
+    """The value of white, where the file states it, as a deep PGM file does."""
 
 
 class Unreadable(NeutronKitError):
@@ -83,7 +85,12 @@ def _opened(path: Path) -> Iterator[ImageFile]:
     from PIL import Image, UnidentifiedImageError
 
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        # Given a path, Pillow maps a raw TIFF into memory, and garbles one that must be turned.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as file,
+            Image.open(file) as image,
+        ):
             yield image
     except UnidentifiedImageError:
         raise Unreadable(path, "this is not an image of a supported kind") from None
@@ -118,7 +125,8 @@ def _picture(image: ImageFile, name: str, path: Path, page: int, keep_palette: b
     size = (image.height, image.width) if orientation > 4 else image.size
     is_deep = image.mode.startswith("I") or _is_deep_colour(image)
     depth: Depth = "float" if image.mode == "F" else "integer" if is_deep else "8-bit"
-    return Picture(name, path, size, depth, partial(_decode, path, page, orientation, keep_palette))
+    read = partial(_decode, path, page, orientation, keep_palette)
+    return Picture(name, path, size, depth, read, _stated_white(image))
 
 
 def _check_whole(image: ImageFile, path: Path) -> None:
@@ -140,9 +148,8 @@ def _decode(path: Path, page: int, orientation: int, keep_palette: bool) -> Arra
         image.seek(page)
         if _is_deep_colour(image):
             pixels = _deep_colour(image, path, page)
-        elif image.mode == "I" and image.tile and image.tile[0].codec_name.startswith("ppm"):
-            stated_peak = image.tile[0].args[-1]  # type: ignore[index]
-            pixels = np.rint(np.asarray(image) * (stated_peak / 65535))  # undo Pillow's stretch
+        elif white := _stated_white(image):
+            pixels = np.rint(np.asarray(image) * (white / 65535))  # undo Pillow's stretch
         elif image.mode[0] in "IF" or image.mode in ("L", "RGB"):
             pixels = np.asarray(image)
         elif keep_palette and image.mode in ("P", "1"):
@@ -150,6 +157,12 @@ def _decode(path: Path, page: int, orientation: int, keep_palette: bool) -> Arra
         else:
             pixels = np.asarray(image.convert("RGB"))
     return _upright(np.atleast_3d(pixels), orientation)
+
+
+def _stated_white(image: ImageFile) -> int | None:
+    if image.mode == "I" and image.tile and image.tile[0].codec_name.startswith("ppm"):
+        return int(image.tile[0].args[-1])  # type: ignore[index]
+    return None
 
 
 def _upright(pixels: Array, orientation: int) -> Array:
@@ -184,7 +197,7 @@ def _deep_colour(image: ImageFile, path: Path, page: int) -> Array:
             for tile in again.tile
         ]
         low = np.asarray(again)
-    return (np.asarray(image).astype(np.uint16) << 8 | low)[..., :3]
+    return np.asarray(np.asarray(image).astype(np.uint16) << 8 | low)[..., :3]
 
 
 def _colour_tiff(path: Path) -> Picture | None:
