@@ -1,6 +1,6 @@
 """neutronkit.profile"""
 
-from neutronkit.datasets import Data, Preprocessing, open_dataset, random_dataset
+from neutronkit.datasets import Data, Labels, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, write_file
 from neutronkit.quantizer.calibrate.calibration import calibration_from
@@ -17,6 +17,7 @@ def profile(
     *,
     output: PathLike | None = None,
     preprocessing: Preprocessing | None = None,
+    labels: Labels | None = None,
     random_samples: int | None = None,
     random_min: float | None = None,
     random_max: float | None = None,
@@ -29,6 +30,7 @@ def profile(
         dataset: A folder or file of samples, an array, arrays by input name, or an iterable.
         output: Where to write the CSV file.
         preprocessing: How images become samples.
+        labels: Class names in the model's order, or a file of them.
         random_samples: Use this many samples of noise in place of a data set.
         random_min: The noise's least value, -1 by default.
         random_max: Its greatest, 1 by default.
@@ -43,7 +45,9 @@ def profile(
     if dataset is None:
         samples = random_dataset(source.graph.inputs, random_samples or 0, random_min, random_max)
     else:
-        samples = open_dataset(dataset, source.graph.inputs, preprocessing).for_calibration()
+        samples = open_dataset(
+            dataset, source.graph.inputs, preprocessing, labels=labels
+        ).for_calibration()
     taken = profile_model(source, samples, histogram_bins)
     calibration = calibration_from(source, [taken.profile])
     contents = write_profile(taken.profile)

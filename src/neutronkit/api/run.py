@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from neutronkit.datasets import Data, Preprocessing, open_dataset, random_dataset
+from neutronkit.datasets import Data, Labels, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Outputs, PathLike, Source, check_outputs, protects_inputs
 from neutronkit.graph import Array
@@ -27,6 +27,7 @@ def run(
     keep_outputs: bool = True,
     random_samples: int | None = None,
     preprocessing: Preprocessing | None = None,
+    labels: Labels | None = None,
     reset_state: bool = False,
     num_threads: int = 1,
     trace: PathLike | None = None,
@@ -55,7 +56,7 @@ def run(
     if dataset is None:
         samples = random_dataset(session.inputs, random_samples or 0)
     else:
-        samples = open_dataset(dataset, session.inputs, preprocessing)
+        samples = open_dataset(dataset, session.inputs, preprocessing, labels=labels)
 
     paths = _result_paths(output, file.stem, len(samples))
     if trace is None and paths and file.wants_profile(False):

@@ -79,7 +79,9 @@ def _write(dataset: Dataset, source: Path, output: PathLike) -> tuple[list[Path]
 
 def _stem(sample_name: str, source: Path) -> str:
     """cats/tom.jpg gives cats_tom, and item 3 of all.npy gives all_3."""
-    path = Path(sample_name).relative_to(source if source.is_dir() else source.parent)
+    path, home = Path(sample_name), source if source.is_dir() else source.parent
+    is_inside = path.is_relative_to(home) and ".." not in path.relative_to(home).parts
+    path = path.relative_to(home) if is_inside else Path(path.name)  # a list may lead elsewhere
     item = [path.suffix.rpartition("[")[2][:-1]] if path.suffix.endswith("]") else []
     return "_".join([*path.parent.parts, path.stem, *item])
 

@@ -3,7 +3,12 @@
 import argparse
 from pathlib import Path
 
-from neutronkit.cli.dataset_flags import DATASET_HELP, add_image_flags, preprocessing_from
+from neutronkit.cli.dataset_flags import (
+    DATASET_HELP,
+    add_image_flags,
+    add_labels_flag,
+    preprocessing_from,
+)
 from neutronkit.cli.parser import number, one_of, whole_number
 
 DESCRIPTION = "Run a float TFLite model on samples, and record the range of every tensor."
@@ -27,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--random-data-samples", type=whole_number(1), metavar="N", help="default: 10")
     add("--random-data-min", type=number(), metavar="X", help="default: -1")
     add("--random-data-max", type=number(), metavar="X", help="default: 1")
+    add_labels_flag(parser)
     add_image_flags(parser)
 
 
@@ -49,6 +55,7 @@ def run(args: argparse.Namespace) -> object:
         args.dataset or None,
         output=output,
         preprocessing=preprocessing_from(args),
+        labels=args.labels,
         random_samples=None if args.dataset else args.random_data_samples or _RANDOM_SAMPLES,
         random_min=args.random_data_min,
         random_max=args.random_data_max,

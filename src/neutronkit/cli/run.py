@@ -2,7 +2,12 @@
 
 import argparse
 
-from neutronkit.cli.dataset_flags import DATASET_HELP, add_image_flags, preprocessing_from
+from neutronkit.cli.dataset_flags import (
+    DATASET_HELP,
+    add_image_flags,
+    add_labels_flag,
+    preprocessing_from,
+)
 from neutronkit.cli.parser import whole_number
 
 DESCRIPTION = """\
@@ -37,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reset-state", action="store_true", help="clear an LSTM's state before each sample")
     add("--num-threads", type=whole_number(1), default=1, metavar="N", help="for the NPU graphs")
     add("--trace", metavar="FILE", help="time every job, and write a trace for Perfetto")
+    add_labels_flag(parser)
     add_image_flags(parser)
 
 
@@ -55,6 +61,7 @@ def run(args: argparse.Namespace) -> object:
         keep_outputs=False,
         random_samples=args.random_data_samples if args.use_random_data else None,
         preprocessing=preprocessing_from(args),
+        labels=args.labels,
         reset_state=args.reset_state,
         num_threads=args.num_threads,
         trace=args.trace,
