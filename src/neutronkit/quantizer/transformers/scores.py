@@ -1,0 +1,139 @@
+"""One head's scores, from the product of queries and keys to their distance below the largest."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from neutronkit.graph import Array, Tensor, kinds
+from neutronkit.quantizer.calibrate.ranges import Range
+from neutronkit.quantizer.transformers.attention import MASKING, Addend, Attention
+from neutronkit.quantizer.transformers.draft import Draft
+from neutronkit.quantizer.transformers.measure import Measurements
+
+_HIDDEN = -1e4  # what a mask adds in float
+# In INT8 it adds this, which takes any score to the bottom of its range. ADD accepts the scale.
+_MASK_RANGE = Range(-250.0, 0.0)
+_HEADROOM = 0.05
+
+
+class Scorer:
+    """Makes each bias and mask once, for all the heads and layers that share it."""
+
+    def __init__(self, draft: Draft, measured: Measurements) -> None:
+        self._draft, self._measured = draft, measured
+        self._whole: dict[tuple[Tensor, float, bool | None], Tensor] = {}
+        self._parts: dict[tuple[object, ...], Tensor] = {}
+
+    def distances(
+        self, attention: Attention, head: int, queries: Tensor, keys: Tensor, depth: float
+    ) -> Tensor:
+        """Each score minus the largest in its row. More than `depth` below is as good as masked."""
+        d = self._draft
+        steps = [d.op("BATCH_MATMUL", [queries, keys], adj_y=True)]
+        found = [x for addend in attention.addends for x in self._of_head(attention, addend, head)]
+        biases = [tensor for tensor, masks in found if not masks]
+        for tensor in (*biases, *(tensor for tensor, masks in found if masks)):
+            steps.append(d.apply("ADD", steps[-1], tensor))
+        largest = d.reduce("REDUCE_MAX", steps[-1])
+        is_masked = len(found) > len(biases)
+
+        def span(seen: Mapping[Tensor, Range]) -> Range:
+            # A row that is all masked says nothing of the scores that count.
+            low, high = seen[largest]
+            low = seen[steps[len(biases)]].low if low < _HIDDEN / 2 else low
+            room = _HEADROOM * (high - low)
+            floor = low - room - depth
+            return Range(floor if is_masked else max(floor, seen[steps[-1]].low), high + room)
+
+        for tensor in (*steps[len(biases) :], largest):
+            d.pinned(tensor, span)
+        for tensor in steps[: len(biases)]:
+            d.unclipped(tensor)
+        return d.pinned(d.apply("SUB", steps[-1], largest), Range(-depth, 0.0))
+
+    def _of_head(
+        self, attention: Attention, addend: Addend, head: int
+    ) -> list[tuple[Tensor, bool]]:
+        """What an addend adds to one head's scores, each with whether it is a mask."""
+        tensor = addend.tensor
+        if not tensor.is_constant:
+            places = _of_head(np.arange(tensor.size).reshape(tensor.shape), attention, addend, head)
+            return [(self._cut(self._computed(addend), places), self._masks(addend))]
+        value = _of_head(tensor.value, attention, addend, head)
+        if addend.hides_where is not None:
+            value = np.where(value == addend.hides_where, _HIDDEN, 0.0)
+        value = value.astype(np.float64) * addend.factor
+        hidden = value <= MASKING
+        parts = ((np.where(hidden, 0.0, value), False), (hidden * _MASK_RANGE.low, True))
+        return [(self._constant(_compact(part)), masks) for part, masks in parts if part.any()]
+
+    def _constant(self, value: Array) -> Tensor:
+        key = (value.shape, value.tobytes())
+        if key not in self._parts:
+            self._parts[key] = self._draft.floats(value)
+        return self._parts[key]
+
+    def _masks(self, addend: Addend) -> bool:
+        if addend.hides_where is not None:
+            return True
+        lows, highs = self._measured.extremes[addend.tensor]
+        ends = np.array([lows.min(), highs.max()], np.float64) * addend.factor
+        # Samples without padding show a mask as all zeros.
+        return bool(ends.min() <= MASKING or not ends.any())
+
+    def _computed(self, addend: Addend) -> Tensor:
+        d, x = self._draft, addend.tensor
+        while reshape := d.links.made_by(x, *kinds.RESHAPES):
+            x = reshape.inputs[0]
+        key = (x, addend.factor, addend.hides_where)
+        if key in self._whole:
+            return self._whole[key]
+        if addend.hides_where is not None:
+            branches = [d.floats(_HIDDEN), d.floats(0.0)][:: 1 if addend.hides_where else -1]
+            x = d.pinned(d.op("SELECT_V2", [x, *branches]), _MASK_RANGE)
+        elif self._masks(addend):
+            x = d.apply("MUL", x, -1.0) if addend.factor < 0 else self._finite(x)
+            x = d.pinned(d.apply("MAXIMUM", x, _HIDDEN), _MASK_RANGE)
+        elif addend.factor != 1:
+            x = d.apply("MUL", x, addend.factor)
+        self._whole[key] = x
+        return x
+
+    def _finite(self, mask: Tensor) -> Tensor:
+        """A mask that multiplies by the lowest float could not be computed in INT8."""
+        d, op = self._draft, self._draft.links.made_by(mask, "MUL")
+        if op is None:
+            return mask
+        inputs = [
+            replace(t, data=np.clip(t.value, _HIDDEN, -_HIDDEN)) if t.is_constant else t
+            for t in op.inputs
+        ]
+        return d.pinned(d.like(op, inputs), _MASK_RANGE)
+
+    def _cut(self, x: Tensor, places: Array) -> Tensor:
+        d, key = self._draft, (x, places.shape, places.tobytes())
+        if key not in self._parts:
+            first, part = int(places.min()), x
+            if not np.array_equal(places.ravel(), np.arange(first, first + places.size)):
+                part = d.op("GATHER", [d.reshape(x, (x.size,)), d.ints(places)])
+            elif places.size < x.size:
+                part = d.slice(d.reshape(x, (x.size,)), 0, first, first + places.size)
+            self._parts[key] = d.reshape(part, places.shape)
+            if x in d.pins:
+                d.pins[self._parts[key]] = d.pins[x]
+        return self._parts[key]
+
+
+def _of_head(value: Array, attention: Attention, addend: Addend, head: int) -> Array:
+    """As [window, 1, query, key], without the axes along which it only repeats."""
+    size = attention.queries.rows.shape[1], attention.keys.rows.shape[1]
+    whole = np.broadcast_to(value, addend.shape).reshape(-1, 1, *size)
+    return _compact(whole[attention.heads[head]])
+
+
+def _compact(value: Array) -> Array:
+    for axis in range(value.ndim):
+        first = value.take([0], axis)
+        value = first if (value == first).all() else value
+    return value

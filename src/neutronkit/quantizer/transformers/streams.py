@@ -1,0 +1,103 @@
+"""Finding residual streams: the sums that normalizations read, and how they hang together."""
+
+import math
+from dataclasses import dataclass, field
+
+from neutronkit.graph import Graph, Links, Op, Tensor, kinds
+from neutronkit.quantizer.float_model import computed
+from neutronkit.quantizer.transformers.norms import Norm
+
+_CHOICES = ("SLICE", "STRIDED_SLICE", "GATHER", "TRANSPOSE")
+_BLENDS = ("CONCATENATION", "MEAN", "TILE", "BROADCAST_TO")
+
+
+@dataclass(eq=False)
+class Stream:
+    """A pre-norm model has one long stream. A post-norm model has a short one for each norm."""
+
+    width: int
+    norms: list[Norm] = field(default_factory=list)
+    sums: list[Tensor] = field(default_factory=list)
+    """The tensors that are stored: what norms read, and what the stream branches at."""
+    is_closed: bool = True
+    """Whether only norms read it, which see neither a token's size nor, most often, its mean."""
+    is_chain: bool = True
+    """Whether each sum only adds to the one before, token for token."""
+
+
+def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
+    links = Links(graph)
+    inside_norms = {op for norm in norms for op in norm.ops}
+    read = {norm.input for norm in norms}
+    owners: dict[Tensor, Stream] = {}
+    for norm in norms:
+        stream = Stream(norm.input.shape[-1])
+        pending = [norm.input]
+        while pending:
+            tensor = pending.pop()
+            if tensor not in owners:
+                owners[tensor] = stream
+                pending += _parts(links, tensor, stream.width, read)
+            elif (other := owners[tensor]) is not stream and other.width == stream.width:
+                other.norms += stream.norms
+                owners |= {t: other for t, owner in owners.items() if owner is stream}
+                stream = other
+        stream.norms.append(norm)
+
+    carried: set[Tensor] = set()  # what depends on a stored sum, within its stream
+    for tensor in (t for t in graph.tensors() if t in owners):
+        stream, op = owners[tensor], links.producer(tensor)
+        parts = [t for t in _parts(links, tensor, stream.width, read) if t in carried]
+        if op and parts:
+            carried.add(tensor)
+            is_last = tensor in read and inside_norms.issuperset(links.users(tensor))
+            adds = op.kind in ("ADD", *kinds.RESHAPES) and len(parts) == 1
+            stream.is_chain &= adds or (op.kind in _CHOICES and is_last)
+        users = [user for user in links.users(tensor) if user not in inside_norms]
+        leaves = links.is_output(tensor) or any(owners.get(u.output) is not stream for u in users)
+        if tensor in read or (parts and leaves and tensor.shape[-1] == stream.width):
+            carried.add(tensor)
+            stream.sums.append(tensor)
+        stream.is_closed &= not (leaves and tensor in carried)
+    return list(dict.fromkeys(owners[norm.input] for norm in norms))
+
+
+def _parts(links: Links, tensor: Tensor, width: int, read: set[Tensor]) -> list[Tensor]:
+    op = links.producer(tensor)
+    return computed(op.inputs) if op and (is_sum(op, width) or moves_tokens(op, width)) else []
+
+
+def is_sum(op: Op, width: int) -> bool:
+    if op.kind != "ADD" or op.activation != "NONE" or op.output.shape[-1] != width:
+        return False
+    return all(tensor.is_constant or tensor.shape == op.output.shape for tensor in op.inputs)
+
+
+def moves_tokens(op: Op, width: int) -> bool:
+    """Whether it moves or averages whole tokens, so that it commutes with a change of basis."""
+    if op.kind in kinds.RESHAPES:
+        return True
+    x, y = op.input(0), op.output
+    if op.kind not in (*_CHOICES, *_BLENDS) or op.activation != "NONE" or x.is_constant:
+        return op.kind == "CONCATENATION" and op.activation == "NONE" and _keeps(op, width)
+    if not all(tensor.is_constant or tensor.is_float for tensor in op.inputs):
+        return False
+    if op.kind == "STRIDED_SLICE" and min(op.inputs[3].ints()) < 0:
+        return False
+    return y.size % width == 0 and _keeps(op, width)
+
+
+def _keeps(op: Op, width: int) -> bool:
+    """Whether the last axes that the operator leaves alone hold whole tokens."""
+    x, y = op.inputs[0], op.output
+    touched = [-1]
+    if op.kind == "TRANSPOSE":
+        touched += [at for at, axis in enumerate(op.inputs[1].ints()) if at != axis]
+    elif op.kind in ("GATHER", "CONCATENATION"):
+        touched.append(op.options["axis"] % x.rank)
+    elif op.kind == "MEAN":
+        touched += [axis % x.rank for axis in op.inputs[1].ints()]
+    else:
+        pairs = zip(range(x.rank - 1, -1, -1), reversed(y.shape), strict=False)
+        touched += [axis for axis, size in pairs if x.shape[axis] != size]
+    return math.prod(x.shape[max(touched) + 1 :]) % width == 0

@@ -1,0 +1,146 @@
+"""Where each element of a tensor comes from.
+
+Exporters split heads and windows with every mix of reshapes, transposes and slices. Sending each
+element's index through those operators tells what they do, however they are spelled.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neutronkit.graph import Array, Graph, Links, Op, Tensor, kinds
+from neutronkit.quantizer.transformers.draft import Draft
+from neutronkit.tflite import Session, write_model
+
+MOVES = kinds.RESHAPES | {
+    *("TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V", "UNPACK", "GATHER"),
+    *("CONCATENATION", "PACK", "TILE", "BROADCAST_TO"),
+}
+_MAX_DEPTH = 24
+_MAX_TERMS = 2  # rotary positions mix each channel with one other
+
+
+@dataclass(frozen=True)
+class Term:
+    """`source.flat[places] * factors`. Both arrays have the traced tensor's shape."""
+
+    places: Array
+    factors: Array
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A tensor as a sum of terms."""
+
+    source: Tensor
+    terms: list[Term]
+
+
+def trace(links: Links, tensor: Tensor, depth: int = _MAX_DEPTH) -> Traced:
+    """Follow moves, constant factors and sums back, as long as they start from one tensor."""
+    op = links.producer(tensor)
+    if op is not None and depth and _is_linear(op):
+        operands = {t: trace(links, t, depth - 1) for t in op.inputs if not t.is_constant}
+        if len({traced.source for traced in operands.values()}) == 1:
+            terms = _through(op, op.outputs.index(tensor), operands)
+            if len(terms) <= _MAX_TERMS:
+                return Traced(next(iter(operands.values())).source, terms)
+    places = np.arange(tensor.size, dtype=np.int32).reshape(tensor.shape)
+    return Traced(tensor, [Term(places, np.ones(tensor.shape, np.float32))])
+
+
+def _is_linear(op: Op) -> bool:
+    if op.activation != "NONE" or not all(t.is_float or t.is_constant for t in op.inputs):
+        return False
+    constants = [tensor for tensor in op.inputs if tensor.is_constant and tensor.is_float]
+    if op.kind in ("MUL", "ADD", "SUB", "NEG"):
+        whole = all(t.is_constant or t.shape == op.output.shape for t in op.inputs)
+        return whole and len(constants) == (op.kind == "MUL")
+    return op.kind in MOVES and not constants
+
+
+def _through(op: Op, output: int, operands: dict[Tensor, Traced]) -> list[Term]:
+    def times(tensor: Tensor, factor: Array | float) -> list[Term]:
+        return [Term(term.places, term.factors * factor) for term in operands[tensor].terms]
+
+    if op.kind == "NEG":
+        return times(op.inputs[0], -1)
+    if op.kind == "MUL":
+        x, constant = sorted(op.inputs, key=lambda tensor: tensor.is_constant)
+        return times(x, constant.value)
+    if op.kind in ("ADD", "SUB"):
+        return [*times(op.inputs[0], 1), *times(op.inputs[1], 1 if op.kind == "ADD" else -1)]
+    moved = []
+    for at in range(max(len(traced.terms) for traced in operands.values())):
+        terms = {tensor: _term(traced, at) for tensor, traced in operands.items()}
+        places = _move(op, output, {tensor: term.places for tensor, term in terms.items()})
+        factors = _move(op, output, {tensor: term.factors for tensor, term in terms.items()})
+        moved.append(Term(places, factors))
+    return moved
+
+
+def _term(traced: Traced, at: int) -> Term:
+    """A term that adds nothing, where there are too few."""
+    first = traced.terms[0]
+    return traced.terms[at] if at < len(traced.terms) else Term(first.places, 0 * first.factors)
+
+
+def _move(op: Op, output: int, values: dict[Tensor, Array]) -> Array:
+    first = next(iter(values.values()))
+    if op.kind in kinds.RESHAPES:
+        return first.reshape(op.output.shape)
+    if op.kind == "TRANSPOSE":
+        return first.transpose(op.inputs[1].ints())
+    twins = {tensor: replace(tensor, dtype=first.dtype) for tensor in (*values, *op.outputs)}
+    outputs = [twins[tensor] for tensor in op.outputs]
+    alone = replace(op, inputs=[twins.get(t, t) for t in op.inputs], outputs=outputs)
+    session = Session(write_model(Graph([twins[t] for t in values], outputs, [alone])), "builtin")
+    return session.run([np.ascontiguousarray(value) for value in values.values()])[output]
+
+
+def rows_and_columns(places: Array, width: int) -> tuple[Array, Array] | None:
+    """If each row of `places` picks channels of one token: those tokens, and those channels.
+
+    For `places` of shape [..., n, d] they are [..., n] and [..., d].
+    """
+    rows, columns = np.divmod(places, width)
+    if (rows == rows[..., :1]).all() and (columns == columns[..., :1, :]).all():
+        return rows[..., 0], columns[..., 0, :]
+    return None
+
+
+def take_rows(draft: Draft, x: Tensor, width: int, rows: Array) -> Tensor:
+    """Some of the tokens of `x`, in this order. The caller gives the result its shape."""
+    rows, count = rows.ravel(), x.size // width
+    first = int(rows.min())
+    axes = _as_transpose(rows - first)
+    if axes is None:
+        return draft.op("GATHER", [draft.reshape(x, (count, width)), draft.ints(rows)])
+    if len(rows) < count:
+        x = draft.slice(draft.reshape(x, (count, width)), 0, first, first + len(rows))
+    # One axis at a time, so that the channels stay last and no tensor has more than four axes.
+    left, placed = sorted(axes, reverse=True), 1
+    for axis in axes:
+        skipped = int(np.prod([size for _, size in left[: left.index(axis)]]))
+        if skipped > 1:
+            shape = (placed, skipped, axis[1], x.size // (placed * skipped * axis[1]))
+            x = draft.transpose(draft.reshape(x, shape), (0, 2, 1, 3))
+        left.remove(axis)
+        placed *= axis[1]
+    return x
+
+
+def _as_transpose(rows: Array) -> list[tuple[int, int]] | None:
+    """The stride and size of each axis, if `rows` is a transposed range."""
+    if not np.array_equal(np.sort(rows), np.arange(len(rows))) or rows[0]:
+        return None
+    axes: list[tuple[int, int]] = []
+    while len(rows) > 1:
+        stride = int(rows[1])
+        breaks = np.flatnonzero(np.diff(rows) != stride)
+        size = int(breaks[0]) + 1 if breaks.size else len(rows)
+        if len(rows) % size or (np.diff(rows.reshape(-1, size)) != stride).any():
+            return None
+        axes.insert(0, (stride, size))
+        rows = rows[::size]
+    return axes
