@@ -30,8 +30,9 @@ Overrides = dict[Tensor, Override]
 """By the operator's first output, which outlives changes to its weights."""
 
 
-def float_operators(graph: Graph, ranges: Ranges, options: Options) -> Overrides:
-    asked = dict(_fragile_norms(graph, ranges, options.scheme)) | dict(_asked_for(graph, options))
+def float_operators(graph: Graph, ranges: Ranges, options: Options, pinned: Ranges) -> Overrides:
+    asked = dict(_fragile_norms(graph, ranges, options.scheme, pinned))
+    asked |= _asked_for(graph, options)
     reasons = {
         op.output: asked.get(op) or obstacle(op, options.scheme.variable_type, ranges)
         for op in graph.ops
@@ -40,13 +41,15 @@ def float_operators(graph: Graph, ranges: Ranges, options: Options) -> Overrides
     return {tensor: Override(FLOAT, reason) for tensor, reason in reasons.items() if reason}
 
 
-def _fragile_norms(graph: Graph, ranges: Ranges, scheme: Scheme) -> Iterator[tuple[Op, str]]:
+def _fragile_norms(
+    graph: Graph, ranges: Ranges, scheme: Scheme, pinned: Ranges
+) -> Iterator[tuple[Op, str]]:
     """Normalizations whose variance would round to 0 in some rows, which they then blow up."""
     for norm in find_layer_norms(graph):
         variance, squares = ranges.get(norm.variance, ZERO), ranges.get(norm.squares, ZERO)
         # The 16-bit RSQRT interpolates in a table of 512 entries.
         step = max(variance.width / min(scheme.levels, 512), squares.width / scheme.levels / 4)
-        if variance.low < 2 * step:
+        if variance.low < 2 * step and norm.variance not in pinned:
             yield from (
                 (op, "its layer normalization's variance would round to 0") for op in norm.ops
             )

@@ -1,7 +1,5 @@
 """A plan for a rewritten graph, whose tensors no profile of the original describes."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from neutronkit.datasets import Dataset
@@ -28,5 +26,4 @@ def plan_for(candidate: Candidate, model: Model, plain: Plan, samples: Dataset) 
             seen[tensor] = seen.get(tensor, NOTHING).union(span)
     pinned = {tensor: resolve(pin, seen) for tensor, pin in candidate.pins.items()}
     histograms = {t: Histogram(*span, np.zeros(0)) for t, span in (seen | pinned).items()}
-    plan = make_plan(candidate.graph, histograms, plain.options)
-    return replace(plan, pinned=plan.pinned | pinned)
+    return make_plan(candidate.graph, histograms, plain.options, pinned)

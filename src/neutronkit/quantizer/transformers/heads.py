@@ -155,7 +155,9 @@ class _Block:
         columns, factors = operand.columns[0, windows[0]], operand.factors[:, windows]
         if layer:
             tokens = self._tokens(layer.input, layer.weights.shape[1], operand.rows[windows])
-            matrix = factors[0, 0, 0, :, None] * basis.matrix if _is_plain(operand) else basis.matrix
+            matrix = (
+                factors[0, 0, 0, :, None] * basis.matrix if _is_plain(operand) else basis.matrix
+            )
             bias = layer.bias[columns] @ matrix - basis.centre @ basis.matrix
             x = d.dense(tokens, matrix.T.astype(np.float32) @ layer.weights[columns], bias)
             if _is_plain(operand):

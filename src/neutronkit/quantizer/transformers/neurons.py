@@ -113,7 +113,9 @@ def _tiers(peaks: Array) -> list[Array]:
     return tiers
 
 
-def _tier(d: Draft, block: FeedForward, measured: Measurements, tiers: list[Array], at: int) -> Tensor:
+def _tier(
+    d: Draft, block: FeedForward, measured: Measurements, tiers: list[Array], at: int
+) -> Tensor:
     """What one block adds to the output."""
     neurons, hidden, peaks = tiers[at], block.down.input, _peaks(block, measured)
     is_last = at == len(tiers) - 1

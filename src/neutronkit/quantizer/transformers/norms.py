@@ -53,7 +53,9 @@ def _norm(links: Links, product: Op, deviation: Tensor, root: Tensor) -> Norm | 
     centring = links.made_by(deviation, "SUB")
     mean = centring and _channel_mean(links, centring.inputs[1])
     if centring and mean and mean.inputs[0] is centring.inputs[0]:
-        return Norm(mean.inputs[0], product.output, True, epsilon, frozenset({*ops, centring, mean}))
+        return Norm(
+            mean.inputs[0], product.output, True, epsilon, frozenset({*ops, centring, mean})
+        )
     return Norm(deviation, product.output, False, epsilon, frozenset(ops))
 
 

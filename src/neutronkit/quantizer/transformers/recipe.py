@@ -8,7 +8,7 @@ from neutronkit.graph import Graph, Model, Tensor
 from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.quantizer.transformers.attention import Attention, find_attention
 from neutronkit.quantizer.transformers.draft import Pin
-from neutronkit.quantizer.transformers.gelu import is_gelu, spell_gelu
+from neutronkit.quantizer.transformers.gelu import spell_gelu
 from neutronkit.quantizer.transformers.heads import rewrite_attention
 from neutronkit.quantizer.transformers.measure import Measurements, measure
 from neutronkit.quantizer.transformers.neurons import FeedForward, find_feed_forwards, split_neurons

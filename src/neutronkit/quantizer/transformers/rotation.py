@@ -136,7 +136,9 @@ class _Rewriter:
         if op is not None and tensor.shape[-1] != len(view.matrix):
             self.draft.append(op)
         else:
-            self.draft.write(self._project(view, np.eye(len(view.matrix), dtype=np.float32)), tensor)
+            self.draft.write(
+                self._project(view, np.eye(len(view.matrix), dtype=np.float32)), tensor
+            )
 
     def _project(self, view: _View, matrix: Array, bias: Array | float = 0.0) -> Tensor:
         """The viewed tensor `@ matrix + bias`."""

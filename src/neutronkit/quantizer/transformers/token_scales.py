@@ -28,9 +28,7 @@ class TokenScale:
     """About what it is for each token that was measured."""
 
 
-def shrinking_factors(
-    d: Draft, rough: Tensor, sizes: Array
-) -> tuple[list[Tensor], Array] | None:
+def shrinking_factors(d: Draft, rough: Tensor, sizes: Array) -> tuple[list[Tensor], Array] | None:
     """Factors that bring large tokens down to the others' size, if they are worth having.
 
     `rough` is the stream without them. The array is their product for the measured tokens.
