@@ -145,9 +145,9 @@ def _addends(links: Links, tensor: Tensor, shape: Shape, factor: float) -> list[
     op = links.producer(tensor)
     if op is not None and factor > 0 and (selection := _selection(op, shape)):
         return [*_addends(links, selection[0], shape, factor), selection[1]]
-    if op is not None and op.kind == "ADD" and op.activation == "NONE":
-        if any(t.is_constant and t.size > 1 for t in op.inputs):
-            return [found for t in op.inputs for found in _addends(links, t, shape, factor)]
+    is_sum = op is not None and op.kind == "ADD" and op.activation == "NONE"
+    if op and is_sum and any(t.is_constant and t.size > 1 for t in op.inputs):
+        return [found for t in op.inputs for found in _addends(links, t, shape, factor)]
     return [Addend(tensor, shape, factor)]
 
 

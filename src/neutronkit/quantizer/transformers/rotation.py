@@ -158,7 +158,7 @@ class _Rewriter:
         width = len(view.matrix)
         if op.kind in ("ADD", "MUL") and len(sources) == 1:
             (constant,) = (tensor for tensor in op.inputs if tensor.is_constant)
-            if not op.output.shape == sources[0].shape or op.output.shape[-1] != width:
+            if op.output.shape != sources[0].shape or op.output.shape[-1] != width:
                 return None
             if constant.size == 1 or constant.size == constant.shape[-1] == width:
                 value = constant.value.ravel()
@@ -223,7 +223,8 @@ class _Rewriter:
         sizes = self._measured.sizes.get(tensor)
         before = np.ones(1) if scale is None else scale.in_samples
         if basis.scales_tokens and sizes is not None and len(before) in (1, len(sizes)):
-            if found := shrinking_factors(d, d.total(addends), sizes * before):
+            found = shrinking_factors(d, d.total(addends), sizes * before)
+            if found:
                 factors, product = found
                 addends = [self._shrunk(addend, factors) for addend in addends]
                 first, *others = [*earlier, *factors]
@@ -287,9 +288,9 @@ class _Rewriter:
             if op.kind == "GATHER" and op.inputs[0].is_constant and op.options["axis"] == 0:
                 return d.like(op, [turned(op.inputs[0].value), op.inputs[1]])
             factor = op.input(1)
-            if op.kind == "MUL" and factor.is_constant and factor.size in (1, width):
-                if op.inputs[0].shape == tensor.shape and factor.shape[-1:] in ((), (factor.size,)):
-                    return self._sum(op.inputs[0], factor.value.reshape(-1, 1) * matrix)
+            per_channel = factor.size == 1 or factor.size == factor.shape[-1] == width
+            if op.kind == "MUL" and factor.is_constant and per_channel:
+                return self._sum(op.inputs[0], factor.value.reshape(-1, 1) * matrix)
         return d.reshape(d.dense(tensor, matrix.T, np.zeros(width)), tensor.shape)
 
     def _rotated_layer(self, op: Op, matrix: Array) -> Tensor:
