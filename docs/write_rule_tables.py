@@ -1,5 +1,6 @@
 """Write the tables in operators.md from the rules: python docs/write_rule_tables.py"""
 
+import itertools
 import re
 import textwrap
 from collections.abc import Collection, Iterable
@@ -8,10 +9,14 @@ from pathlib import Path
 from neutronkit.targets import load_target
 from neutronkit.targets.rules import Rule, loading, rule_book, vendor
 from neutronkit.targets.rules.islands import TABLE_KINDS
+from neutronkit.targets.sdk import NEWEST_SDK, Sdk, spell_release
 
 PAGE = Path(__file__).with_name("operators.md")
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-_SDK_VERSIONS = ((3, 0, 0), (3, 1, 2), (3, 2, 0), (3, 2, 1))
+_SDK_VERSIONS = {
+    "imxrt700": ((1, 2, 0), (3, 0, 0), (3, 1, 3), (3, 2, 0), (3, 2, 1)),
+    "imx95": ((3, 0, 1), (3, 2, 1), (3, 2, 2)),
+}
 
 
 def refreshed(page: str) -> str:
@@ -23,7 +28,7 @@ def refreshed(page: str) -> str:
             ("Operators", "Rule", "Fix"),
             ((_scope(rule, ours.kinds), rule.text, rule.fix) for rule in ours.rules),
         ),
-        "nxp_types": _names(vendor.KINDS),
+        "nxp_types": _vendor_types(),
         "nxp_rules": _vendor_table(),
         "loading": _table(
             ("Operators", "Rule"), ((_scope(rule, ours.kinds), rule.text) for rule in loading.RULES)
@@ -33,15 +38,28 @@ def refreshed(page: str) -> str:
 
 
 def _vendor_table() -> str:
-    status: dict[tuple[str, str], dict[vendor.SdkVersion, str]] = {}
-    for version in _SDK_VERSIONS:
-        for rule in vendor.vendor_rules(version, load_target("imxrt700")):
-            row = status.setdefault((_scope(rule, vendor.KINDS), rule.text), {})
-            row[version] = "inferred" if rule.inferred else "documented"
+    columns = [(chip, release) for chip, releases in _SDK_VERSIONS.items() for release in releases]
+    limits = [*vendor.operator_limits(load_target("imxrt700")), *vendor.group_limits()]
+    cells: dict[tuple[str, str], dict[object, str]] = {}
+    for limit, (chip, release) in itertools.product(limits, columns):
+        if limit.applies(release, target := load_target(chip)):
+            row = cells.setdefault((_scope(limit.rule, vendor.KINDS), limit.rule.text), {})
+            row[chip, release] = limit.evidence(release, target)[0].upper()
+    heads = (f"{load_target(chip).architecture} {spell_release(at)}" for chip, at in columns)
     return _table(
-        ("Operators", "Rule", *map(vendor.spell_version, _SDK_VERSIONS)),
-        ((*rule, *(row.get(v, "") for v in _SDK_VERSIONS)) for rule, row in status.items()),
+        ("Operators", "Rule", *heads),
+        ((*rule, *(row.get(column, "") for column in columns)) for rule, row in cells.items()),
     )
+
+
+def _vendor_types() -> str:
+    rows = []
+    for chip, evidence in itertools.product(_SDK_VERSIONS, ("seen", "documented", "inferred")):
+        target, release = load_target(chip), Sdk.parse(NEWEST_SDK).release
+        mapped = vendor.mapped_kinds(release, target)
+        if kinds := [k for k in mapped if vendor.kind_evidence(k, release, target) == evidence]:
+            rows.append((chip, evidence, ", ".join(sorted(kinds))))
+    return _table(("Chip", "Evidence", "Types"), rows)
 
 
 def _names(kinds: Collection[str]) -> str:

@@ -23,6 +23,12 @@ def one_line(error: Exception) -> str:
     return " ".join(str(error).split()).rstrip(".") or type(error).__name__
 
 
+def last_lines(output: str, count: int = 4) -> str:
+    """The end of another program's output, on one line and without terminal controls."""
+    text = " ".join([line.strip() for line in output.splitlines() if line.strip()][-count:])
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
 def choice(value: str, what: str, choices: Sequence[Word]) -> Word:
     """The choice that `value` names, in any letter case."""
     for spelled in choices:

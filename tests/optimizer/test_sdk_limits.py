@@ -5,7 +5,7 @@ import pytest
 
 from neutronkit.optimizer.sdk import fit_sdk
 from neutronkit.targets import load_target
-from neutronkit.targets.rules import rule_book
+from neutronkit.targets.forecast import forecast
 from neutronkit.tflite import Session, write_model
 from support.quantized import QuantizedBuilder, random_inputs
 
@@ -26,6 +26,33 @@ def pack(b):
     return b.op("PACK", [x, b.activation((3, 4), x.quant)], axis=-1, values_count=2)
 
 
+def join(b, shapes, axis):
+    quant = b.quant()
+    return b.concatenation([b.activation(shape, quant) for shape in shapes], axis)
+
+
+def shuffle(b, x=None):
+    x = x or b.activation((1, 4, 6, 32))
+    groups = b.reshape(x, (*x.shape[:3], 2, x.shape[3] // 2))
+    return b.reshape(b.transpose(groups, (0, 1, 2, 4, 3)), x.shape)
+
+
+def mirror(mode):
+    amounts = [[0, 0], [2, 1], [0, 3], [0, 0]]
+    return lambda b: b.op("MIRROR_PAD", [b.activation((1, 5, 7, 16)), b.ints(amounts)], mode=mode)
+
+
+def fitted(graph, chip, version):
+    """Fit the graph, check that no output bit changed, and forecast it."""
+    inputs, target = random_inputs(graph.inputs), load_target(chip)
+    expected = Session(write_model(graph)).run(inputs)
+    assert np.unique(expected[0]).size > 3
+    fit_sdk(graph, target, version)
+    for actual, wanted in zip(Session(write_model(graph)).run(inputs), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+    return forecast(graph, target, version)
+
+
 OLD_SDK = {
     "nearest, ragged channels": resize(NEAREST, (10, 14)),
     "nearest by 8": resize(NEAREST, (40, 56), half_pixel_centers=True),
@@ -40,6 +67,14 @@ OLD_SDK = {
     "prelu, one slope": lambda b: b.prelu(b.activation((3, 5)), (1,)),
     "channel pad": lambda b: b.pad(b.activation(IMAGE), [[0, 0], [1, 2], [0, 0], [3, 2]]),
     "channel pad with a value": lambda b: b.pad(b.activation((4, 5)), [[0, 0], [1, 2]], 77),
+    "ragged join": lambda b: join(b, [(1, 4, 4, 1), (1, 4, 4, 4), (1, 4, 4, 17)], -1),
+    "ragged stack": lambda b: join(b, [(12, 2), (4, 2)], 0),
+    "ragged cut": lambda b: b.slice(b.activation(IMAGE), 3, 2, 5),
+    "ragged split": lambda b: b.multi_op("SPLIT", [b.ints(3), b.activation(IMAGE)], num_splits=2)[
+        1
+    ],
+    "ragged crop": lambda b: b.slice(b.activation(IMAGE), 1, 1, 4),
+    "channel shuffle": shuffle,
     "batch": lambda b: b.conv(b.activation((3, 5, 7, 6)), 4),
 }
 EVERY_SDK = {
@@ -50,9 +85,15 @@ EVERY_SDK = {
     "groups of one channel": lambda b: b.conv(b.activation(IMAGE), 12, stride=2, groups=6),
     "long softmax": lambda b: b.unary("SOFTMAX", b.activation((1, 70, 70, 16))),
     "outer sum": lambda b: b.binary("SUB", b.activation((5, 1)), b.activation((2, 1, 7))),
-    "wide transpose conv": lambda b: b.transpose_conv(b.activation(IMAGE), 5, 4, 4),
-    "depth to space": lambda b: b.op("DEPTH_TO_SPACE", [b.activation((2, 3, 5, 18))], block_size=3),
+    "wide transpose conv": lambda b: b.transpose_conv(b.activation(IMAGE), 16, 4, 4),
+    "depth to space": lambda b: b.op("DEPTH_TO_SPACE", [b.activation((2, 3, 5, 64))], block_size=2),
     "space to depth": lambda b: b.op("SPACE_TO_DEPTH", [b.activation((2, 4, 6, 3))], block_size=2),
+    "bilinear, halving": resize(BILINEAR, (9, 8), (1, 18, 16, 16), half_pixel_centers=True),
+    "channel gather": lambda b: b.op("GATHER", [b.activation(IMAGE), b.ints([4, 0, 4])], axis=3),
+    "reflect": mirror("REFLECT"),
+    "mirror": mirror("SYMMETRIC"),
+    "tile": lambda b: b.op("TILE", [b.activation((2, 3, 16)), b.ints([1, 3, 2])]),
+    "broadcast": lambda b: b.op("BROADCAST_TO", [b.activation((3, 1, 16)), b.ints([2, 3, 4, 16])]),
     "pack": pack,
     "unpack": lambda b: b.multi_op("UNPACK", [b.activation((3, 2, 5))], axis=1, num=2)[1],
 }
@@ -66,18 +107,65 @@ CASES = [
 @pytest.mark.parametrize("chip", ["imx95", "imxrt700"])
 @pytest.mark.parametrize(("name", "version", "dtype"), CASES)
 def test_a_refused_operator_is_rewritten_exactly(name, version, dtype, chip):
-    builder, target = QuantizedBuilder(len(name), dtype), load_target(chip)
+    builder = QuantizedBuilder(len(name), dtype)
     graph = builder.finish((OLD_SDK | EVERY_SDK)[name](builder))
-    book, inputs = rule_book(target, version), random_inputs(graph.inputs)
-    assert book.check(graph)
-    (expected,) = Session(write_model(graph)).run(inputs)
-    assert np.unique(expected).size > 3
+    assert forecast(graph, load_target(chip), version).cpu_operators
 
-    fit_sdk(graph, target, version)
+    result = fitted(graph, chip, version)
 
-    assert book.check(graph) == {}
-    (actual,) = Session(write_model(graph)).run(inputs)
-    np.testing.assert_array_equal(actual, expected, strict=True)
+    assert {operator.type for operator in result.cpu_operators} <= {"RESHAPE"}
+    assert result.graphs == 1
+
+
+@pytest.mark.parametrize(("chip", "version"), [("imxrt700", "1.2.0"), ("imx95", "3.2.1")])
+def test_a_network_that_shuffles_channels_becomes_one_graph(chip, version):
+    b = QuantizedBuilder()
+    x = b.activation((1, 6, 6, 16))
+    for _ in range(3):
+        x = shuffle(b, b.conv(x, 32))
+        x = b.multi_op("SPLIT", [b.ints(3), x], num_splits=2)[1]
+    graph = b.finish(b.conv(x, 16))
+    assert forecast(graph, load_target(chip), version).graphs == 4
+    result = fitted(graph, chip, version)
+    assert (result.graphs, result.cpu_operators) == (1, ())
+
+
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [
+        ((1, 40, 3, 16), (0, 2, 1, 3)),  # splitting heads
+        ((1, 3, 40, 20), (0, 2, 1, 3)),  # merging them
+        ((2, 3, 4, 5, 16), (0, 2, 1, 3, 4)),  # windows
+        ((3, 4, 2, 16), (2, 1, 0, 3)),
+    ],
+)
+def test_a_transpose_that_keeps_the_channels_joins_the_graph_on_neutron_s(shape, order):
+    b = QuantizedBuilder()
+    x = b.transpose(b.unary("TANH", b.activation(shape)), order)
+    result = fitted(b.finish(b.fully_connected(x, 16)), "imx95", "3.2.1")
+    assert (result.graphs, result.cpu_operators) == (1, ())
+
+
+def test_a_large_prelu_is_split_for_the_older_sdks():
+    b = QuantizedBuilder()
+    graph = b.finish(b.prelu(b.activation((1, 70, 70, 8)), (1, 1, 8)))
+    assert fitted(graph, "imxrt700", "3.0.0").cpu_operators == ()
+    assert graph.type_counts()["PRELU"] == 2
+
+
+def test_a_rewrite_is_left_out_where_its_result_would_stay_on_the_cpu():
+    b = QuantizedBuilder()
+    x = b.transpose(b.conv(b.activation((1, 16, 80, 4)), 64, kernel=1), (0, 2, 3, 1))
+    graph = b.finish(b.unary("SOFTMAX", x))
+    assert not fit_sdk(graph, load_target("imx95"), "3.2.1")
+    assert len(graph.ops) == 3
+
+
+def test_a_rewrite_is_left_out_where_it_would_make_a_graph_that_saves_no_time():
+    b = QuantizedBuilder()
+    x = b.unary("ELU", b.conv(b.activation(IMAGE), 16))
+    graph = b.finish(b.unary("ELU", b.op("TILE", [x, b.ints([1, 2, 1, 1])])))
+    assert not fit_sdk(graph, load_target("imx95"), "3.2.1")
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def lstm(b):
         (lambda b: b.conv(b.activation((2, 6, 6, 4)), 4), "3.2.1", "2", None),
         (lambda b: b.conv(b.activation((1, 64, 64, 1)), 1, kernel=64), "3.2.0", "65536", None),
         (lambda b: b.transpose_conv(b.activation(IMAGE), 4, 3, 3), "3.2.0", "stride 3x3", None),
-        (lambda b: b.transpose(b.activation(IMAGE), (0, 2, 1, 3)), "3.0.0", "[0, 2, 1", "3.2.0"),
+        (lambda b: b.transpose(b.activation(IMAGE), (0, 2, 1, 3)), "3.2.1", "[0, 2, 1", None),
         (lambda b: b.batch_matmul(*[b.activation((4, 4), Quant.of(1, 3))] * 2), "3.2.0", "3", None),
         (lstm, "3.1.0", "LSTM", "3.1.1"),
     ],

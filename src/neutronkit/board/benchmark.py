@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from neutronkit.board.benchmark_log import parse_log
 from neutronkit.board.findings import DEPLOY_OURS, check_board, troubles
-from neutronkit.board.ssh import Board, as_operand, last_lines
+from neutronkit.board.ssh import Board, as_operand
 from neutronkit.board.survey import OUR_DELEGATE, Survey, survey
 from neutronkit.errors import NeutronKitError
 from neutronkit.runtime import nxp_files
@@ -18,6 +18,7 @@ from neutronkit.runtime.timings import (
     costliest_on_cpu,
     offload_warnings,
 )
+from neutronkit.wording import last_lines
 
 _SPARE_SECONDS = 600  # for the upload, the set-up and the last run
 

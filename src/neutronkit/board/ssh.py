@@ -15,6 +15,7 @@ from importlib import resources
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, cause_of
+from neutronkit.wording import last_lines
 
 DEFAULT_PREFIX = "/opt/neutronkit"
 
@@ -127,9 +128,3 @@ def as_operand(path: str) -> str:
     if path.startswith("/"):
         return path
     return "./" + ("" if path == "~" else path.removeprefix("~/"))
-
-
-def last_lines(output: str, count: int = 4) -> str:
-    """The end of another program's output, on one line and without terminal controls."""
-    text = " ".join([line.strip() for line in output.splitlines() if line.strip()][-count:])
-    return "".join(char if char.isprintable() else " " for char in text)

@@ -14,12 +14,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from neutronkit.board.ssh import last_lines
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, PathLike, cause_of
 from neutronkit.progress import task
 from neutronkit.runtime.describe import ModelSummary, describe
 from neutronkit.runtime.model_file import ModelFile, open_model
+from neutronkit.wording import last_lines
 
 DEFAULT_SECONDS = 1800.0
 _LOG_BYTES = 1 << 20

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from neutronkit.compiler.estimate import cpu_ms
 from neutronkit.compiler.result import CompileResult, Stages
 from neutronkit.graph import Graph, Model
+from neutronkit.targets.timing import cpu_ms
 
 
 def notes(result: CompileResult, source: Model) -> Iterator[str]:

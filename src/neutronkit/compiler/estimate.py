@@ -1,26 +1,11 @@
-"""What the parts of a model outside its programs cost in time and memory."""
+"""The memory that a model needs outside its programs."""
 
 import itertools
 from collections.abc import Mapping
 
-from neutronkit.graph import Graph, Op, Tensor, kinds
-from neutronkit.graph.macs import multiply_accumulates
-from neutronkit.targets import Target
+from neutronkit.graph import Graph, Op, Tensor
 
 _ARENA_ALIGNMENT = 16
-
-
-def cpu_ms(op: Op, target: Target) -> float:
-    """A rough figure, from the chip's two CPU speeds. A loop's body is not counted."""
-    if op.kind in kinds.RESHAPES or op.kind == "SHAPE":
-        return 0.0
-    if macs := multiply_accumulates(op):
-        macs *= op.output.dtype.itemsize  # a vector holds fewer of the wider numbers
-        elements = op.output.size
-    else:
-        computed = (tensor for tensor in (*op.inputs, *op.outputs) if not tensor.is_constant)
-        elements = max((tensor.size for tensor in computed), default=0)
-    return (macs / target.cpu_macs_per_us + elements / target.cpu_elements_per_us) / 1000
 
 
 def arena_bytes(graph: Graph, scratch: Mapping[Op, int]) -> int:

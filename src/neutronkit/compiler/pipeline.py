@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from neutronkit.compiler import advice
 from neutronkit.compiler.assemble import assemble, graph_name
-from neutronkit.compiler.estimate import arena_bytes, cpu_ms
+from neutronkit.compiler.estimate import arena_bytes
 from neutronkit.compiler.extract import extract
 from neutronkit.compiler.options import CompileOptions
 from neutronkit.compiler.prepare import Prepared, prepare
@@ -23,6 +23,7 @@ from neutronkit.graph import Graph, Model, Op
 from neutronkit.graph.faults import OperatorFault
 from neutronkit.targets import Target
 from neutronkit.targets.rules import Reason
+from neutronkit.targets.timing import cpu_ms
 from neutronkit.tflite import write_model
 
 

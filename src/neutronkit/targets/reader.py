@@ -97,6 +97,10 @@ def _checked(key: str, value: Any) -> object:
         raise ValueError(f"unknown key {key!r}. {hint}")
     if key in _NUMBERS:
         return _number(key, value)
+    if key == "interpolator":
+        if not isinstance(value, bool):
+            raise ValueError(f"interpolator must be true or false, found {value!r}")
+        return value
     if key == "sources":
         if not isinstance(value, list) or not all(isinstance(line, str) for line in value):
             raise ValueError(f"sources must be a list of strings, found {value!r}")

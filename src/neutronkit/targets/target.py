@@ -20,6 +20,9 @@ class Target:
     """The length of one dot product."""
     clock_mhz: float
 
+    interpolator: bool = True
+    """Whether NXP's compiler maps a float activation between quantized tensors, as a table."""
+
     tcm_bytes: int = 0
     tcm_banks: int = 1
     """It has no effect: the cycle model knows no bank conflicts."""

@@ -7,26 +7,36 @@ import numpy as np
 
 from neutronkit.graph import Editor, Op, Replacement
 from neutronkit.targets import Target
-from neutronkit.targets.rules import RuleBook, vendor
+from neutronkit.targets.rules import RuleBook
+from neutronkit.targets.rules.vendor.limits import GROUPS_SDK, RELAXED_SDK, allowed_resizes
+from neutronkit.targets.rules.vendor.measures import has_factors
+from neutronkit.targets.sdk import Release
 
 
 @dataclass(frozen=True)
 class Limits:
-    version: vendor.SdkVersion
+    release: Release
     target: Target
     book: RuleBook
 
     @property
     def strict(self) -> bool:
-        return self.version < vendor.RELAXED_SDK
+        return self.release < RELAXED_SDK
+
+    @property
+    def takes_groups(self) -> bool:
+        return self.release >= GROUPS_SDK
 
     def missing_channels(self, channels: int) -> int:
         """How many more it takes to fill the last dot product, where the SDK demands that."""
         return -channels % self.target.macs_per_pipe if self.strict else 0
 
+    def resize_fits(self, op: Op) -> bool:
+        return has_factors(op, allowed_resizes(self.release))
+
     def resize_step(self, rows: int, columns: int) -> tuple[int, int]:
         """The largest allowed factors that divide these."""
-        allowed = vendor.allowed_resizes(self.version)
+        allowed = allowed_resizes(self.release)
         fitting = ((r, c) for r, c in allowed if rows % r == columns % c == 0)
         return max(fitting, default=(1, 1))
 

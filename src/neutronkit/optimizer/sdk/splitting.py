@@ -7,13 +7,9 @@ import numpy as np
 from neutronkit.graph import ABSENT, Array, Editor, Op, Quant, Replacement, Skip, Tensor, windows
 from neutronkit.graph.ops import operands
 from neutronkit.optimizer.sdk.limits import Limits, Rewrite, nearest_indices, repeat_factors
-from neutronkit.targets.rules import vendor
+from neutronkit.optimizer.sdk.moving import pieces
 from neutronkit.targets.rules.operands import POOLS, RESIZES, bias, groups
-
-
-def _pieces(editor: Editor, x: Tensor, axis: int, size: int) -> list[Tensor]:
-    length = x.shape[axis]
-    return [editor.slice(x, axis, at, min(at + size, length)) for at in range(0, length, size)]
+from neutronkit.targets.rules.vendor.limits import PRELU_PIXELS, SOFTMAX_ELEMENTS, SOFTMAX_ROWS
 
 
 def _again(editor: Editor, op: Op, *inputs: Tensor) -> Tensor:
@@ -23,7 +19,7 @@ def _again(editor: Editor, op: Op, *inputs: Tensor) -> Tensor:
     return editor.op(op.kind, inputs, dtype=like.dtype, quant=like.quant, **op.options)
 
 
-def _repeat(editor: Editor, x: Tensor, axis: int, count: int) -> Tensor:
+def repeat(editor: Editor, x: Tensor, axis: int, count: int) -> Tensor:
     """Each index of an axis `count` times in a row."""
     if count == 1:
         return x
@@ -49,13 +45,13 @@ def split_resize(editor: Editor, op: Op, limits: Limits) -> Replacement:
     factors, x = repeat_factors(op), op.inputs[0]
     if not factors or not _keeps_encoding(op):
         return Skip("it does not just repeat")
-    if vendor.resize_fits(op, limits.version):
+    if limits.resize_fits(op):
         return Skip("the factors are fine")
     rows, columns = factors
     while (step := limits.resize_step(rows, columns)) != (1, 1):
         x = editor.op(op.kind, [x, editor.ints(np.multiply(x.shape[1:3], step))])
         rows, columns = rows // step[0], columns // step[1]
-    return _repeat(editor, _repeat(editor, x, 2, columns), 1, rows)
+    return repeat(editor, repeat(editor, x, 2, columns), 1, rows)
 
 
 def shrink_by_slicing(editor: Editor, op: Op, limits: Limits) -> Replacement:
@@ -72,7 +68,7 @@ def shrink_by_slicing(editor: Editor, op: Op, limits: Limits) -> Replacement:
 
 def split_groups(editor: Editor, op: Op, limits: Limits) -> Replacement:
     x, weights = op.inputs[:2]
-    if groups(op) == 1 or limits.version >= vendor.GROUPS_SINCE:
+    if groups(op) == 1 or limits.takes_groups:
         return Skip("the groups are fine")
     filters = np.arange(weights.shape[0])
     if weights.shape[3] == 1:
@@ -82,7 +78,7 @@ def split_groups(editor: Editor, op: Op, limits: Limits) -> Replacement:
         options.pop("quantized_bias_type", None)
         return editor.op("DEPTHWISE_CONV_2D", [x, moved, *op.inputs[2:]], **options)
     constants = [tensor for tensor in op.inputs[1:] if tensor is not ABSENT]
-    inputs = _pieces(editor, x, 3, weights.shape[3])
+    inputs = pieces(editor, x, 3, weights.shape[3])
     results = [
         _again(editor, op, piece, *(_filters(editor, c, c.value[own], own) for c in constants))
         for piece, own in zip(inputs, np.split(filters, groups(op)), strict=True)
@@ -92,23 +88,48 @@ def split_groups(editor: Editor, op: Op, limits: Limits) -> Replacement:
 
 def split_batch(editor: Editor, op: Op, limits: Limits) -> Replacement:
     x = op.inputs[0]
-    if x.shape[0] == 1 or op.kind not in vendor.single_batch_kinds(limits.version, limits.target):
+    if x.shape[0] == 1:
         return Skip("the batch is fine")
-    if op.kind in RESIZES and not vendor.resize_fits(op, limits.version):
-        return Skip("it would still be refused")
-    return editor.concatenation([_again(editor, op, one) for one in _pieces(editor, x, 0, 1)], 0)
+    return editor.concatenation([_again(editor, op, one) for one in pieces(editor, x, 0, 1)], 0)
 
 
 def split_softmax(editor: Editor, op: Op, limits: Limits) -> Replacement:
     x = op.inputs[0]
     channels = math.prod(x.shape[-1:])
-    if channels > vendor.SOFTMAX_CHANNELS or limits.missing_channels(channels):
-        return Skip("it would still be refused")
-    most = min(vendor.SOFTMAX_ROWS, vendor.SOFTMAX_ELEMENTS // channels)
-    if x.size <= most * channels:
-        return Skip("the size is fine")
-    pieces = _pieces(editor, editor.reshape(x, (x.size // channels, channels)), 0, most)
-    return editor.reshape(editor.concatenation([_again(editor, op, p) for p in pieces], 0), x.shape)
+    most = min(SOFTMAX_ROWS, SOFTMAX_ELEMENTS // channels)
+    if most == 0 or x.size <= most * channels:
+        return Skip("it does not have too many rows")
+    parts = pieces(editor, editor.reshape(x, (x.size // channels, channels)), 0, most)
+    return editor.reshape(editor.concatenation([_again(editor, op, p) for p in parts], 0), x.shape)
+
+
+def split_prelu(editor: Editor, op: Op, limits: Limits) -> Replacement:
+    """Make images of few enough pixels, which is all that the older SDKs take."""
+    x, slopes = op.inputs
+    channels = math.prod(x.shape[-1:])
+    if x.rank == 4 and x.shape[1] * x.shape[2] <= PRELU_PIXELS:
+        return Skip("the shape is fine")
+    if not slopes.is_constant or slopes.size != math.prod(slopes.shape[-1:]):
+        return Skip("the slopes are not one for each channel")
+    if x.shape != op.output.shape:
+        return Skip("the input broadcasts")
+    column = editor.reshape(x, (1, x.size // channels, 1, channels))
+    slopes = editor.constant(slopes.value.reshape(1, 1, -1), quant=slopes.quant)
+    results = [_again(editor, op, p, slopes) for p in pieces(editor, column, 1, PRELU_PIXELS)]
+    return editor.reshape(editor.concatenation(results, 1), x.shape)
+
+
+def halve_by_pooling(editor: Editor, op: Op, limits: Limits) -> Replacement:
+    """Halving between pixel centres averages 2x2 blocks, and both kernels round alike."""
+    x = op.inputs[0]
+    halves = x.shape[1:3] == (2 * op.output.shape[1], 2 * op.output.shape[2])
+    if not halves or not op.options["half_pixel_centers"] or op.options["align_corners"]:
+        return Skip("it does not halve between pixel centres")
+    if x.dtype != np.int8 or not _keeps_encoding(op):
+        return Skip("a pool would round differently")
+    return editor.op(
+        "AVERAGE_POOL_2D", [x], filter_height=2, filter_width=2, stride_h=2, stride_w=2
+    )
 
 
 def repeat_one_input(editor: Editor, op: Op, limits: Limits) -> Replacement:
@@ -117,7 +138,7 @@ def repeat_one_input(editor: Editor, op: Op, limits: Limits) -> Replacement:
     x, shape = op.inputs[0], op.output.shape
     x = editor.reshape(x, (1,) * (len(shape) - x.rank) + x.shape)
     for axis, size in enumerate(shape):
-        x = _repeat(editor, x, axis, size // x.shape[axis])
+        x = repeat(editor, x, axis, size // x.shape[axis])
     return _again(editor, op, x)
 
 
@@ -126,8 +147,8 @@ def transpose_conv_as_pointwise(editor: Editor, op: Op, limits: Limits) -> Repla
     x, weights, (rows, columns) = operands.data(op), operands.weights(op), windows(op)
     block, (channels, _, _, depth) = rows.stride, weights.shape
     tiled = op.output.shape[1:3] == (x.shape[1] * block, x.shape[2] * block)
-    if block <= 2 or {rows.kernel, columns.kernel, columns.stride} != {block} or not tiled:
-        return Skip("the stride is fine, or the windows overlap")
+    if block == 1 or {rows.kernel, columns.kernel, columns.stride} != {block} or not tiled:
+        return Skip("it does not upsample, or the windows overlap")
     if x.dtype != np.int8 or x.quant is None or weights.quant is None:
         return Skip("it would still be refused")
     picked = np.tile(np.arange(channels), block * block)
@@ -144,42 +165,14 @@ def transpose_conv_as_pointwise(editor: Editor, op: Op, limits: Limits) -> Repla
     return editor.op("DEPTH_TO_SPACE", [blocks], block_size=block)
 
 
-def depth_to_space_as_slices(editor: Editor, op: Op, limits: Limits) -> Replacement:
-    x, block = op.inputs[0], op.options["block_size"]
-    batch, rows, columns, depth = x.shape
-    flat = (batch * rows, columns * depth // block)
-    lines = [editor.reshape(piece, flat) for piece in _pieces(editor, x, 3, depth // block)]
-    return editor.reshape(editor.concatenation(lines, 1), op.output.shape)
-
-
-def space_to_depth_as_slices(editor: Editor, op: Op, limits: Limits) -> Replacement:
-    x, block = op.inputs[0], op.options["block_size"]
-    batch, rows, columns, depth = op.output.shape
-    lines = _pieces(editor, editor.reshape(x, (batch * rows, block, columns, depth // block)), 1, 1)
-    return editor.reshape(editor.concatenation(lines, 3), op.output.shape)
-
-
-def pack_as_concatenation(editor: Editor, op: Op, limits: Limits) -> Replacement:
-    axis, shape = op.options["axis"] % op.output.rank, op.output.shape
-    one = (*shape[:axis], 1, *shape[axis + 1 :])
-    return editor.concatenation([editor.reshape(x, one) for x in op.inputs], axis)
-
-
-def unpack_as_slices(editor: Editor, op: Op, limits: Limits) -> Replacement:
-    pieces = _pieces(editor, op.inputs[0], op.options["axis"], 1)
-    return [editor.reshape(piece, op.output.shape) for piece in pieces]
-
-
 REWRITES: dict[Rewrite, tuple[str, ...]] = {
     split_resize: ("RESIZE_NEAREST_NEIGHBOR",),
     shrink_by_slicing: ("RESIZE_NEAREST_NEIGHBOR",),
+    halve_by_pooling: ("RESIZE_BILINEAR",),
     split_groups: ("CONV_2D",),
     split_batch: ("CONV_2D", "DEPTHWISE_CONV_2D", *POOLS, *RESIZES),
     split_softmax: ("SOFTMAX",),
+    split_prelu: ("PRELU",),
     repeat_one_input: ("ADD", "MAXIMUM", "MINIMUM", "MUL", "PRELU", "SUB"),
     transpose_conv_as_pointwise: ("TRANSPOSE_CONV",),
-    depth_to_space_as_slices: ("DEPTH_TO_SPACE",),
-    space_to_depth_as_slices: ("SPACE_TO_DEPTH",),
-    pack_as_concatenation: ("PACK",),
-    unpack_as_slices: ("UNPACK",),
 }

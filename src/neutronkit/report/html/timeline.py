@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from neutronkit.compiler.estimate import cpu_ms
 from neutronkit.compiler.programs import NpuPart
 from neutronkit.compiler.result import Stages
 from neutronkit.compiler.schedule import Schedule
+from neutronkit.targets.timing import cpu_ms
 
 
 @dataclass

@@ -1,14 +1,18 @@
 """Applying a set of rules to a graph."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from neutronkit.graph import Graph, Op, shape_problem
-from neutronkit.targets.rules import exactness, loading, npu
+from neutronkit.targets.rules import exactness, loading, npu, vendor
 from neutronkit.targets.rules.islands import table_islands
 from neutronkit.targets.rules.rule import Reason, Rule
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
+from neutronkit.targets.sdk import Sdk
 from neutronkit.targets.target import Target
+
+Refusals = dict[Op, list[Reason]]
 
 
 @dataclass(frozen=True)
@@ -16,10 +20,14 @@ class RuleBook:
     kinds: frozenset[str]
     """The operator types that can map."""
     rules: tuple[Rule, ...]
+    find_islands: Callable[[Graph], list[list[Op]]] = table_islands
+    """The runs of float operators that map as a table."""
+    check_groups: Callable[[Graph, Refusals], Refusals] = lambda _graph, _refused: {}
+    """The further operators that stay on the CPU because of their neighbours."""
 
-    def check(self, graph: Graph) -> dict[Op, list[Reason]]:
+    def check(self, graph: Graph) -> Refusals:
         """The operators that must run on the CPU, each with every reason for that."""
-        tabulated = {op for island in table_islands(graph) for op in island}
+        tabulated = {op for island in self.find_islands(graph) for op in island}
         shapeless = run_time_shaped(graph)
         refused = {}
         for op in graph.ops:
@@ -31,7 +39,8 @@ class RuleBook:
                     continue
             if op not in tabulated and (reasons := self.reasons(op)):
                 refused[op] = reasons
-        return refused
+        refused |= self.check_groups(graph, refused)
+        return {op: refused[op] for op in graph.ops if op in refused}
 
     def texts(self, kind: str) -> list[str]:
         return [str(rule) for rule in self.rules if rule.covers(kind)]
@@ -46,11 +55,14 @@ def rule_book(target: Target | None = None, sdk_version: str | None = None) -> R
     ours = (npu.STATIC_SHAPES, *npu.RULES, *exactness.RULES)
     if sdk_version is None or target is None:
         return RuleBook(npu.KINDS, ours)
-    from neutronkit.targets.rules import vendor
-
-    # Ours are wider than NXP's, and they vouch for the types and constants that NXP's measure.
-    theirs = vendor.vendor_rules(vendor.parse_sdk_version(sdk_version), target)
-    return RuleBook(npu.KINDS & vendor.KINDS, (*ours, *theirs))
+    sdk = Sdk.parse(sdk_version)
+    return RuleBook(
+        npu.KINDS & vendor.mapped_kinds(sdk.release, target),
+        # Ours are wider than NXP's, and they vouch for the types and constants that NXP's measure.
+        (*ours, *vendor.operator_rules(sdk.release, target)),
+        partial(vendor.interpolated_islands, target=target),
+        partial(vendor.stranded_operators, release=sdk.release, target=target),
+    )
 
 
 def load_problems(graph: Graph) -> dict[Op, list[Reason]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from neutronkit.errors import FORESEEN, NeutronKitError
 from neutronkit.graph import Op
@@ -10,6 +11,13 @@ from neutronkit.graph.ops import require_known
 
 Finder = Callable[[Op], str | None]
 """Returns what an operator has that breaks a rule, or None if the rule holds."""
+
+Evidence = Literal["seen", "documented", "inferred"]
+"""What a rule of NXP's rests on, for one SDK version and architecture.
+
+Seen: a real output of that compiler shows it. Documented: NXP states it. Inferred: it is carried
+over from another version or architecture.
+"""
 
 EVERY_KIND: tuple[str, ...] = ()
 
@@ -22,7 +30,9 @@ class Reason:
     found: str
     fix: str
     inferred: bool = False
-    """The rule is NXP's, but is not documented for this SDK version or architecture."""
+    """The rule is NXP's, but is not known to hold for this SDK version or architecture."""
+    evidence: Evidence | None = None
+    """None for a rule that is not NXP's."""
 
     def __str__(self) -> str:
         return f"{self.rule}, found {self.found}"
@@ -38,7 +48,7 @@ class Rule:
     """If this one is broken, the rules after it have nothing useful to add."""
     authority: str = ""
     """Whose rule it is, if it is not ours."""
-    inferred: bool = False
+    evidence: Evidence | None = None
 
     def __post_init__(self) -> None:
         require_known(self.kinds, f"the rule {self.text!r}")
@@ -46,7 +56,7 @@ class Rule:
     def __str__(self) -> str:
         if not self.authority:
             return self.text
-        return f"{self.authority}{' (inferred)' if self.inferred else ''}: {self.text}"
+        return f"{self.authority} ({self.evidence}): {self.text}"
 
     def covers(self, kind: str) -> bool:
         return not self.kinds or kind in self.kinds
@@ -61,7 +71,7 @@ class Rule:
         return None if found is None else self.broken_by(found)
 
     def broken_by(self, found: str) -> Reason:
-        return Reason(str(self), found, self.fix, self.inferred)
+        return Reason(str(self), found, self.fix, self.evidence == "inferred", self.evidence)
 
 
 def at_most(

@@ -1,0 +1,181 @@
+"""What NXP's compiler is expected to make of a model, and how long that would take to run.
+
+The field names are the keys of `forecast` in build.json.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from neutronkit.graph import Graph, Links, Op, Tensor, kinds
+from neutronkit.targets import timing
+from neutronkit.targets.rules import Reason, rule_book, vendor
+from neutronkit.targets.rules.vendor.measures import channels_of
+from neutronkit.targets.sdk import NEWEST_SDK, Sdk, SdkSource
+from neutronkit.targets.target import Target
+from neutronkit.wording import counted, some
+
+# The one build of 1.2.0 whose outputs cut padded channels off on the CPU.
+_TRIMMING_BUILD = "84d37e1f"
+
+
+@dataclass(frozen=True)
+class ForecastOperator:
+    name: str
+    """The node of the user's model."""
+    type: str
+    ms: float
+    reasons: tuple[Reason, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecast:
+    """Where NXP's compiler puts a model's operators. Every time is an estimate."""
+
+    source: Literal["forecast", "vendor"]
+    """Whether the operators and graphs are forecast, or read from what NXP's compiler wrote."""
+    target: str
+    sdk_version: str
+    sdk_source: SdkSource
+
+    operators: int
+    """How many the INT8 model has."""
+    offload_percent: float
+    cpu_operators: tuple[ForecastOperator, ...]
+    added_operators: tuple[ForecastOperator, ...] = ()
+    """What the compiler is expected to add on the CPU, to cut off the channels that it pads."""
+    graphs: int
+    unproven: dict[str, int]
+    """The types that are counted on the NPU by inference alone, and how many of each."""
+
+    npu_ms: float
+    cpu_ms: float
+    handover_ms: float
+    total_ms: float
+
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def forecast(
+    graph: Graph, target: Target, sdk_version: str | None = None, sdk_source: SdkSource = "flag"
+) -> Forecast:
+    """Forecast for `graph` as it is, in time linear in its size. Fit it to the SDK first."""
+    if sdk_version is None:
+        sdk_version, sdk_source = NEWEST_SDK, "newest known"
+    sdk = Sdk.parse(sdk_version)
+    refused = rule_book(target, sdk_version).check(graph)
+    on_npu = [op for op in graph.ops if op not in refused]
+    unproven = Counter(
+        f"float {op.kind}" if op.output.is_float else op.kind
+        for op in on_npu
+        if op.kind != "DEQUANTIZE" and not _is_proven(op, sdk, target)
+    )
+    result = account(
+        graph,
+        target,
+        on_npu=on_npu,
+        cpu_operators=[cpu_operator(op, op.name, why, target) for op, why in refused.items()],
+        added_operators=list(_trims(graph, refused, sdk, target)),
+        graphs=len(vendor.npu_graphs(graph, refused)),
+        sdk_version=sdk_version,
+        sdk_source=sdk_source,
+    )
+    result = replace(result, unproven=dict(unproven.most_common()))
+    return replace(result, notes=tuple(_notes(result)))
+
+
+def cpu_operator(op: Op, name: str, reasons: Sequence[Reason], target: Target) -> ForecastOperator:
+    # A model that is handed over has had its rewrites, so to advise them would mislead.
+    fixes = (replace(r, fix=r.fix.removeprefix(vendor.REWRITE_HINT)) for r in reasons)
+    return ForecastOperator(name, op.type_name, timing.cpu_ms(op, target), tuple(fixes))
+
+
+def account(
+    graph: Graph,
+    target: Target,
+    *,
+    on_npu: Sequence[Op],
+    cpu_operators: Sequence[ForecastOperator],
+    added_operators: Sequence[ForecastOperator] = (),
+    graphs: int,
+    sdk_version: str,
+    sdk_source: SdkSource,
+    source: Literal["forecast", "vendor"] = "forecast",
+) -> Forecast:
+    """Add up the shares and the times of a placement, whether forecast or real."""
+    links = Links(graph)
+    npu_ms = sum((timing.npu_ms(op, links, target) for op in on_npu), 0.0)
+    cpu_ms = sum((operator.ms for operator in (*cpu_operators, *added_operators)), 0.0)
+    handover_ms = graphs * target.handover_us / 1000
+    result = Forecast(
+        source=source,
+        target=target.name,
+        sdk_version=sdk_version,
+        sdk_source=sdk_source,
+        operators=len(graph.ops),
+        offload_percent=100 * len(on_npu) / len(graph.ops) if graph.ops else 0.0,
+        cpu_operators=tuple(cpu_operators),
+        added_operators=tuple(added_operators),
+        graphs=graphs,
+        unproven={},
+        npu_ms=npu_ms,
+        cpu_ms=cpu_ms,
+        handover_ms=handover_ms,
+        total_ms=npu_ms + cpu_ms + handover_ms,
+    )
+    return replace(result, warnings=tuple(_warnings(result)))
+
+
+def _is_proven(op: Op, sdk: Sdk, target: Target) -> bool:
+    if op.output.is_float:  # an activation for the Interpolator, of which only this one was seen
+        return op.kind == "EXP" and not target.has_tcm
+    return vendor.kind_evidence(op.kind, sdk.release, target) != "inferred"
+
+
+def _trims(
+    graph: Graph, on_cpu: Mapping[Op, object], sdk: Sdk, target: Target
+) -> Iterator[ForecastOperator]:
+    """A SLICE for each result that leaves the NPU with its channels padded to whole lanes."""
+    if not target.has_tcm and sdk.build != _TRIMMING_BUILD:
+        return
+    links, lanes = Links(graph), target.macs_per_pipe
+
+    def leaves_padded(tensor: Tensor) -> bool:
+        leaves = links.is_output(tensor) or any(user in on_cpu for user in links.users(tensor))
+        return leaves and channels_of(tensor) % lanes != 0
+
+    for op in graph.ops:
+        for tensor in filter(leaves_padded, [] if op in on_cpu else op.outputs):
+            reason = Reason(
+                f"the NPU writes channels in multiples of {lanes}",
+                str(channels_of(tensor)),
+                "Nothing, if it is quick.",
+            )
+            yield cpu_operator(Op("SLICE", [tensor], [tensor]), op.name, [reason], target)
+            # A dense layer becomes a convolution, whose result has four axes.
+            if op.kind == "FULLY_CONNECTED" or op.kind in kinds.RESHAPES:
+                yield cpu_operator(Op("RESHAPE", [tensor], [tensor]), op.name, [reason], target)
+
+
+def _notes(result: Forecast) -> Iterator[str]:
+    if result.unproven:
+        yield (
+            f"the forecast counts {some(list(result.unproven), 8)} on the NPU by inference: no "
+            f"real output or document shows that for SDK {result.sdk_version} on {result.target}."
+        )
+
+
+def _warnings(result: Forecast) -> Iterator[str]:
+    leaves = "left" if result.source == "vendor" else "is forecast to leave"
+    count = counted(len(result.cpu_operators), "operator")
+    if result.cpu_operators and not result.graphs:
+        yield f"NXP's compiler {leaves} the whole model on the CPU."
+    elif result.cpu_operators and result.cpu_ms > result.total_ms / 2:
+        worst = max(result.cpu_operators, key=lambda operator: operator.ms)
+        yield (
+            f"NXP's compiler {leaves} {count} on the CPU, for an estimated "
+            f"{result.cpu_ms / result.total_ms:.0%} of the time. The slowest is {worst.type} "
+            f"{worst.name!r}, at {worst.ms:.3g} ms."
+        )

@@ -1,0 +1,182 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import neutronkit
+from neutronkit import NeutronKitError
+from neutronkit.runtime.model_file import open_model
+from neutronkit.targets import load_target
+from neutronkit.targets.forecast import forecast
+from neutronkit.targets.sdk import NEWEST_SDK, choose_sdk
+from neutronkit.tflite import read_model
+from neutronkit.vendor.reading import read_placement
+from support.quantized import QuantizedBuilder
+
+IMAGE = (1, 8, 8, 8)
+
+
+def forecast_of(build, chip, version):
+    b = QuantizedBuilder()
+    outputs = build(b)
+    graph = b.finish(*outputs) if isinstance(outputs, list) else b.finish(outputs)
+    return forecast(graph, load_target(chip), version)
+
+
+def on_cpu(build, chip, version):
+    return [operator.type for operator in forecast_of(build, chip, version).cpu_operators]
+
+
+def joined(*channels, axis=3):
+    def build(b):
+        quant = b.quant()
+        return b.concatenation([b.activation((1, 4, 4, n), quant) for n in channels], axis)
+
+    return build
+
+
+def upsampled(b):
+    return b.transpose_conv(b.activation((1, 8, 8, 16)), 16, 2, 2)
+
+
+def float_exp(b):
+    exp = b.op("EXP", [b.op("DEQUANTIZE", [b.activation(IMAGE)])])
+    return b.op("QUANTIZE", [exp], dtype=np.int8, quant=b.quant())
+
+
+@pytest.mark.parametrize(
+    ("build", "refused_by", "taken_by"),
+    [
+        (upsampled, "3.0.0", "3.1.3"),
+        (joined(5, 8, 3), "3.0.0", "3.1.3"),
+        (joined(12, 12), "1.2.0", "3.0.0"),
+        (joined(2, 2, axis=1), "3.0.0", "1.2.0"),
+        (lambda b: b.slice(b.activation((172, 4)), 1, 0, 2), "1.2.0", "3.1.3"),
+        (lambda b: b.requantize(b.activation((1, 14, 14, 1))), "1.2.0", "3.0.0"),
+        (lambda b: b.reduce("MEAN", b.activation((1, 6, 16)), [2]), "3.1.2", "3.1.3"),
+        (lambda b: b.pad(b.activation(IMAGE), [[0, 0]] * 3 + [[0, 8]]), "3.0.0", "3.1.3"),
+        (lambda b: b.prelu(b.activation((1, 65, 64, 8))), "3.0.0", "3.1.3"),
+        (lambda b: b.binary("MUL", *[b.activation((3, 5))] * 2), "3.0.0", "3.1.3"),
+        (lambda b: b.transpose(b.activation(IMAGE), (0, 3, 1, 2)), "1.2.0", "3.0.0"),
+        (lambda b: b.transpose(b.activation(IMAGE), (0, 2, 1, 3)), "3.0.0", "3.1.3"),
+        (lambda b: b.unary("SOFTMAX", b.activation((1, 16))), "1.2.0", "3.0.0"),
+        (lambda b: b.unary("SOFTMAX", b.activation((1, 10))), "3.1.3", "3.2.0"),
+    ],
+)
+def test_neutron_c_by_release(build, refused_by, taken_by):
+    assert len(on_cpu(build, "imxrt700", refused_by)) == 1
+    assert on_cpu(build, "imxrt700", taken_by) == []
+
+
+def test_chips_differ_as_their_real_outputs_do():
+    assert on_cpu(upsampled, "imx95", "3.0.1") == []
+    assert on_cpu(joined(12, 12), "mcxn94x", "1.2.0") == []
+    assert on_cpu(float_exp, "imxrt700", "1.2.0") == []
+    assert on_cpu(float_exp, "mcxn94x", "1.2.0") == ["DEQUANTIZE", "EXP", "QUANTIZE"]
+
+
+@pytest.mark.parametrize(
+    ("chip", "version", "evidence"),
+    [
+        ("imxrt700", "1.2.0", "seen"),
+        ("imxrt700", "3.0.0", "documented"),
+        ("imxrt700", "2.0.2", "inferred"),
+        ("imx95", "3.0.0", "inferred"),
+    ],
+)
+def test_each_reason_has_its_evidence(chip, version, evidence):
+    (operator,) = forecast_of(joined(5, 8, 3), chip, version).cpu_operators
+    assert [reason.evidence for reason in operator.reasons] == [evidence]
+    assert "tflite-optimizer" not in operator.reasons[0].fix
+
+
+def head(ending):
+    return lambda b: ending(b, b.conv(b.conv(b.activation(IMAGE), 16), 255, kernel=1))
+
+
+def test_a_head_that_is_cut_at_its_convolutions_maps_and_pays_for_its_padded_channels():
+    result = forecast_of(head(lambda b, x: x), "imx95", None)
+    assert (result.sdk_version, result.sdk_source) == (NEWEST_SDK, "newest known")
+    assert (result.cpu_operators, result.graphs, result.offload_percent) == ((), 1, 100)
+    (trim,) = result.added_operators
+    assert (trim.type, trim.ms) == ("SLICE", result.cpu_ms)
+    assert result.total_ms == pytest.approx(result.npu_ms + result.cpu_ms + 0.155)
+
+
+@pytest.mark.parametrize(
+    ("move", "kind"),
+    [
+        (lambda b, x: b.reshape(x, (1, 192, 85)), "RESHAPE"),
+        (lambda b, x: b.transpose(x, (0, 3, 1, 2)), "TRANSPOSE"),
+    ],
+)
+def test_decoding_stays_on_the_cpu_of_neutron_s(move, kind):
+    decoded = head(lambda b, x: b.unary("LOGISTIC", move(b, x)))
+    assert on_cpu(decoded, "imx95", "3.2.1") == [kind, "LOGISTIC"]
+    assert on_cpu(decoded, "imxrt700", "3.2.1") == []
+
+
+def test_layers_after_a_transpose_form_a_second_graph():
+    result = forecast_of(head(lambda b, x: b.conv(b.transpose(x, (0, 3, 1, 2)), 8)), "imx95", None)
+    assert (len(result.cpu_operators), result.graphs) == (1, 2)
+
+
+def test_branches_that_never_meet_are_graphs_of_their_own():
+    def build(b):
+        x = b.unary("ELU", b.activation(IMAGE))
+        return [b.conv(x, 8), b.unary("ELU", b.reshape(x, (8, 64))), b.conv(x, 8)]
+
+    result = forecast_of(build, "imxrt700", "1.2.0")
+    assert [operator.type for operator in result.cpu_operators] == ["ELU", "RESHAPE", "ELU"]
+    assert result.graphs == 2
+
+
+def test_types_without_evidence_for_the_chip_are_named():
+    def build(b):
+        return b.unary("SOFTMAX", b.conv(b.activation(IMAGE), 16))
+
+    assert forecast_of(build, "imx95", "3.2.1").unproven == {"SOFTMAX": 1}
+    assert forecast_of(build, "imxrt700", "3.2.1").unproven == {}
+
+
+def test_the_version_is_the_flags_then_the_compilers_then_the_boards():
+    assert choose_sdk("3.0", "3.0.0+0Xabc", "3.0.0").warnings == ()
+    assert choose_sdk(None, None, "2.2.3").source == "board"
+    chosen = choose_sdk(None, "3.1.3", "2.2.3")
+    assert (chosen.version, chosen.source) == ("3.1.3", "vendor compiler")
+    assert "the board has 2.2.3" in chosen.warnings[0]
+    assert choose_sdk("1.2.0", "3.1.3").version == "1.2.0"
+    future = choose_sdk(None, "4.0.0")
+    assert (future.version, len(future.warnings)) == (NEWEST_SDK, 1)
+    with pytest.raises(NeutronKitError, match="unknown SDK version"):
+        choose_sdk("latest")
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        *("mobilenet_v1_025.mcxn94x", "nanodet.imxrt700", "persondetect_160.imxrt700"),
+        *("ultraface_slim.imxrt700", "ultraface_slim.mcxn94x", "yolov8n.imx95"),
+    ],
+)
+def test_the_forecast_names_the_nodes_that_nxps_compiler_left(corpus, pair):
+    folder, (name, chip) = corpus / "vendor-pairs", pair.split(".")
+    source, target = read_model(folder / f"{name}.tflite").main, load_target(chip)
+    compiled = open_model(folder / f"{pair}.tflite")
+    sdk = choose_sdk(str(compiled.nxp.sdk))
+    expected, real = (
+        forecast(source, target, sdk.version),
+        read_placement(source, compiled, target, sdk),
+    )
+    assert len(real.cpu_operators) == len(compiled.cpu_ops)
+    assert {op.name for op in real.cpu_operators} <= {op.name for op in source.ops}
+    names = [Counter({op.name for op in each.cpu_operators}) for each in (expected, real)]
+    assert (names[0] - names[1]).total() <= 1  # it may fold one operator into another
+    assert (expected.graphs, names[0].total()) == (real.graphs, names[1].total())
+
+
+def test_nanodet_is_handed_over_as_one_graph(corpus):
+    path = corpus / "vendor-pairs/nanodet.tflite"
+    result = neutronkit.optimize(path, target="imxrt700", sdk_version="1.2.0")
+    assert (result.verified, result.cpu_operators) == (True, ())
+    assert forecast(read_model(result.model).main, load_target("imxrt700"), "1.2.0").graphs == 1
