@@ -16,6 +16,7 @@ _EVERY_INPUT_FED = [
     "And",
     "Attention",
     "Concat",
+    "DeformConv",
     "Div",
     "Einsum",
     "Equal",
@@ -32,6 +33,7 @@ _EVERY_INPUT_FED = [
     "Mul",
     "Or",
     "Pow",
+    "RoiAlign",
     "Sub",
     "Sum",
     "Where",
@@ -39,6 +41,7 @@ _EVERY_INPUT_FED = [
 ]
 _FIRST_INPUT_FED = [
     "Abs",
+    "AffineGrid",
     "ArgMax",
     "ArgMin",
     "AveragePool",

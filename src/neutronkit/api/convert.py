@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from numpy.typing import ArrayLike
+
 from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import Options
 from neutronkit.converter.pipeline import convert_onnx
@@ -22,6 +24,7 @@ def convert(
     keep_io_format: bool = True,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dimensions: Mapping[str, int] | None = None,
+    input_values: Mapping[str, ArrayLike] | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     qdq_aware: bool = True,
@@ -34,8 +37,9 @@ def convert(
     """Convert an ONNX, Keras or SavedModel model to static TFLite, and check the result.
 
     Without `keep_io_format`, NCHW inputs and outputs become NHWC. `input_shapes` (in the source
-    model's axis order) and `dimensions` (by symbolic name) fix open axes. `inputs` and `outputs`
-    cut the model at named tensors. A mismatch raises CheckFailed, and nothing is written.
+    model's axis order) and `dimensions` (by symbolic name) fix open axes. `input_values` makes
+    inputs constant. `inputs` and `outputs` cut the model at named tensors. A mismatch raises
+    CheckFailed, and nothing is written.
     """
     check_outputs([output], [model])
     options = Options(
@@ -43,6 +47,7 @@ def convert(
         qdq_aware=qdq_aware,
         dimensions=dimensions or {},
         input_shapes=input_shapes or {},
+        input_values=input_values or {},
         inputs=inputs,
         outputs=outputs,
         strip_unused_inputs=strip_unused_inputs,

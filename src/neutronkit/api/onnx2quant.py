@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neutronkit.converter.interface import select_part
 from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
@@ -45,6 +46,7 @@ def onnx2quant(
     per_channel: bool = True,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dimensions: Mapping[str, int] | None = None,
+    input_values: Mapping[str, ArrayLike] | None = None,
     replace_div_with_mul: bool = True,
 ) -> OnnxQuantizeResult:
     """`datasets` holds the calibration samples of each input. None means random ones."""
@@ -53,7 +55,11 @@ def onnx2quant(
     with naming(file.name):
         whole = read_onnx(file)
         check_opset(whole)
-        options = Options(input_shapes=input_shapes or {}, dimensions=dimensions or {})
+        options = Options(
+            input_shapes=input_shapes or {},
+            dimensions=dimensions or {},
+            input_values=input_values or {},
+        )
         part, notes = select_part(whole, options)
         opened = _open(_inputs(part), datasets)
         count = min(map(len, opened.values()))

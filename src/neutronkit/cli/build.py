@@ -6,7 +6,7 @@ import os
 from neutronkit.cli.board_flags import add_board_flags, board_from
 from neutronkit.cli.dataset_flags import DATASET_HELP, add_image_flags, preprocessing_from
 from neutronkit.cli.parser import MANY, number, one_of, percentage, whole_number
-from neutronkit.cli.shape_flags import add_shape_flags
+from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
 from neutronkit.errors import CheckFailed
 
 DESCRIPTION = """\
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", default="imx95", help="a chip, or a TOML file (default: imx95)")
     add("-o", "--output", metavar="DIR", help="default: the model's name with _build, here")
     add_shape_flags(parser)
+    add_input_value_flag(parser)
     add("--outputs", **MANY, metavar="NAME", help="cut an ONNX model at these tensors")
     add_image_flags(parser)
 
@@ -94,6 +95,7 @@ def run(args: argparse.Namespace) -> object:
             preprocessing=preprocessing_from(args),
             input_shapes=dict(args.input_shapes),
             dimensions=dict(args.dimensions),
+            input_values=dict(args.input_values),
             board=board_from(args),
             **{name: getattr(args, name) for name in _PASSED_ON.split()},
         )

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from neutronkit.cli.parser import MANY, no_effect_notes, one_of
-from neutronkit.cli.shape_flags import add_shape_flags
+from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
 from neutronkit.errors import NeutronKitError
 
 DESCRIPTION = "Convert an ONNX or TensorFlow model to TFLite, and check that the two agree."
@@ -20,6 +20,7 @@ _NO_EFFECT = {
     "--allow-select-ops": "the result has builtin operators only",
     "--generate-artifacts-after-failed-shape-inference": "the error names each node that fails",
     "--accept-resize-rounding-error": "every Resize mode is converted exactly",
+    "--duplicate-dequantize-linear": "layers may always share a DequantizeLinear",
 }
 
 
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="turn QuantizeLinear/DequantizeLinear pairs into integer operators (the default)",
     )
     add_shape_flags(parser)
+    add_input_value_flag(parser)
     add("--inputs", **MANY, metavar="TENSOR", help="begin at these tensors")
     add("--outputs", **MANY, metavar="TENSOR", help="end at these tensors")
     add("--verify", action=either, default=True, help="compare with the original (the default)")
@@ -50,13 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cast-int64-to-int32": "use int32 for int64, inputs and outputs included",
         "--skip-opset-version-check": "try an opset outside the supported range",
     }.items():
-        add(flag, action="store_true", help=purpose)
+        add(flag, action=either, default=False, help=purpose)
 
     add = parser.add_argument_group("accepted for scripts written for NXP's tool").add_argument
     add("-i", "--input", metavar="MODEL", help="deprecated: name the model without a flag")
     add("-target", "--target", **one_of("FP32", "INT8"), help="deprecated: the model decides")
     for flag, reason in _NO_EFFECT.items():
-        add(flag, action="store_true", help=f"no effect: {reason}")
+        add(flag, action=either, default=False, help=f"no effect: {reason}")
 
 
 def run(args: argparse.Namespace) -> object:
@@ -73,6 +75,7 @@ def run(args: argparse.Namespace) -> object:
         keep_io_format=args.keep_io_format,
         input_shapes=dict(args.input_shapes),
         dimensions=dict(args.dimensions),
+        input_values=dict(args.input_values),
         inputs=args.inputs,
         outputs=args.outputs,
         qdq_aware=args.qdq_aware_conversion,
@@ -92,7 +95,7 @@ def _model_of(args: argparse.Namespace) -> str:
     if model := args.model or args.input:
         return str(model)
     for names in (args.outputs, args.inputs):  # a list of tensors swallows a model that follows it
-        if len(names) > 1 and names[-1].lower().endswith(".onnx"):
+        if len(names) > 1 and names[-1].lower().endswith((".onnx", ".pt2")):
             return str(names.pop())
     raise NeutronKitError("name the model to convert, as in `onnx2tflite model.onnx`.")
 

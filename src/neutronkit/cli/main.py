@@ -78,7 +78,9 @@ def make_parser(command: Command, prog: str) -> Parser:
     module.add_arguments(parser)
     common = parser.add_argument_group("common options")
     common.add_argument("--json", metavar="FILE", help="also write the result as JSON")
-    common.add_argument("--verbose", action="store_true", help="print more, and any traceback")
+    common.add_argument(
+        "-v", "--verbose", action="store_true", help="print more, and any traceback"
+    )
     common.add_argument("--quiet", action="store_true", help="print only warnings and errors")
     common.add_argument("--version", action="version", version=_VERSION)
     return parser

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from neutronkit.cli.shape_flags import add_shape_flags
+from neutronkit.cli.parser import Several, no_effect_notes
+from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
 from neutronkit.errors import NeutronKitError
 
 DESCRIPTION = "Quantize a float ONNX model to QDQ form, which onnx2tflite turns into INT8 TFLite."
@@ -11,6 +12,10 @@ EXAMPLE = """
 onnx2quant model.onnx -o model_int8.onnx -c 'input;calibration/'
 onnx2quant model.onnx -u -m 'x:(1,3,48,192)'
 """
+
+_NO_EFFECT = {
+    "--generate-artifacts-after-failed-shape-inference": "the error names each node that fails"
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-c",
         "--calibration-dataset-mapping",
         dest="datasets",
-        action="append",
+        action=Several,
         type=_mapping,
         metavar="'INPUT;DIR'",
         help="an input's name and its folder of .npy samples (once for each input)",
@@ -35,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--per-channel", action=either, default=True, help="a scale for each filter (the default)")
     add_shape_flags(parser)
+    add_input_value_flag(parser)
     add(
         "--replace-div-with-mul",
         action=either,
@@ -45,9 +51,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-l",
         "--allow-opset-10-and-lower",
-        action="store_true",
+        action=either,
+        default=False,
         help="no effect: old opsets are always upgraded",
     )
+    for flag, reason in _NO_EFFECT.items():
+        add(flag, action=either, default=False, help=f"no effect: {reason}")
     add(
         "--replace-constant-with-static-tensor",
         action=either,
@@ -75,6 +84,7 @@ def run(args: argparse.Namespace) -> object:
     datasets = dict(args.datasets) if args.datasets else None
     if datasets and len(datasets) < len(args.datasets):
         raise NeutronKitError("-c names an input twice. Put all its samples into one folder.")
+    note(no_effect_notes(args, _NO_EFFECT))
     if args.allow_opset_10_and_lower:
         note(["-l has no effect: old opsets are always upgraded."])
     if not args.replace_constant_with_static_tensor:
@@ -87,6 +97,7 @@ def run(args: argparse.Namespace) -> object:
         per_channel=args.per_channel,
         input_shapes=dict(args.input_shapes),
         dimensions=dict(args.dimensions),
+        input_values=dict(args.input_values),
         replace_div_with_mul=args.replace_div_with_mul,
     )
     note(result.notes)

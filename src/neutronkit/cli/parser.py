@@ -19,6 +19,22 @@ MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
+class Several(argparse.Action):
+    """A repeatable flag that also takes each further word which its `type` accepts.
+
+    So `-s a:1 b:2 model.onnx` works, where `nargs="+"` would swallow the model.
+    """
+
+    def __call__(self, _parser: Any, args: Any, value: Any, _flag: str | None = None) -> None:
+        setattr(args, self.dest, [*(getattr(args, self.dest) or ()), value])
+
+    def accepts(self, word: str) -> bool:
+        try:
+            return callable(self.type) and not word.startswith("-") and bool(self.type(word))
+        except argparse.ArgumentTypeError:
+            return False
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, example: str) -> None:
         example = "\n".join(f"  {line}" for line in example.strip().splitlines())
@@ -61,6 +77,13 @@ class Parser(argparse.ArgumentParser):
                 equals, value = pending.pop(), pending.pop()  # as NXP's article prints them
             if flag is None:
                 result.append(word)
+            elif isinstance(action := self._option_string_actions[flag], Several):
+                result += [
+                    flag + equals + value,
+                    *([pending.pop()] if pending and not equals else []),
+                ]
+                while pending and action.accepts(pending[-1]):
+                    result += [flag, pending.pop()]
             elif self._option_string_actions[flag].nargs != 0:
                 result.append(flag + equals + value)
             else:

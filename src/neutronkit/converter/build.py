@@ -60,6 +60,9 @@ def build_graph(model: OnnxModel, options: Options) -> Built:
             what = "is empty" if name in values else "is not a tensor"
             raise NeutronKitError(f"output {name!r} {what}. Choose the outputs with --outputs.")
         order, layout = _port_layout(values[name].rank, channels.get(name), options)
+        fed = next((port for port in inputs if (port.name, name) in options.states), None)
+        if fed and len(fed.order) == values[name].rank:
+            order, layout = fed.order, fed.layout
         tensor = _add_output(b, name, values[name], order, taken)
         outputs.append(replace(Port.of(tensor, layout, order), name=name))
     remove_dead_ops(b.graph)

@@ -12,7 +12,7 @@ _SPATIAL = frozenset({
     "AveragePool", "BatchNormalization", "Conv", "ConvInteger", "ConvTranspose", "DepthToSpace",
     "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "GridSample", "GroupNormalization",
     "InstanceNormalization", "LpPool", "LRN", "MaxPool", "QLinearAveragePool", "QLinearConv",
-    "QLinearGlobalAveragePool", "SpaceToDepth",
+    "QLinearGlobalAveragePool", "SpaceToDepth", "DeformConv", "FusedConv", "RoiAlign",
 })  # fmt: skip
 """Axis 1 of their first input and output holds channels."""
 _KEEP_AXES = frozenset({
@@ -22,7 +22,8 @@ _KEEP_AXES = frozenset({
     "Mish", "Mul", "Neg", "Pad", "Pow", "PRelu", "QLinearAdd", "QLinearConcat", "QLinearLeakyRelu",
     "QLinearMul", "QLinearSigmoid", "QuantizeLinear", "Reciprocal", "Relu", "Resize", "Round",
     "Selu", "Sigmoid", "Sign", "Sin", "Slice", "Softmax", "Softplus", "Softsign", "Split", "Sqrt",
-    "Sub", "Sum", "Swish", "Tanh", "Tile", "Upsample", "Where",
+    "Sub", "Sum", "Swish", "Tanh", "Tile", "Upsample", "Where", "FastGelu", "QuickGelu",
+    "DynamicQuantizeLinear",
 })  # fmt: skip
 
 
@@ -60,7 +61,8 @@ def _spread(
 
 
 def _rank_of(node: onnx.NodeProto, model: OnnxModel) -> int | None:
-    if node.op_type.startswith("Conv") and node.input[1:] and node.input[1] in model.constants:
+    has_weights = node.op_type.startswith(("Conv", "DeformConv", "FusedConv"))
+    if has_weights and node.input[1:] and node.input[1] in model.constants:
         return model.constants[node.input[1]].ndim
     kernel = _ints(node, "kernel_shape")
     return len(kernel) + 2 if kernel else None

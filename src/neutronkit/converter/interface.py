@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 import onnx
 
+from neutronkit.converter.input_values import constant_for
 from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.converter.options import Options
 from neutronkit.converter.ordering import needed_nodes, reads
@@ -21,10 +22,16 @@ _NO_BATCH = re.compile("seq|len|time|step|frame|token|height|width|^[thw]$", re.
 def select_part(model: OnnxModel, options: Options) -> tuple[OnnxModel, list[str]]:
     """The part of the model to convert, sorted and with static inputs, and notes on it."""
     notes: list[str] = []
+    _check_names(options.input_values, [x.name for x in model.inputs], "--set-input-value", "input")
+    model = _with_input_values(model, options)
+    shapes = {k: v for k, v in options.input_shapes.items() if k not in options.input_values}
     names = {*model.constants, *(info.name for info in model.inputs)}
     names.update(name for node in model.nodes for name in node.output if name)
     options = replace(
-        options, inputs=_split(options.inputs, names), outputs=_split(options.outputs, names)
+        options,
+        input_shapes=shapes,
+        inputs=_split(options.inputs, names),
+        outputs=_split(options.outputs, names),
     )
     _check_names(options.inputs, names, "--inputs", "tensor")
     _check_names(options.outputs, names, "--outputs", "tensor")
@@ -49,6 +56,16 @@ def select_part(model: OnnxModel, options: Options) -> tuple[OnnxModel, list[str
     constants = {k: v for k, v in model.constants.items() if k in used and k not in cuts}
     inputs = _static_inputs(inputs, options, notes)
     return replace(model, nodes=nodes, constants=constants, inputs=inputs, outputs=outputs), notes
+
+
+def _with_input_values(model: OnnxModel, options: Options) -> OnnxModel:
+    values = {
+        info.name: constant_for(info, options.input_values[info.name], options.input_shapes)
+        for info in model.inputs
+        if info.name in options.input_values
+    }
+    inputs = [info for info in model.inputs if info.name not in values]
+    return replace(model, inputs=inputs, constants=model.constants | values)
 
 
 def _split(given: Iterable[str], known: set[str]) -> list[str]:

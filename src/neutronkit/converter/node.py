@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from neutronkit.converter.tensors import size_problem, to_array
+from neutronkit.graph import Tensor
 
 T = TypeVar("T")
 
@@ -18,9 +19,13 @@ SMALLER = "Check the sizes in the model, or use a smaller input shape."
 class Unsupported(Exception):
     """A node cannot be converted. The reason completes "Conv 'stem': ..."."""
 
-    def __init__(self, reason: str, way_out: str = "") -> None:
+    def __init__(
+        self, reason: str, way_out: str = "", needs_constant: Tensor | None = None
+    ) -> None:
         super().__init__(reason)
         self.reason, self.way_out = reason, way_out
+        self.needs_constant = needs_constant
+        """The tensor that would have to be constant, if that is the obstacle."""
 
 
 def require(condition: object, reason: str) -> None:

@@ -31,6 +31,8 @@ class OnnxModel:
     """What the file says about the types and shapes of its values."""
     opsets: dict[str, int]
     functions: list[onnx.FunctionProto]
+    metadata: dict[str, str]
+    """What the exporter noted, such as a detector's class names."""
 
 
 def read_onnx(file: Loaded) -> OnnxModel:
@@ -53,6 +55,11 @@ def read_onnx(file: Loaded) -> OnnxModel:
         declared={info.name: info for info in (*graph.value_info, *graph.output, *graph.input)},
         opsets=opsets_of(proto),
         functions=list(proto.functions),
+        metadata={
+            entry.key: entry.value
+            for entry in proto.metadata_props
+            if isinstance(entry.key, str) and isinstance(entry.value, str)  # or else not UTF-8
+        },
     )
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from numpy.typing import ArrayLike
+
 
 @dataclass(frozen=True)
 class Options:
@@ -12,6 +14,10 @@ class Options:
     dimensions: Mapping[str, int] = field(default_factory=dict)
     """Sizes for symbolic dimensions."""
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    input_values: Mapping[str, ArrayLike] = field(default_factory=dict)
+    """Inputs that become constants."""
+    states: Sequence[tuple[str, str]] = ()
+    """An input and the output that is fed back to it. The output takes the input's layout."""
     inputs: Sequence[str] = ()
     """Tensors at which the converted part begins."""
     outputs: Sequence[str] = ()
@@ -20,3 +26,5 @@ class Options:
     int64_to_int32: bool = False
     check_opset: bool = True
     verify: bool = True
+    will_calibrate: bool = False
+    """A quantizer follows, so scales that the model computes at run time are left out."""

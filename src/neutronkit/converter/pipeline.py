@@ -1,6 +1,7 @@
 """The steps of a conversion, from an ONNX file to a verified TFLite model."""
 
 import gc
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,6 +23,9 @@ from neutronkit.progress import task
 from neutronkit.tflite import write_model
 from neutronkit.version import __version__
 
+ONNX_METADATA = "onnx_metadata"
+"""The TFLite metadata entry that holds an ONNX model's own, as a JSON object of strings."""
+
 
 def convert_onnx(source: Source, options: Options) -> Converted:
     # Each form of the weights is dropped as soon as the next exists, to keep the peak low.
@@ -36,7 +40,7 @@ def convert_onnx(source: Source, options: Options) -> Converted:
         notes += [*built.notes, *layout_notes(built)]
         operators = built.graph.type_counts()
         sources = [op.name for op in built.graph.ops]
-        converted = _as_model(built.graph)
+        converted = _as_model(built.graph, model.metadata)
         candidate = Candidate(write_model(converted), built.inputs, built.outputs, sources)
         verdict = Verdict()
         if options.verify:
@@ -75,8 +79,9 @@ def _optimized(model: OnnxModel, options: Options) -> Built:
     return built
 
 
-def _as_model(graph: Graph) -> Model:
+def _as_model(graph: Graph, noted: dict[str, str]) -> Model:
     for tensor in graph.tensors():
         if tensor.is_constant:  # stored as in a file, so that later stages compute the same
             tensor.data = np.asarray(tensor.data, order="C")
-    return Model([graph], f"neutronkit {__version__}", signatures=[Signature.default(graph)])
+    metadata = {ONNX_METADATA: json.dumps(noted).encode()} if noted else {}
+    return Model([graph], f"neutronkit {__version__}", metadata, [Signature.default(graph)])

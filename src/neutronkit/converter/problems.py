@@ -34,6 +34,11 @@ class Problem:
 
 
 def no_lowering(node: Node) -> Unsupported:
+    if node.domain == "com.microsoft.nchwc":
+        return Unsupported(
+            "ONNX Runtime arranged its data for one processor",
+            "Give the original model, or optimize it at ORT_ENABLE_EXTENDED or below.",
+        )
     if node.domain:
         return Unsupported(
             f"it is from the domain {node.domain!r}, not from standard ONNX",

@@ -11,6 +11,9 @@ from neutronkit.converter.node import Node
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+MICROSOFT = "com.microsoft."
+"""How the kinds of ONNX Runtime's own operators begin."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Site(Node):

@@ -45,6 +45,11 @@ def convert_tensorflow(source: Source, options: Options) -> Converted:
                     "--inputs and --outputs cut ONNX models. In Keras, save the part that you "
                     "want as a model of its own."
                 )
+            if options.input_values:
+                raise NeutronKitError(
+                    "--set-input-value is for ONNX and PyTorch models. In TensorFlow, save a "
+                    "function that passes the value."
+                )
             reply = _export(path, options, folder)
             model = _finished(read_model((folder / "model.tflite").read_bytes()), reply)
             data = write_model(model)

@@ -9,6 +9,7 @@ from neutronkit.graph import Array
 
 _SQUASHING = {"Elu", "Erf", "GRU", "LSTM", "RNN", "Sigmoid", "Softmax", "Softplus", "Tanh"}
 _WEIGHTED = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}
+_WEIGHTED |= {"DeformConv", "FusedConv", "FusedGemm", "FusedMatMul", "MatMulNBits"}
 _SQUASH_ERROR = 1e-6  # runtimes approximate those functions this well, however small the result
 _MASKED = -5e3  # to a softmax all scores below this are alike, and rewrites make use of that
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)

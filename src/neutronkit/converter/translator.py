@@ -1,5 +1,6 @@
 """The walk over a model's nodes that folds or lowers each."""
 
+import shlex
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from neutronkit.limits import MAX_OPERATORS
 from neutronkit.progress import track
 
 _MAX_NESTING = 32  # of functions, branches and loops
+_FEW_NUMBERS = 8  # as many as a user would type
 _MAX_STEPS = 5 * MAX_OPERATORS  # nodes in all, once those are unrolled
 # What a lowering raises when a node has too few inputs, an attribute of the wrong type, and so on.
 _MALFORMED = (
@@ -52,6 +54,8 @@ class _Scope:
     opsets: Mapping[str, int]
     prefix: str = ""
     depth: int = 0
+    caller: Node | None = None
+    """Inside the definition of a standard operator: the user's node that it stands for."""
 
 
 class Translator:
@@ -94,12 +98,27 @@ class Translator:
             scope.values.update((name, results[at]) for at, name in wanted)
             return True
         except Unsupported as refusal:
-            self._problems.setdefault(f"{node} {proto.output}", Problem(str(node), refusal))
+            self._record(scope.caller or node, refusal)
         except _Blocked:
             pass
         if complete:
             self._guess_outputs(node, inputs, scope)
         return False
+
+    def _record(self, node: Node, refusal: Unsupported) -> None:
+        if refusal.needs_constant and (inputs := self._deciding_inputs(refusal.needs_constant)):
+            flags = " ".join(f"--set-input-value {shlex.quote(name + ':VALUE')}" for name in inputs)
+            refusal = Unsupported(refusal.reason, f"Fix it with {flags}.")
+        self._problems.setdefault(f"{node} {node.proto.output}", Problem(str(node), refusal))
+
+    def _deciding_inputs(self, tensor: Tensor) -> list[str]:
+        """The model's inputs that a tensor is computed from, if they are all a few numbers."""
+        sources = {tensor}
+        for op in reversed(self.b.graph.ops):
+            if not sources.isdisjoint(op.outputs):
+                sources.update(op.inputs)
+        inputs = [x for x in self.b.graph.inputs if x in sources]
+        return [x.name for x in inputs] if all(x.size <= _FEW_NUMBERS for x in inputs) else []
 
     def _is_known(self, node: Node) -> bool:
         is_function = self._own_function(node) or functions.has_standard_function(node)
@@ -109,7 +128,7 @@ class Translator:
         return self._functions.get((node.proto.domain, node.proto.op_type, node.proto.overload))
 
     def _convert(self, node: Node, inputs: list[Any], scope: _Scope) -> Sequence[Held | None]:
-        self.b.source = node.name
+        self.b.source = (scope.caller or node).name
         if function := self._own_function(node):
             return self._call(node, function, inputs, scope)
         check_inputs(node, inputs)
@@ -125,7 +144,8 @@ class Translator:
                 result = lower(site, inputs)
                 return result if isinstance(result, tuple) else [result]
             if function := functions.standard_function(node, inputs):
-                return self._call(node, function, inputs, scope)
+                hidden = replace(scope, caller=scope.caller or node)
+                return self._call(node, function, inputs, hidden)
         except _MALFORMED as error:
             shapes = ", ".join(str(list(x.shape)) for x in inputs if isinstance(x, Value))
             raise Unsupported(
@@ -163,7 +183,7 @@ class Translator:
         scope = replace(scope, prefix=f"{node.name}/", depth=scope.depth + 1)
         for proto in nodes:
             self._step(proto, scope)
-        self.b.source = node.name
+        self.b.source = (scope.caller or node).name
         if not all(name in scope.values for name in outputs if name):
             require(self._problems, "nothing in its body writes one of its outputs")
             raise _Blocked
@@ -195,9 +215,10 @@ class Translator:
                 failed.update(proto.output)
                 wanted += names
         inputs = {info.name for info in self.model.inputs}
-        return [
-            name
-            for name in dict.fromkeys((*wanted, *self.model.outputs))
-            if name not in failed and name not in inputs
-            if isinstance(value := self.values.get(name), Value) and not value.is_constant
-        ]
+        names_by_tensor: dict[Tensor, str] = {}  # a reshaped or transposed value is no other one
+        for name in (*self.model.outputs, *wanted):
+            value = self.values.get(name)
+            if name not in failed and isinstance(value, Value) and not value.is_constant:
+                names_by_tensor.setdefault(value.tensor, name)
+        chosen = {*names_by_tensor.values(), *self.model.outputs} - failed - inputs
+        return [name for name in dict.fromkeys((*wanted, *self.model.outputs)) if name in chosen]

@@ -6,6 +6,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from neutronkit.api.benchmark import benchmark
 from neutronkit.api.build.folder import all_names, product_names, save
 from neutronkit.api.build.stages import Settings, apply_gates, build_on_host
@@ -35,6 +38,7 @@ def build(
     preprocessing: Preprocessing | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dimensions: Mapping[str, int] | None = None,
+    input_values: Mapping[str, ArrayLike] | None = None,
     outputs: Sequence[str] = (),
     calibration_samples: int = 200,
     refine: bool = True,
@@ -57,7 +61,7 @@ def build(
         dataset: Typical inputs. Some calibrate, and the others evaluate. A model that is
             quantized already needs none.
         output: A folder for the models, the profile, the report and the record.
-        input_shapes, dimensions, outputs: As for `convert`.
+        input_shapes, dimensions, input_values, outputs: As for `convert`.
         calibration_samples: The most samples that calibrate. A fifth is always held out.
         refine, input_type, output_type, keep_float: As for `quantize`.
         target, optimization_level, sdk_version: As for `compile`.
@@ -90,7 +94,7 @@ def build(
 
     with nullcontext() if output is None else output_folder(output) as folder:
         check_outputs([folder / name for name in all_names(stem)] if folder else [], [model])
-        start = start_from(model, input_shapes, dimensions, outputs)
+        start = start_from(model, input_shapes, dimensions, outputs, input_values)
         if start.is_quantized and (min_sqnr is not None or input_type or output_type or keep_float):
             raise NeutronKitError(
                 f"{start.name}: this model is quantized already, so --min-sqnr, --input-type, "
@@ -101,6 +105,7 @@ def build(
         asked = {
             "input_shapes": input_shapes,
             "dimensions": dimensions,
+            "input_values": {k: np.asarray(v).tolist() for k, v in (input_values or {}).items()},
             "outputs": outputs,
             "min_offload": min_offload,
             "min_sqnr": min_sqnr,

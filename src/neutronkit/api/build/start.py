@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neutronkit import optimizer
 from neutronkit.api.optimize import optimize_file
@@ -41,6 +42,7 @@ def start_from(
     input_shapes: Mapping[str, Sequence[int]] | None,
     dimensions: Mapping[str, int] | None,
     outputs: Sequence[str],
+    input_values: Mapping[str, ArrayLike] | None = None,
 ) -> Start:
     if isinstance(model, str | os.PathLike) and os.path.isdir(model):
         name, found, digest = os.fspath(model), "keras", _hash_folder(Path(model))
@@ -48,8 +50,10 @@ def start_from(
         file = read_source(model)
         name, found, digest = file.name, model_kind(file), sha256(file.data)
         if found == "tflite" or (found == "unknown" and name.lower().endswith(".tflite")):
-            if input_shapes or dimensions or outputs:
-                raise NeutronKitError(f"{name}: a TFLite model's shapes and outputs are fixed.")
+            if input_shapes or dimensions or outputs or input_values:
+                raise NeutronKitError(
+                    f"{name}: a TFLite model's inputs, shapes and outputs are fixed."
+                )
             return _from_tflite(file, digest)
         del file  # the converter reads it again, and external data beside it
 
@@ -60,6 +64,7 @@ def start_from(
         keep_io_format=False,
         input_shapes=input_shapes or {},
         dimensions=dimensions or {},
+        input_values=input_values or {},
         outputs=outputs,
     )
     conversion = convert_in_memory(model, options)

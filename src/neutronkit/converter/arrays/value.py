@@ -95,6 +95,7 @@ class Value:
             raise Unsupported(
                 f"its {role} is computed at run time, but must be constant",
                 f"Export the model with a fixed {role}.",
+                self.tensor,
             )
         return self.data
 

@@ -23,11 +23,11 @@ from neutronkit.converter.node import Node
 from neutronkit.converter.registry import lowers
 
 
-def _split_heads(x: Value, heads: int) -> Value:
+def split_heads(x: Value, heads: int) -> Value:
     return x.reshape((*x.shape[:2], heads, -1)).move_axis(2, 1)
 
 
-def _join_heads(x: Value) -> Value:
+def join_heads(x: Value) -> Value:
     return x.move_axis(1, 2).reshape((x.shape[0], x.shape[2], -1))
 
 
@@ -44,8 +44,8 @@ def attention(
 ) -> tuple[Value, ...]:
     packed = query.rank == 3
     if packed:
-        query = _split_heads(query, node.required("q_num_heads"))
-        key, value = (_split_heads(x, node.required("kv_num_heads")) for x in (key, value))
+        query = split_heads(query, node.required("q_num_heads"))
+        key, value = (split_heads(x, node.required("kv_num_heads")) for x in (key, value))
     if past_key and past_value:
         key, value = concat([past_key, key], 2), concat([past_value, value], 2)
     scale, cap = node.attr("scale", 1 / math.sqrt(query.shape[3])), node.attr("softcap", 0.0)
@@ -65,7 +65,7 @@ def attention(
     if stage == 2 and conditions:  # not by an ADD, which may clamp an infinity
         biased = functools.reduce(Value.__and__, conditions).where(biased, -math.inf)
     shown = (raw, capped, biased, weights)[stage]
-    return _join_heads(result) if packed else result, key, value, shown
+    return join_heads(result) if packed else result, key, value, shown
 
 
 def _grouped_product(a: Value, b: Value) -> Value:
@@ -109,7 +109,7 @@ def _masked_softmax(scores: Value, conditions: list[Value]) -> Value:
 def rotary_embedding(
     node: Node, x: Value, cosines: Value, sines: Value, places: Value | None = None
 ) -> Value:
-    heads = x if x.rank == 4 else _split_heads(x, node.required("num_heads"))
+    heads = x if x.rank == 4 else split_heads(x, node.required("num_heads"))
     size = node.attr("rotary_embedding_dim", 0) or heads.shape[3]
     if places:
         rows = positions(places, cosines.shape[0])
@@ -123,4 +123,4 @@ def rotary_embedding(
         a, b = chunks(turning, 3, 2)
     turned = stack([a * cos - b * sin, a * sin + b * cos], 4 if interleaved else 3)
     result = concat([turned.reshape(turning.shape), part(heads, 3, size, heads.shape[3])], 3)
-    return result if x.rank == 4 else _join_heads(result)
+    return result if x.rank == 4 else join_heads(result)

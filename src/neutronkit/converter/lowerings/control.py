@@ -27,6 +27,7 @@ def branch(node: Site, condition: Value) -> tuple[Value, ...]:
         raise Unsupported(
             "its condition is computed at run time",
             "Export the model with the condition fixed, or select between the results with Where.",
+            condition.tensor,
         )
     chosen = "then_branch" if condition.data.item() else "else_branch"
     return tuple(node.run_body(node.required(chosen), []))

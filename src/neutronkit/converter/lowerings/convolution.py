@@ -1,5 +1,6 @@
 """Convolutions and their transposes."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,10 +12,10 @@ from neutronkit.converter.arrays import (
     Value,
     channels_last,
     check_size,
-    chunks,
     concat,
     flip,
     pad,
+    pick,
     select,
 )
 from neutronkit.converter.lowerings.windows import (
@@ -56,22 +57,17 @@ def convolve(
         return convolve(x, weights, bias, [*axes, Sweep()], groups).squeeze(3)
     filters = weights.shape[0]
     bias = bias or x.like(np.zeros(filters))
-    if x.rank == 5 and groups > 1:
-        split = (chunks(x, 1, groups), chunks(weights, 0, groups), chunks(bias, 0, groups))
-        return concat([convolve(*group, axes) for group in zip(*split, strict=True)], 1)
-    if x.rank == 4 and x.must_move(channels_last(4)) and _is_pointwise(x, axes):
+    if x.rank == 5:
+        return _convolve_volume(from_image(x, image(x)), weights, bias, axes, groups)
+    if x.must_move(channels_last(4)) and _is_pointwise(x, axes):
         return _convolve_in_place(x, weights, bias, groups)
     padding = native_padding(axes)
     if padding is None:
         x = pad(from_image(x, image(x)), explicit_padding(axes))
     options: dict[str, Any] = {"padding": padding or "VALID", **stride_options(axes)}
-    for name, sweep in zip("dhw"[-len(axes) :], axes, strict=True):
+    for name, sweep in zip("hw", axes, strict=True):
         options[f"dilation_{name}_factor"] = sweep.dilation
-    order: Sequence[int]
-    if x.rank == 5:
-        kind, order = "CONV_3D", (2, 3, 4, 1, 0)
-        options["shape"] = (x.shape[0], *(sweep.outputs for sweep in axes), filters)
-    elif groups == x.shape[1] > 1:
+    if groups == x.shape[1] > 1:
         kind, order = "DEPTHWISE_CONV_2D", (1, 2, 3, 0)
         options["depth_multiplier"] = filters // groups
     else:
@@ -79,10 +75,44 @@ def convolve(
     return from_image(x, x.b.op(kind, [image(x), weights.stored(order), bias.stored()], **options))
 
 
+def _convolve_volume(
+    x: Value, weights: Value, bias: Value, axes: Sequence[Sweep], groups: int
+) -> Value:
+    """A 3-D convolution from 2-D ones, which the NPU has. Depth becomes the batch."""
+    depth, *plane = axes
+    batch, channels, filters = *x.shape[:2], weights.shape[0]
+    shape = (batch, filters, *(sweep.outputs for sweep in axes))
+    if all(sweep.is_pointwise for sweep in plane):  # along depth alone, so a plane is one row
+        rows, size = x.reshape((*x.shape[:3], -1)), math.prod(x.shape[3:])
+        across = [depth, Sweep(size, outputs=size)]
+        return convolve(rows, weights.squeeze(4), bias, across, groups).reshape(shape)
+    if depth.is_pointwise:
+        layers = [x]
+    else:
+        flat = x.move_axis(1, -1).reshape((batch, depth.size, plane[0].size, -1))
+        padded = pad(flat, {1: depth.padding})
+        layers = [
+            select(padded, {1: depth.tap(k)})
+            .reshape((batch, -1, *x.shape[3:], channels))
+            .move_axis(-1, 1)
+            for k in range(depth.kernel)
+        ]
+    images = [layer.move_axis(2, 1).reshape((-1, channels, *x.shape[3:])) for layer in layers]
+    if groups == 1:  # side by side as channels, so that one accumulator holds the whole sum
+        stacked = weights.move_axis(2, 1).reshape((filters, -1, *weights.shape[3:]))
+        total = convolve(concat(images, 1), stacked, bias, plane)
+    else:
+        terms = (
+            convolve(layer, pick(weights, 2, k), None if k else bias, plane, groups)
+            for k, layer in enumerate(images)
+        )
+        total = functools.reduce(Value.__add__, terms)
+    return total.reshape((batch, -1, *total.shape[1:])).move_axis(1, 2)
+
+
 def _is_pointwise(x: Value, axes: Sequence[Sweep]) -> bool:
     """Whether each pixel is computed alone, from channels that lie together."""
-    alone = all(sweep == Sweep(sweep.size, outputs=sweep.size) for sweep in axes)
-    return alone and x.layout.axes[1] == ((x.shape[1], 1),)
+    return all(sweep.is_pointwise for sweep in axes) and x.layout.axes[1] == ((x.shape[1], 1),)
 
 
 def _convolve_in_place(x: Value, weights: Value, bias: Value, groups: int) -> Value:

@@ -15,36 +15,40 @@ def _per_channel(parameter: Value, rank: int) -> Value:
     return parameter.reshape((-1, *[1] * (rank - 2))) if parameter.rank == 1 else parameter
 
 
-def _standardized(node: Node, x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
+def standardized(x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
     """`x` with mean 0 and variance 1, its mean, and the reciprocal of its deviation."""
     mean = reduce("MEAN", x, axes)
     centred = x - mean
-    scale = _reciprocal_root_mean_square(node, centred, axes)
+    scale = reciprocal_rms(centred, axes, epsilon)
     return centred * scale, mean, scale
 
 
-def _reciprocal_root_mean_square(node: Node, x: Value, axes: Sequence[int]) -> Value:
-    return (reduce("MEAN", x * x, axes) + node.attr("epsilon", 1e-5)).apply("RSQRT")
+def reciprocal_rms(x: Value, axes: Sequence[int], epsilon: float) -> Value:
+    return (reduce("MEAN", x * x, axes) + epsilon).apply("RSQRT")
+
+
+def _epsilon(node: Node) -> float:
+    return node.attr("epsilon", 1e-5)
 
 
 @lowers("BatchNormalization", remark="inference mode", folds=False)
 def batch_norm(node: Node, x: Value, scale: Value, bias: Value, mean: Value, var: Value) -> Value:
     if node.attr("training_mode", 0) or node.wants(1):
         raise Unsupported("it is in training mode", "Call model.eval() before you export.")
-    factor = scale * (var + node.attr("epsilon", 1e-5)).apply("RSQRT")
+    factor = scale * (var + _epsilon(node)).apply("RSQRT")
     return x * _per_channel(factor, x.rank) + _per_channel(bias - mean * factor, x.rank)
 
 
 @lowers("InstanceNormalization")
 def instance_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
-    result, _, _ = _standardized(node, x, range(2, x.rank))
+    result, _, _ = standardized(x, range(2, x.rank), _epsilon(node))
     return result * _per_channel(scale, x.rank) + _per_channel(bias, x.rank)
 
 
 @lowers("GroupNormalization")
 def group_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
     groups = node.required("num_groups")
-    result, _, _ = _standardized(node, x.reshape((x.shape[0], groups, -1)), [2])
+    result, _, _ = standardized(x.reshape((x.shape[0], groups, -1)), [2], _epsilon(node))
     if scale.size == groups:  # opset 18 has a scale for each group
         return (result * _per_channel(scale, 3) + _per_channel(bias, 3)).reshape(x.shape)
     return result.reshape(x.shape) * _per_channel(scale, x.rank) + _per_channel(bias, x.rank)
@@ -52,13 +56,13 @@ def group_norm(node: Node, x: Value, scale: Value, bias: Value) -> Value:
 
 @lowers("LayerNormalization")
 def layer_norm(node: Node, x: Value, scale: Value, bias: Value | None = None) -> tuple[Value, ...]:
-    result, mean, factor = _standardized(node, x, range(node.axis(x.rank, -1), x.rank))
+    result, mean, factor = standardized(x, range(node.axis(x.rank, -1), x.rank), _epsilon(node))
     return result * scale + (bias or 0), mean, factor
 
 
 @lowers("RMSNormalization")
 def rms_norm(node: Node, x: Value, scale: Value) -> Value:
-    return x * _reciprocal_root_mean_square(node, x, range(node.axis(x.rank, -1), x.rank)) * scale
+    return x * reciprocal_rms(x, range(node.axis(x.rank, -1), x.rank), _epsilon(node)) * scale
 
 
 @lowers("LpNormalization")

@@ -39,21 +39,15 @@ def _pool(kind: str, x: Value, axes: Sequence[Sweep], fill: float) -> Value:
     if padding is None:
         x = pad(from_image(x, image(x)), explicit_padding(axes), fill)
     if all(sweep.kernel == 1 for sweep in axes):  # XNNPACK refuses such a pool if it has strides
-        return select(x, {2 + at: _tap(sweep, 0) for at, sweep in enumerate(axes)})
+        return select(x, {2 + at: sweep.tap(0) for at, sweep in enumerate(axes)})
     options = stride_options(axes)
     options.update(filter_height=axes[0].kernel, filter_width=axes[1].kernel)
     return from_image(x, x.b.op(kind, [image(x)], padding=padding or "VALID", **options))
 
 
-def _tap(sweep: Sweep, k: int) -> range:
-    """Where element k of each window lies in the padded input."""
-    first = k * sweep.dilation
-    return range(first, first + (sweep.outputs - 1) * sweep.stride + 1, sweep.stride)
-
-
 def _taps(x: Value, axis: int, sweep: Sweep, fill: float) -> Iterator[Value]:
     padded = pad(x, {axis: sweep.padding}, fill)
-    return (select(padded, {axis: _tap(sweep, k)}) for k in range(sweep.kernel))
+    return (select(padded, {axis: sweep.tap(k)}) for k in range(sweep.kernel))
 
 
 def _pool_by_slices(kind: str, x: Value, axes: Sequence[Sweep], fill: float) -> Value:

@@ -12,11 +12,10 @@ import onnx
 
 from neutronkit.converter.arrays import Value
 from neutronkit.converter.node import Node, require
-from neutronkit.converter.registry import LOWERINGS, lowers
+from neutronkit.converter.registry import LOWERINGS, MICROSOFT, lowers
 from neutronkit.converter.tensors import numpy_type
 from neutronkit.graph import Quant
 
-_MICROSOFT = "com.microsoft."
 _OPSET_OF_EXTENSIONS = 13  # whose attributes ONNX Runtime's QLinear operators have
 
 
@@ -92,13 +91,13 @@ def _read_as(x: Value, quant: Quant | None) -> Value:
     return x.held_in(copy)
 
 
-@lowers("QuantizeLinear", f"{_MICROSOFT}QuantizeLinear", remark="8 and 16 bits")
+@lowers("QuantizeLinear", f"{MICROSOFT}QuantizeLinear", remark="8 and 16 bits")
 def quantize_linear(node: Node, x: Value, scale: Value, zero: Value | None = None) -> Value:
     dtype = numpy_type(node.attr("output_dtype", 0) or onnx.TensorProto.UINT8)
     return quantized(x, scale, zero, dtype, node.attr("axis", 1), node.attr("block_size", 0))
 
 
-@lowers("DequantizeLinear", f"{_MICROSOFT}DequantizeLinear", folds=False)
+@lowers("DequantizeLinear", f"{MICROSOFT}DequantizeLinear", folds=False)
 def dequantize_linear(node: Node, x: Value, scale: Value, zero: Value | None = None) -> Value:
     return dequantized(x, scale, zero, node.attr("axis", 1), node.attr("block_size", 0))
 
@@ -121,7 +120,7 @@ def _padded(inputs: Sequence[Any], count: int) -> list[Any]:
     return [*inputs, *[None] * (count - len(inputs))]
 
 
-@lowers("QLinearConv", f"{_MICROSOFT}QLinearConv")
+@lowers("QLinearConv", f"{MICROSOFT}QLinearConv")
 def qlinear_conv(node: Node, *inputs: Any) -> Value:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, bias = _padded(inputs, 9)
     if bias is not None:
@@ -138,7 +137,7 @@ def qlinear_matmul(node: Node, *inputs: Any) -> Value:
     return quantized(_as_float("MatMul", node, a, b), scale, zero)
 
 
-@lowers(f"{_MICROSOFT}QGemm")
+@lowers(f"{MICROSOFT}QGemm")
 def qgemm(node: Node, *inputs: Any) -> Value:
     a, a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = _padded(inputs, 9)
     if bias is not None:
@@ -149,7 +148,7 @@ def qgemm(node: Node, *inputs: Any) -> Value:
 
 
 def _extensions(*kinds: str) -> list[str]:
-    return [f"{_MICROSOFT}QLinear{kind}" for kind in kinds]
+    return [f"{MICROSOFT}QLinear{kind}" for kind in kinds]
 
 
 def _float_kind(node: Node) -> str:
@@ -179,6 +178,14 @@ def qlinear_concat(node: Node, scale: Value, zero: Value, *parts: Any) -> Value:
 @lowers(*_extensions("Where"))
 def qlinear_where(node: Node, condition: Value, *inputs: Any) -> Value:
     return quantized(condition.where(*_triples(inputs[:6])), *inputs[6:])
+
+
+@lowers(f"{MICROSOFT}NhwcMaxPool")
+def nhwc_max_pool(node: Node, x: Value) -> Value:
+    proto = onnx.NodeProto(op_type="MaxPool", name=node.name, attribute=node.proto.attribute)
+    result = lower(replace(node, proto=proto), [x.move_axis(-1, 1)])
+    pooled: Value = result[0] if isinstance(result, tuple) else result
+    return pooled.move_axis(1, -1)
 
 
 def _channels_first(node: Node, x: Value) -> Value:
@@ -217,13 +224,14 @@ _PICKING: dict[str, int | None] = {
     **dict.fromkeys(("Concat", "Max", "Min"), None),
 }
 _VIEWS = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Shape", "Size")
+_DEQUANTIZING = (f"{MICROSOFT}QAttention", f"{MICROSOFT}MatMulIntegerToFloat")
 
 
 def lower(node: Node, inputs: Sequence[Any]) -> Any:
     """Call the node's lowering, which need not know that an integer input may be quantized."""
     convert = LOWERINGS[node.kind].convert
     carriers = [x for x in inputs if isinstance(x, Value) and not x.is_constant and x.tensor.quant]
-    if not carriers or node.kind in _VIEWS or convert.__module__ == __name__:
+    if not carriers or node.kind in (*_VIEWS, *_DEQUANTIZING) or convert.__module__ == __name__:
         return convert(node, *inputs)
     first, quant = carriers[0], carriers[0].tensor.quant
     if node.kind == "Cast" and numpy_type(node.required("to")) == first.dtype:

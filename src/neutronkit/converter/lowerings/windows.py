@@ -34,6 +34,16 @@ class Sweep:
         end = (self.outputs - 1) * self.stride + self.span - self.before
         return self.before, max(0, end - self.size)
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each output reads only the input at its own place."""
+        return self == Sweep(self.size, outputs=self.size)
+
+    def tap(self, k: int) -> range:
+        """Where element k of each window lies in the padded input."""
+        first = k * self.dilation
+        return range(first, first + (self.outputs - 1) * self.stride + 1, self.stride)
+
     def fits(self, padding: str) -> bool:
         """Whether TFLite's "SAME" or "VALID" gives these windows."""
         window = Window(self.size, self.kernel, self.stride, self.dilation, padding)
@@ -94,7 +104,7 @@ def explicit_padding(axes: Sequence[Sweep]) -> dict[int, tuple[int, int]]:
 
 
 def stride_options(axes: Sequence[Sweep]) -> dict[str, Any]:
-    return {f"stride_{n}": a.stride for n, a in zip("dhw"[-len(axes) :], axes, strict=True)}
+    return {f"stride_{n}": a.stride for n, a in zip("hw", axes, strict=True)}
 
 
 def image(x: Value) -> Tensor:
