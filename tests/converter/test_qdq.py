@@ -211,3 +211,43 @@ def test_a_wrong_integer_layer_is_caught(monkeypatch):
 def test_published_models(corpus, form):
     result = neutronkit.convert(corpus / "onnx" / f"micro_kws_{form}.onnx")
     assert (result.verified_against, float_ops(result.model)) == ("ONNX Runtime", [])
+
+
+@pytest.mark.parametrize("scale", [0.01, 0.6, 1])
+@pytest.mark.parametrize("alpha", [0.2, 1 / 6, -0.3])
+def test_hard_sigmoid_is_within_a_step_at_any_input_scale(scale, alpha):
+    x = np.arange(-128, 128, dtype=np.float32) * np.float32(scale)
+    body = f"""
+        q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
+        h = HardSigmoid <alpha = {alpha}> (d)
+        r = QuantizeLinear(h, t, u) y = DequantizeLinear(r, t, u)
+    """
+    parameters = {
+        "s": np.float32(scale),
+        "z": np.int8(0),
+        "t": np.float32(1 / 255),
+        "u": np.int8(-128),
+    }
+    proto = model_of(body, {"x": x}, parameters)
+    converted = neutronkit.convert(proto.SerializeToString()).model
+    assert float_ops(converted) == []
+    errors = Session(converted).run([x])[0] - run_onnx(proto, {"x": x})[0]
+    assert np.abs(errors).max() < 1.01 / 255
+
+
+def test_a_sum_whose_scales_would_abort_litert_stays_float():
+    body = """
+        q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
+        p = QuantizeLinear(mask, huge, top) m = DequantizeLinear(p, huge, top)
+        a = Add(d, m) r = QuantizeLinear(a, s, z) y = DequantizeLinear(r, s, z)
+    """
+    sample = {"x": np.float32([1, 2]), "mask": np.float32([0, -3e38])}
+    parameters = {
+        "s": np.float32(0.5),
+        "z": np.int8(0),
+        "huge": np.float32(1.3e36),
+        "top": np.int8(127),
+    }
+    converted = neutronkit.convert(model_of(body, sample, parameters).SerializeToString()).model
+    assert float_ops(converted) == ["ADD"]
+    assert Session(converted).run([*sample.values()])[0].tolist() == [1, -64]

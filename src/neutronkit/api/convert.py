@@ -6,7 +6,7 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from neutronkit.converter.converted import Converted
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.pipeline import convert_onnx
 from neutronkit.converter.result import ConvertResult
 from neutronkit.converter.tensorflow_import import convert_tensorflow
@@ -42,7 +42,7 @@ def convert(
     CheckFailed, and nothing is written.
     """
     check_outputs([output], [model])
-    options = Options(
+    options = ConvertOptions(
         keep_io_format=keep_io_format,
         qdq_aware=qdq_aware,
         dimensions=dimensions or {},
@@ -62,14 +62,14 @@ def convert(
     return result
 
 
-def convert_in_memory(model: Source, options: Options) -> Converted:
+def convert_in_memory(model: Source, options: ConvertOptions) -> Converted:
     """Convert as `convert` does, and also give the graph, for a stage that goes on with it."""
     options = _checked(options)
     is_tensorflow = model_kind(model) in TENSORFLOW_KINDS
     return (convert_tensorflow if is_tensorflow else convert_onnx)(model, options)
 
 
-def _checked(options: Options) -> Options:
+def _checked(options: ConvertOptions) -> ConvertOptions:
     return replace(
         options,
         dimensions={name: _size(size, name) for name, size in options.dimensions.items()},

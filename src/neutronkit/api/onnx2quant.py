@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from neutronkit.converter.interface import select_part
 from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
 from neutronkit.converter.tensors import numpy_type, static_shape
 from neutronkit.datasets import Data, Dataset, open_dataset, random_dataset
@@ -55,7 +55,7 @@ def onnx2quant(
     with naming(file.name):
         whole = read_onnx(file)
         check_opset(whole)
-        options = Options(
+        options = ConvertOptions(
             input_shapes=input_shapes or {},
             dimensions=dimensions or {},
             input_values=input_values or {},

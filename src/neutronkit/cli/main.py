@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,22 +10,31 @@ from importlib import import_module
 from neutronkit.cli.commands import COMMANDS, Command, find_command
 from neutronkit.cli.parser import Parser
 from neutronkit.errors import NeutronKitError
+from neutronkit.isolation import Crash, supervise
 from neutronkit.report.console import printable
 from neutronkit.version import __version__
 
 _INTERRUPTED = 130
+_AFTER_A_CRASH = (
+    "The model may be damaged, too large, or beyond what that library can run. Export it again, "
+    "or convert a part of it with --outputs to find the operator."
+)
 _VERSION = f"neutronkit {__version__}"
 
 
 def main() -> int:
     """The entry point of every installed command."""
-    # A terminated run unwinds like an interrupted one, so it leaves no partial output either.
-    for interrupt in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(interrupt, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     program = os.path.basename(sys.argv[0]).removesuffix(".exe")
+    try:
+        # A terminated run unwinds like an interrupted one, so it leaves no partial output either.
+        if (code := supervise()) is not None:
+            return code
+    except Crash as crash:
+        print(printable(f"{program}: error: {crash}. {_AFTER_A_CRASH}"), file=sys.stderr)
+        return crash.exit_code
     try:
         code = run(program, sys.argv[1:])
         sys.stdout.flush()

@@ -9,7 +9,7 @@ from neutronkit.converter.arrays.layout import Order
 from neutronkit.converter.channels import Channels, find_channels
 from neutronkit.converter.node import Unsupported
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.tensors import numpy_type, static_shape
 from neutronkit.converter.translator import Translator
 from neutronkit.errors import NeutronKitError
@@ -30,7 +30,7 @@ class Built:
     notes: list[str]
 
 
-def build_graph(model: OnnxModel, options: Options) -> Built:
+def build_graph(model: OnnxModel, options: ConvertOptions) -> Built:
     b = Emitter(options)
     translator = Translator(model, b)
     channels = find_channels(model)
@@ -85,7 +85,9 @@ def _without_stripped(b: Emitter, ports: list[Port]) -> list[Port]:
     return [port for port in ports if port.name in read]
 
 
-def _port_layout(rank: int, channels: Channels | None, options: Options) -> tuple[Order, str]:
+def _port_layout(
+    rank: int, channels: Channels | None, options: ConvertOptions
+) -> tuple[Order, str]:
     """The order in which a port holds ONNX's axes, and the name of the resulting layout."""
     unchanged, spatial = tuple(range(rank)), _SPATIAL_LETTERS.get(rank)
     if not (spatial and channels and channels.rank in (rank, None)):

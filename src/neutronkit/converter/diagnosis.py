@@ -14,7 +14,7 @@ from neutronkit.converter.arrays.emitter import read_through
 from neutronkit.converter.build import Built, build_graph, from_onnx
 from neutronkit.converter.node import Node
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.ordering import needed_nodes
 from neutronkit.converter.qdq.rounding import Rounding
 from neutronkit.converter.reference import CannotRun, Reference, run_reference_evaluator
@@ -30,7 +30,7 @@ _NOISE = 4e-6  # of a node's largest input: what is left when its terms cancel
 @dataclass
 class Diagnosis:
     model: OnnxModel
-    options: Options
+    options: ConvertOptions
     tolerance: Tolerance
     reference: Reference
     sample: Mapping[str, Array]
@@ -98,7 +98,14 @@ class Diagnosis:
         rounds = node.op_type.startswith(("QuantizeLinear", "QLinear", "QGemm", "Resize"))
         if rounds and expected.dtype.kind in "iu":
             slack = 1  # the two runtimes round ties differently
+        if node.op_type == "DequantizeLinear" and self._is_16_bit(node):
+            slack += 2 * float(self.model.constants[node.input[1]].max())  # symmetric steps
         return self.tolerance.compare(name, actual, expected, slack).problem
+
+    def _is_16_bit(self, dequantize: onnx.NodeProto) -> bool:
+        parameters = [self.model.constants.get(name) for name in dequantize.input[1:]]
+        known = [array for array in parameters if array is not None]
+        return len(known) == 2 and known[1].dtype.itemsize == 2
 
 
 def _inner_values(

@@ -10,7 +10,7 @@ import onnx
 
 from neutronkit.converter.input_values import constant_for
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.ordering import needed_nodes, reads
 from neutronkit.converter.reference import to_proto
 from neutronkit.converter.tensors import numpy_type, size_problem, static_shape
@@ -19,7 +19,7 @@ from neutronkit.errors import NeutronKitError
 _NO_BATCH = re.compile("seq|len|time|step|frame|token|height|width|^[thw]$", re.IGNORECASE)
 
 
-def select_part(model: OnnxModel, options: Options) -> tuple[OnnxModel, list[str]]:
+def select_part(model: OnnxModel, options: ConvertOptions) -> tuple[OnnxModel, list[str]]:
     """The part of the model to convert, sorted and with static inputs, and notes on it."""
     notes: list[str] = []
     _check_names(options.input_values, [x.name for x in model.inputs], "--set-input-value", "input")
@@ -58,7 +58,7 @@ def select_part(model: OnnxModel, options: Options) -> tuple[OnnxModel, list[str
     return replace(model, nodes=nodes, constants=constants, inputs=inputs, outputs=outputs), notes
 
 
-def _with_input_values(model: OnnxModel, options: Options) -> OnnxModel:
+def _with_input_values(model: OnnxModel, options: ConvertOptions) -> OnnxModel:
     values = {
         info.name: constant_for(info, options.input_values[info.name], options.input_shapes)
         for info in model.inputs
@@ -89,7 +89,7 @@ def _symbols(inputs: Iterable[onnx.ValueInfoProto]) -> list[str]:
 
 
 def _describe(
-    model: OnnxModel, cuts: list[str], options: Options
+    model: OnnxModel, cuts: list[str], options: ConvertOptions
 ) -> dict[str, onnx.ValueInfoProto]:
     """The types and shapes of the inner tensors that become inputs."""
     if not cuts:
@@ -112,7 +112,7 @@ def _describe(
 
 
 def _static_inputs(
-    inputs: list[onnx.ValueInfoProto], options: Options, notes: list[str]
+    inputs: list[onnx.ValueInfoProto], options: ConvertOptions, notes: list[str]
 ) -> list[onnx.ValueInfoProto]:
     sizes = dict(options.dimensions)
     for info in inputs:  # a shape that is given for one input settles its symbols for all
@@ -144,7 +144,7 @@ def _batch_axis(info: onnx.ValueInfoProto, inner_symbols: set[str]) -> int | Non
 
 
 def _shape(
-    info: onnx.ValueInfoProto, options: Options, sizes: Mapping[str, int]
+    info: onnx.ValueInfoProto, options: ConvertOptions, sizes: Mapping[str, int]
 ) -> list[int | None] | None:
     """None if even the rank is open."""
     if not info.type.HasField("tensor_type"):

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)
-class Options:
+class ConvertOptions:
     keep_io_format: bool = True
     """Otherwise, channels-first inputs and outputs become channels-last."""
     qdq_aware: bool = True

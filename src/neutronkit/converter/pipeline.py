@@ -9,10 +9,15 @@ import numpy as np
 
 from neutronkit.converter.build import Built, build_graph
 from neutronkit.converter.converted import Converted
+from neutronkit.converter.dynamic_scales import (
+    has_dynamic_scales,
+    needs_float_activations,
+    without_dynamic_scales,
+)
 from neutronkit.converter.interface import select_part
 from neutronkit.converter.layout_notes import layout_notes
 from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
 from neutronkit.converter.result import ConvertResult
 from neutronkit.converter.rewriting import rewrite_converted
@@ -27,7 +32,7 @@ ONNX_METADATA = "onnx_metadata"
 """The TFLite metadata entry that holds an ONNX model's own, as a JSON object of strings."""
 
 
-def convert_onnx(source: Source, options: Options) -> Converted:
+def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
     # Each form of the weights is dropped as soon as the next exists, to keep the peak low.
     file = read_source(source)
     with naming(file.name), _collector_paused():
@@ -36,8 +41,9 @@ def convert_onnx(source: Source, options: Options) -> Converted:
         if options.check_opset:
             check_opset(model)
         model, notes = select_part(model, options)
+        model, dynamic_notes = _as_calibrated(model, options)
         built = _optimized(model, options)
-        notes += [*built.notes, *layout_notes(built)]
+        notes += [*dynamic_notes, *built.notes, *layout_notes(built)]
         operators = built.graph.type_counts()
         sources = [op.name for op in built.graph.ops]
         converted = _as_model(built.graph, model.metadata)
@@ -71,7 +77,21 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _optimized(model: OnnxModel, options: Options) -> Built:
+def _as_calibrated(model: OnnxModel, options: ConvertOptions) -> tuple[OnnxModel, list[str]]:
+    if not has_dynamic_scales(model):
+        return model, []
+    if options.will_calibrate or needs_float_activations(model):
+        return without_dynamic_scales(model), [
+            "the model computes scales at run time, which the NPU cannot. It is converted and "
+            "verified without that rounding, so that the activations can be calibrated."
+        ]
+    return model, [
+        "the model computes scales at run time, which stays float arithmetic on the CPU. "
+        "`neutronkit build --dataset` replaces them with calibrated ones."
+    ]
+
+
+def _optimized(model: OnnxModel, options: ConvertOptions) -> Built:
     built = build_graph(model, options)
     built.values.clear()  # they would keep every replaced weight alive
     with task("Optimizing"):

@@ -10,8 +10,10 @@ from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.converter.ordering import with_inner_nodes
 from neutronkit.converter.tensors import tensor_type
 from neutronkit.graph import Array
+from neutronkit.isolation import native_call
 from neutronkit.wording import one_line
 
+ONNX_RUNTIME = "ONNX Runtime"
 _LARGE = 1024  # constants with more elements are fed like inputs, which spares copies of them
 _IR_VERSION = 10  # every ONNX Runtime that we support reads it, and it has all that we use
 _KNOWN_OPSET = 21
@@ -66,10 +68,11 @@ def run_onnx_runtime(model: OnnxModel, sample: Mapping[str, Array]) -> list[Arra
     settings.intra_op_num_threads = 1
     settings.enable_cpu_mem_arena = settings.enable_mem_pattern = False
     try:
-        session = onnxruntime.InferenceSession(
-            proto.SerializeToString(), settings, ["CPUExecutionProvider"], enable_fallback=False
-        )
-        results = session.run(model.outputs, {**weights, **sample})
+        with native_call(ONNX_RUNTIME, "running the model"):
+            session = onnxruntime.InferenceSession(
+                proto.SerializeToString(), settings, ["CPUExecutionProvider"], enable_fallback=False
+            )
+            results = session.run(model.outputs, {**weights, **sample})
     except Exception as error:  # its exceptions share no other base
         raise CannotRun(_brief(error)) from error
     return [np.asarray(result) for result in results]
@@ -88,7 +91,7 @@ def run_reference_evaluator(model: OnnxModel, sample: Mapping[str, Array]) -> li
 
 
 REFERENCES: dict[str, Reference] = {
-    "ONNX Runtime": run_onnx_runtime,
+    ONNX_RUNTIME: run_onnx_runtime,
     "ONNX's reference evaluator": run_reference_evaluator,
 }
 

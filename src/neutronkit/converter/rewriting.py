@@ -1,12 +1,12 @@
 """The rewrites that follow the lowering."""
 
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.qdq import fold_qdq, has_qdq
 from neutronkit.graph import Graph
 from neutronkit.optimizer import optimize
 
 
-def rewrite_converted(graph: Graph, options: Options) -> list[str]:
+def rewrite_converted(graph: Graph, options: ConvertOptions) -> list[str]:
     """Rewrite `graph` in place, and return notes for the user."""
     if options.qdq_aware and has_qdq(graph):
         return fold_qdq(graph)

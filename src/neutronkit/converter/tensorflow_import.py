@@ -16,7 +16,7 @@ import numpy as np
 from neutronkit.converter import tensorflow_export
 from neutronkit.converter.comparison import compare
 from neutronkit.converter.converted import Converted
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
 from neutronkit.converter.result import ConvertResult
 from neutronkit.errors import CheckFailed, NeutronKitError
@@ -35,7 +35,7 @@ _LOOP_WARNING = (
 )
 
 
-def convert_tensorflow(source: Source, options: Options) -> Converted:
+def convert_tensorflow(source: Source, options: ConvertOptions) -> Converted:
     with tempfile.TemporaryDirectory(prefix="neutronkit-") as scratch:
         folder = Path(scratch)
         path, name = _loadable(source, folder)
@@ -98,7 +98,7 @@ def _check_archive(path: Path, name: str) -> None:
         )
 
 
-def _export(path: Path, options: Options, folder: Path) -> dict[str, Any]:
+def _export(path: Path, options: ConvertOptions, folder: Path) -> dict[str, Any]:
     """Run TensorFlow in a child process: it is noisy, and aborts on some models."""
     shapes = {name: list(shape) for name, shape in options.input_shapes.items()}
     request = json.dumps({"model": str(path), "shapes": shapes})
@@ -170,7 +170,7 @@ def _verify(data: bytes, model: Model, folder: Path) -> float:
     return worst
 
 
-def _option_notes(options: Options) -> Iterator[str]:
+def _option_notes(options: ConvertOptions) -> Iterator[str]:
     given = {
         "--no-keep-io-format": not options.keep_io_format,
         "--symbolic-dimension-into-static": options.dimensions,

@@ -1,21 +1,27 @@
 """Checking a converted model against the ONNX model, on the same random input."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 
 from neutronkit.converter.build import from_onnx
 from neutronkit.converter.diagnosis import Diagnosis
+from neutronkit.converter.node import Node
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.options import Options
-from neutronkit.converter.reference import REFERENCES, CannotRun
+from neutronkit.converter.options import ConvertOptions
+from neutronkit.converter.reference import ONNX_RUNTIME, REFERENCES, CannotRun, Reference
 from neutronkit.converter.samples import samples
 from neutronkit.converter.tolerance import Tolerance
 from neutronkit.errors import CheckFailed
-from neutronkit.graph import Array, Port, inverse
-from neutronkit.tflite import InterpreterError, Session
+from neutronkit.graph import Array, Graph, Port, inverse
+from neutronkit.isolation import Crash, contained
+from neutronkit.tflite import InterpreterError, Session, read_model, write_model
 
 _WAY_OUT = "No model was written. Cut the model there with --outputs, and please report this."
 
@@ -51,23 +57,92 @@ class Candidate:
     """For each operator, the ONNX node that it came from."""
 
     def run(self, sample: Mapping[str, Array]) -> list[Array]:
+        results = self.results(sample)
+        return [r.transpose(inverse(p.order)) for r, p in zip(results, self.outputs, strict=True)]
+
+    def results(self, sample: Mapping[str, Array]) -> list[Array]:
+        """In the converted model's own layouts."""
         feed = [from_onnx(port, sample[port.name]) for port in self.inputs]
         try:
-            results = Session(self.data, "xnnpack", name="the converted model").run(feed)
+            return Session(self.data, "xnnpack", name="the converted model").run(feed)
         except InterpreterError as error:
             number = re.search(r"Node number (\d+)", str(error))
             known = self.sources[int(number[1]) :] if number else []
             origin = f" That operator comes from the node {known[0]!r}." if known else ""
             raise CheckFailed(f"{error}{origin} {_WAY_OUT}") from error
-        return [r.transpose(inverse(p.order)) for r, p in zip(results, self.outputs, strict=True)]
 
 
 def verify_conversion(
-    model: OnnxModel, candidate: Candidate, index_limits: Mapping[str, int], options: Options
+    model: OnnxModel, candidate: Candidate, index_limits: Mapping[str, int], options: ConvertOptions
 ) -> Verdict:
     """Raise CheckFailed, naming the first node that differs, unless the two models agree."""
+    for library in ("onnxruntime", "ai_edge_litert.interpreter"):
+        import_module(library)  # once, and not in each forked process
+    check = partial(_verify, model, candidate, index_limits, options)
     try:
-        trial = _best_trial(model, index_limits)
+        return contained(partial(check, REFERENCES))
+    except Crash as crash:
+        if crash.library != ONNX_RUNTIME:
+            raise CheckFailed(
+                f"{crash}.{_crashing_operator(candidate, model, index_limits)} {_WAY_OUT}"
+            ) from None
+        warning = f"{crash}{_crashing_node(model, index_limits)}, on random input."
+    others = {name: run for name, run in REFERENCES.items() if name != ONNX_RUNTIME}
+    verdict = contained(partial(check, others))
+    return replace(verdict, warnings=(warning, *verdict.warnings))
+
+
+def _crashing_node(model: OnnxModel, index_limits: Mapping[str, int]) -> str:
+    def run_up_to(last: int) -> None:
+        part = replace(model, nodes=model.nodes[: last + 1], outputs=[model.nodes[last].output[0]])
+        for sample in samples(model, index_limits):
+            with suppress(CannotRun):
+                REFERENCES[ONNX_RUNTIME](part, sample)
+
+    at = _first_crash(run_up_to, len(model.nodes))
+    return "" if at is None else f" at {Node(model.nodes[at], {})}"
+
+
+def _crashing_operator(
+    candidate: Candidate, model: OnnxModel, index_limits: Mapping[str, int]
+) -> str:
+    graph = read_model(candidate.data).main
+
+    def run_up_to(last: int) -> None:
+        part = Graph(graph.inputs, graph.ops[last].outputs, graph.ops[: last + 1])
+        for sample in samples(model, index_limits):
+            with suppress(CheckFailed):
+                replace(candidate, data=write_model(part)).results(sample)
+
+    at = _first_crash(run_up_to, len(graph.ops))
+    return (
+        "" if at is None else f" It stops at {graph.ops[at].kind}, from {candidate.sources[at]!r}."
+    )
+
+
+def _first_crash(run_up_to: Callable[[int], None], count: int) -> int | None:
+    """The first of `count` steps that crashes, found by halving."""
+
+    def crashes(last: int) -> bool:
+        try:
+            contained(partial(run_up_to, last))
+        except Crash:
+            return True
+        return False
+
+    at = bisect_left(range(count), True, key=crashes)
+    return at if at < count else None
+
+
+def _verify(
+    model: OnnxModel,
+    candidate: Candidate,
+    index_limits: Mapping[str, int],
+    options: ConvertOptions,
+    references: Mapping[str, Reference],
+) -> Verdict:
+    try:
+        trial = _best_trial(model, index_limits, references)
     except CannotRun as reason:
         return Verdict(warnings=(f"the result is unverified: {reason}.",))
     actual, tolerance = candidate.run(trial.sample), Tolerance(model)
@@ -105,10 +180,12 @@ def verify_conversion(
     return Verdict(trial.reference, error, (magnified,) if problem and not quantized else ())
 
 
-def _best_trial(model: OnnxModel, index_limits: Mapping[str, int]) -> Trial:
+def _best_trial(
+    model: OnnxModel, index_limits: Mapping[str, int], references: Mapping[str, Reference]
+) -> Trial:
     """The first reference that runs, on the sample that gives the fewest NaNs and infinities."""
     reasons = {}
-    for name, run in REFERENCES.items():
+    for name, run in references.items():
         trials = []
         for sample in samples(model, index_limits):
             try:

@@ -9,7 +9,7 @@ import onnx
 from neutronkit.converter.build import build_graph
 from neutronkit.converter.node import Node
 from neutronkit.converter.onnx_file import read_onnx
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.ordering import reads
 from neutronkit.files import Loaded
 from neutronkit.optimizer import recognize_formulas
@@ -53,7 +53,7 @@ def overrides(proto: onnx.ModelProto) -> dict[str, list[dict[str, Any]]]:
 
 def inner_values(proto: onnx.ModelProto) -> set[str]:
     """The values that lie inside one TFLite operator, where a pair would split that operator."""
-    built = build_graph(read_onnx(Loaded("the model", proto.SerializeToString())), Options())
+    built = build_graph(read_onnx(Loaded("the model", proto.SerializeToString())), ConvertOptions())
     before = set(built.graph.tensors())
     recognize_formulas(built.graph)
     gone = before.difference(built.graph.tensors())

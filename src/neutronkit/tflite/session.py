@@ -5,8 +5,8 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +14,8 @@ import numpy as np
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike
 from neutronkit.graph import Array, Quant, Tensor
+from neutronkit.isolation import Crash, contained, native_call
+from neutronkit.tflite.scale_limits import first_scale_problem
 from neutronkit.wording import one_line
 
 Kernels = Literal["reference", "builtin", "xnnpack"]
@@ -25,6 +27,12 @@ _RESOLVERS = {
     "xnnpack": "BUILTIN",
 }
 _stderr_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from another thread
+    os.register_at_fork(
+        before=_stderr_lock.acquire,
+        after_in_parent=_stderr_lock.release,
+        after_in_child=_stderr_lock.release,
+    )
 
 
 class InterpreterError(NeutronKitError):
@@ -52,7 +60,8 @@ class Session:
 
         self._name = name
         loaded = [load_delegate(d) if isinstance(d, str | os.PathLike) else d for d in delegates]
-        with self._explaining("load"), _silenced():
+
+        def load() -> None:
             self.interpreter = litert.Interpreter(
                 model_content=model,
                 num_threads=threads,
@@ -62,6 +71,11 @@ class Session:
                 **interpreter_options,
             )
             self.interpreter.allocate_tensors()
+
+        if problem := first_scale_problem(model):
+            self._try_apart(load, problem)
+        with self._explaining("load"), _silenced():
+            load()
             inputs = self.interpreter.get_input_details()
             outputs = self.interpreter.get_output_details()
         self.inputs = [_described(details) for details in inputs]
@@ -97,10 +111,27 @@ class Session:
         """Return variable tensors, such as an LSTM's state, to their first value."""
         self.interpreter.reset_all_variables()
 
+    def _try_apart(self, load: Callable[[], None], problem: str) -> None:
+        """Whether odd scales do harm depends on the kernels, so try them in another process."""
+
+        def trial() -> None:
+            with suppress(RuntimeError, ValueError):  # the real load reports these
+                load()
+                self.interpreter.invoke()
+
+        try:
+            contained(trial)
+        except Crash:
+            raise InterpreterError(
+                f"LiteRT cannot run {self._name}, and crashes at {problem}. Quantize the float "
+                "model again, with `neutronkit build` or onnx2quant."
+            ) from None
+
     @contextmanager
     def _explaining(self, verb: str) -> Iterator[None]:
         try:
-            yield
+            with native_call("LiteRT", f"trying to {verb} {self._name}"):
+                yield
         except (RuntimeError, ValueError) as error:
             cause = one_line(error)
             raise InterpreterError(f"LiteRT cannot {verb} {self._name}: {cause}.") from error

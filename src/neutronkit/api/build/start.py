@@ -58,9 +58,9 @@ def start_from(
         del file  # the converter reads it again, and external data beside it
 
     from neutronkit.api.convert import convert_in_memory
-    from neutronkit.converter.options import Options
+    from neutronkit.converter.options import ConvertOptions
 
-    options = Options(
+    options = ConvertOptions(
         keep_io_format=False,
         input_shapes=input_shapes or {},
         dimensions=dimensions or {},

@@ -8,7 +8,7 @@ import numpy as np
 
 from neutronkit.converter.arrays.layout import Layout, Run, dims_holding, storage_order
 from neutronkit.converter.node import require, require_size
-from neutronkit.converter.options import Options
+from neutronkit.converter.options import ConvertOptions
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Builder, Op, Quant, Shape, Tensor, inverse
 from neutronkit.limits import MAX_OPERATORS
@@ -18,12 +18,14 @@ _TRANSPOSE_RANK = 6  # the most that TFLite's kernel takes
 
 
 class Emitter(Builder):
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ConvertOptions) -> None:
         super().__init__()
         self.options = options
         self.notes: dict[str, None] = {}
         self.index_limits: dict[Tensor, int] = {}
         """For tensors that are used as indices, the size of the smallest axis that they index."""
+        self.stand_ins: dict[tuple[Tensor, Quant], Tensor] = {}
+        """For integers that TFLite cannot hold with these parameters, their real values."""
         self._moved: dict[tuple[Tensor, tuple[Run, ...]], Tensor] = {}
         self._arranged: dict[tuple[Tensor, tuple[Run, ...], Shape], Tensor] = {}
         self._casts: dict[tuple[Tensor, np.dtype[Any]], Tensor] = {}

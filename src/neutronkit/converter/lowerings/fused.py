@@ -1,5 +1,7 @@
 """The operators that ONNX Runtime's optimizers fuse, as they appear in the models that it saves."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from neutronkit.converter.arrays import Value, chunks, matmul, reduce, take
@@ -12,7 +14,7 @@ from neutronkit.converter.node import Node, require
 from neutronkit.converter.registry import MICROSOFT, lowers
 
 _EPSILON = 1e-12  # the default of the fused normalizations
-_ACTIVATIONS = ACTIVATIONS | {
+_ACTIVATIONS: dict[str, Callable[..., Value]] = ACTIVATIONS | {
     "": lambda x: x,
     "Clip": clamp,
     "ParametricSoftplus": lambda x, alpha, beta: softplus(x * beta) * alpha,

@@ -3,6 +3,7 @@
 The `qdq` package then folds those into integer operators.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from neutronkit.converter.arrays import Value
+from neutronkit.converter.arrays import NPU_RANK, Value
+from neutronkit.converter.lowerings.activations import clamp
 from neutronkit.converter.node import Node, require
 from neutronkit.converter.registry import LOWERINGS, MICROSOFT, lowers
 from neutronkit.converter.tensors import numpy_type
@@ -19,14 +21,20 @@ from neutronkit.graph import Quant
 _OPSET_OF_EXTENSIONS = 13  # whose attributes ONNX Runtime's QLinear operators have
 
 
-def _tflite_quant(scale: Value, zero: Value | None, dtype: np.dtype[Any]) -> Quant | None:
-    """The parameters, if they are constants that a TFLite tensor of this type can have."""
+def _constant_quant(scale: Value, zero: Value | None) -> Quant | None:
     if not scale.is_constant or not (zero is None or zero.is_constant) or scale.rank > 1:
         return None
     scales = scale.data.astype(np.float32)
     zeros = 0 if zero is None else zero.data.astype(np.int64)
-    fits = dtype in (np.int8, np.uint8) or (dtype == np.int16 and not np.any(zeros))
-    return Quant.of(scales, zeros) if fits and np.all((scales > 0) & np.isfinite(scales)) else None
+    return Quant.of(scales, zeros) if np.all((scales > 0) & np.isfinite(scales)) else None
+
+
+def _tflite_quant(scale: Value, zero: Value | None, dtype: np.dtype[Any]) -> Quant | None:
+    """The parameters, if they are constants that a TFLite tensor of this type can have."""
+    quant = _constant_quant(scale, zero)
+    if quant is None or dtype in (np.int8, np.uint8):
+        return quant
+    return quant if dtype == np.int16 and not any(quant.zero_points) else None
 
 
 def _spread(parameter: Value, x: Value, axis: int, block: int) -> Value:
@@ -56,6 +64,8 @@ def dequantized(x: Value, scale: Value, zero: Value | None, axis: int = 1, block
         if x.tensor.quant is None and _is_unread_input(x):
             x.tensor.quant = quant
         return _read_as(x, quant).apply("DEQUANTIZE")
+    elif (quant := _constant_quant(scale, zero)) and (x.tensor, quant) in x.b.stand_ins:
+        return x.held_in(x.b.stand_ins[x.tensor, quant])
     steps = _read_as(x, None).astype(np.float32)
     if zero is not None:
         steps -= _spread(zero, x, axis, block)
@@ -71,6 +81,33 @@ def quantized(
     quant = _tflite_quant(scale, zero, dtype)
     if quant and not quant.per_channel and not x.is_constant:
         return x.apply("QUANTIZE", dtype=dtype, quant=quant)
+    quant = _constant_quant(scale, zero)
+    is_wide = dtype.itemsize == 2 and x.b.options.qdq_aware and not x.is_constant
+    if is_wide and quant and not quant.per_channel:
+        # Each element is computed alone, so work on the buffer, and both results share a layout.
+        buffer = Value.of(
+            x.b, x.b.reshape(x.tensor, [x.size]) if x.tensor.rank > NPU_RANK else x.tensor
+        )
+        stored = _rounded(buffer, scale, zero, dtype, axis, block).tensor
+        real = _through_int16(buffer, quant, dtype).tensor
+        x.b.stand_ins[stored, quant] = x.b.stand_ins[real, quant] = real
+        return x.held_in(stored)
+    return _rounded(x, scale, zero, dtype, axis, block)
+
+
+def _through_int16(x: Value, quant: Quant, dtype: np.dtype[Any]) -> Value:
+    """TFLite's 16-bit kernels have no zero point. Cover the same range without one."""
+    ends = np.iinfo(dtype).min, np.iinfo(dtype).max
+    low, high = ((end - quant.zero_point) * quant.scale for end in ends)
+    if (x.tensor, quant) not in x.b.stand_ins:  # or else it lies in that range already
+        x = clamp(x, low, math.inf) if -low < high else clamp(x, -math.inf, high)
+    symmetric = Quant.of(max(-low, high) / np.iinfo(np.int16).max)
+    return x.apply("QUANTIZE", dtype=np.dtype(np.int16), quant=symmetric).apply("DEQUANTIZE")
+
+
+def _rounded(
+    x: Value, scale: Value, zero: Value | None, dtype: np.dtype[Any], axis: int, block: int
+) -> Value:
     steps = (x / _spread(scale, x, axis, block)).apply("ROUND")
     if zero is not None:
         steps += _spread(zero, x, axis, block)

@@ -13,8 +13,12 @@ def quant_of(tensor: Tensor) -> Quant:
 
 
 def real_range(tensor: Tensor) -> tuple[float, float]:
-    bounds = np.iinfo(tensor.dtype)
-    low, high = quant_of(tensor).dequantize(np.array([bounds.min, bounds.max]))
+    return range_of(quant_of(tensor), tensor.dtype)
+
+
+def range_of(quant: Quant, dtype: DType) -> tuple[float, float]:
+    bounds = np.iinfo(dtype)
+    low, high = quant.dequantize(np.array([bounds.min, bounds.max]))
     return float(low), float(high)
 
 

@@ -11,21 +11,38 @@ from neutronkit.converter.qdq.encodings import (
     encoded,
     in_type,
     quant_of,
+    range_of,
     real_range,
     use_one_type,
     working_type,
 )
-from neutronkit.graph import Editor, Graph, Op, Quant, Replacement, Rule, Skip, Tensor, rewrite
+from neutronkit.graph import (
+    Editor,
+    Graph,
+    Op,
+    Quant,
+    Replacement,
+    Rule,
+    Skip,
+    Tensor,
+    rewrite,
+    rewrites,
+)
+from neutronkit.graph.kinds import CLAMPS
 from neutronkit.graph.ops import Role, definition
 from neutronkit.optimizer import optimize
 from neutronkit.optimizer.matching import LAYERS, rebuild, scalar
 from neutronkit.tflite.quant_rules import INT8, INT16, QUANT_RULES, UINT8, DType
+from neutronkit.tflite.scale_limits import scale_problem
 from neutronkit.wording import some
 
 _LONGEST_LOWERING = 4  # operators between a node's input and its last operator
 _MOST_STEPS = 2  # by which rounding a float constant may move an output
 _MOST_COARSENING = 4
 _SAME_RANGE = 0.01  # of a range's width
+
+_Range = tuple[float, float]
+_ALL: _Range = (-np.inf, np.inf)
 
 
 def has_qdq(graph: Graph) -> bool:
@@ -44,6 +61,7 @@ def fold_qdq(graph: Graph) -> list[str]:
         boundaries.quantize_to_the_final_type,
         boundaries.dequantize_unshifted,
         boundaries.dequantize_later,
+        spell_out_wide_hard_swish,
         channelwise.scale_channels_by_convolving,
         Rule("compute_on_integers", ("QUANTIZE",), folder.compute_on_integers),
         boundaries.quantize_earlier,
@@ -51,6 +69,18 @@ def fold_qdq(graph: Graph) -> list[str]:
     rewrite(graph, rules, shapes=False)
     optimize(graph, exact=True)
     return [*folder.notes(), *_float_notes(graph)]
+
+
+@rewrites("HARD_SWISH")
+def spell_out_wide_hard_swish(editor: Editor, op: Op) -> Replacement:
+    """It has no 16-bit kernel, and its parts have."""
+    x = op.inputs[0]
+    stored = dequantized_from(editor, x)
+    if stored is None or stored.dtype != INT16:
+        return Skip("its input does not have 16 bits")
+    three, sixth = (editor.constant(np.float32(number)) for number in (3, 1 / 6))
+    gate = editor.op("ADD", [x, three], fused_activation_function="RELU6")
+    return editor.op("MUL", [x, editor.op("MUL", [gate, sixth])])
 
 
 class _Folder:
@@ -72,7 +102,7 @@ class _Folder:
         wanted = quant_of(in_type(editor, result, dtype))
         computed = self._compute(editor, op, dtype, wanted, _LONGEST_LOWERING)
         if computed is None:
-            return Skip("an input is float")
+            return Skip("an input is float, or the kernel cannot take these scales")
         if quant_of(computed).scale > _MOST_COARSENING * wanted.scale:
             return Skip("the scale that its kernel dictates would lose the model's precision")
         if computed.quant != wanted and _serves_as(editor, computed, result):
@@ -91,14 +121,17 @@ class _Folder:
         if op.kind in LAYERS:
             inputs = self._layer_inputs(editor, op, dtype, reach)
         else:
-            found = [self._operand(editor, op, x, dtype, reach) for x in op.inputs]
+            needed = _telling_inputs(op, range_of(wanted, dtype))
+            found = [self._operand(editor, op, x, dtype, reach, needed) for x in op.inputs]
             inputs = [x for x in found if x is not None] if None not in found else None
         if inputs is None or _constant_error(op, inputs) > _MOST_STEPS * wanted.scale:
             return None
         output = rebuild(editor, op, inputs)
         output.dtype = dtype
         output.quant = inputs[0].quant if rule.shares_scale else rule.fixed.get(dtype, wanted)
-        return output
+        scales = [quant_of(x).scale for x in inputs[:2] if x.quant and not x.quant.per_channel]
+        problem = scale_problem(op.kind, scales, [quant_of(output).scale], 8 * dtype.itemsize)
+        return None if problem else output
 
     def _layer_inputs(
         self, editor: Editor, op: Op, dtype: DType, reach: int
@@ -121,9 +154,12 @@ class _Folder:
         return [by_role.get(role, op.input(at)) for at, role in roles]
 
     def _operand(
-        self, editor: Editor, user: Op, x: Tensor, dtype: DType, reach: int
+        self, editor: Editor, user: Op, x: Tensor, dtype: DType, reach: int, needed: _Range = _ALL
     ) -> Tensor | None:
-        """`x` as integers, if the model says how, or that follows from what it says."""
+        """`x` as integers, if the model says how, or that follows from what it says.
+
+        Values outside `needed` may saturate.
+        """
         if not x.is_float:
             return x
         stored = dequantized_from(editor, x)
@@ -141,10 +177,12 @@ class _Folder:
             return None
         if dtype not in QUANT_RULES[op.kind].types or len(op.outputs) > 1:
             return None
-        inner = self._inner_quant(editor, op, dtype, reach - 1)
+        inner = self._inner_quant(editor, op, dtype, reach - 1, needed)
         return self._compute(editor, op, dtype, inner, reach - 1) if inner else None
 
-    def _inner_quant(self, editor: Editor, op: Op, dtype: DType, reach: int) -> Quant | None:
+    def _inner_quant(
+        self, editor: Editor, op: Op, dtype: DType, reach: int, needed: _Range
+    ) -> Quant | None:
         """Parameters for the output of `op` that follow from those of its input."""
         rule = QUANT_RULES[op.kind]
         if sum(x.is_float and not x.is_constant for x in op.inputs) != 1:
@@ -156,6 +194,7 @@ class _Folder:
             return rule.fixed.get(dtype, quant_of(x))
         if op.kind in ("MUL", "ADD") and (number := scalar(op.inputs[1])) is not None:
             ends = [end * number if op.kind == "MUL" else end + number for end in real_range(x)]
+            ends = np.clip(np.clip(ends, *CLAMPS.get(op.activation, _ALL)), *needed).tolist()
             return covering(min(ends), max(ends), dtype) if np.isfinite(ends).all() else None
         return None
 
@@ -168,6 +207,16 @@ class _Folder:
                     "channel, as INT8 kernels need. They are quantized again, symmetrically."
                 )
         return notes
+
+
+def _telling_inputs(op: Op, output: _Range) -> _Range:
+    """The inputs of `op` beyond which its output, which has this range, no longer changes."""
+    low, high = np.clip(output, *CLAMPS.get(op.activation, _ALL)).tolist()
+    number = scalar(op.inputs[1]) if op.kind in ("MUL", "ADD") else None
+    if not number:
+        return _ALL
+    ends = [end / number if op.kind == "MUL" else end - number for end in (low, high)]
+    return min(ends), max(ends)
 
 
 def _constant_error(op: Op, inputs: list[Tensor]) -> float:
@@ -201,7 +250,8 @@ def _float_notes(graph: Graph) -> list[str]:
     names = _quoted([op.name for op in floats])
     return [
         f"some operators stay float ({kinds}), from {names}. They have no QuantizeLinear after "
-        "them, no DequantizeLinear before them, or no integer kernel that is precise enough."
+        "them, no DequantizeLinear before them, or no integer kernel that is precise enough. "
+        "`neutronkit build --dataset` calibrates what is missing."
     ]
 
 

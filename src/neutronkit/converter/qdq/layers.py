@@ -88,7 +88,8 @@ def kernel_bias(editor: Editor, layer: Op, x: Tensor, weights: Tensor) -> Tensor
         return None
     dtype = np.dtype(np.int64 if x.dtype == INT16 else np.int32)
     stored = np.round(real.reshape(-1).astype(np.float64) / quant.scales)
-    if not np.abs(stored).max() <= 1.001 * 2**31:
+    limit = 2**45 if x.dtype == INT16 else 2**31  # the 16-bit kernels rescale 48 bits
+    if not np.abs(stored).max() <= 1.001 * limit:
         return None
-    stored = np.clip(stored, -(2**31) + 1, 2**31 - 1)
+    stored = np.clip(stored, 1 - limit, limit - 1)
     return editor.constant(stored, dtype, quant, "" if bias is ABSENT else bias.name)
