@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from neutronkit.api.convert import convert as convert
     from neutronkit.api.evaluate import evaluate as evaluate
     from neutronkit.api.optimize import optimize as optimize
+    from neutronkit.api.predict import predict as predict
     from neutronkit.api.profile import profile as profile
     from neutronkit.api.quantize import quantize as quantize
     from neutronkit.api.run import run as run
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from neutronkit.runtime.libraries import delegate_path as delegate_path
     from neutronkit.runtime.runner import RunResult as RunResult
     from neutronkit.runtime.timings import BenchmarkResult as BenchmarkResult
+    from neutronkit.tasks.predictions import PredictResult as PredictResult
 
 # Each name is imported when it is first used, so that a command loads only what it needs.
 _HOMES = {
@@ -51,6 +53,8 @@ _HOMES = {
     "Metric": "evaluation.metric",
     "optimize": "api.optimize",
     "OptimizeResult": "optimizer.result",
+    "predict": "api.predict",
+    "PredictResult": "tasks.predictions",
     "Preprocessing": "datasets",
     "profile": "api.profile",
     "ProfileResult": "quantizer.results",

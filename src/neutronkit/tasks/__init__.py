@@ -1,5 +1,6 @@
 """What a model is for: recognising that, cutting its decoding out, and decoding on the host."""
 
+from neutronkit.tasks.app.folder import OPTIONAL_APP_FILES, app_files
 from neutronkit.tasks.camera import take_camera_bytes
 from neutronkit.tasks.cutting import Cut, cut
 from neutronkit.tasks.drawing import draw
@@ -19,6 +20,7 @@ from neutronkit.tasks.task import FOR_MAP, TASKS, Task
 
 __all__ = [
     "FOR_MAP",
+    "OPTIONAL_APP_FILES",
     "TASKS",
     "ClassMap",
     "Classes",
@@ -29,6 +31,7 @@ __all__ = [
     "Result",
     "Task",
     "Thresholds",
+    "app_files",
     "attach",
     "cut",
     "draw",

@@ -31,6 +31,7 @@ def describe(model: Model, task: Task) -> Description:
         task.family,
         task.is_guess,
         task.has_head,
+        bool(task.tail),
         task.names,
         task.image,
         folded,

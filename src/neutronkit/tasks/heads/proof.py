@@ -12,6 +12,7 @@ from neutronkit.tasks.portable.results import Size
 _COMPARED = 300
 _SCORE_TOLERANCE = 1e-4
 _PIXEL_TOLERANCE = 0.05
+_POINT_TOLERANCE = 0.01  # of the picture: quantized constants round their own copy of the anchors
 _BORDER = 0.01  # some graphs clip boxes to the picture, or to a rounded size of it
 
 
@@ -36,7 +37,7 @@ def agree(whole: Reading, cut: Reading, size: Size) -> bool:
             return False
         for score, kind, expected in zip(scores, classes, geometry, strict=True):
             alike = (np.abs(our_scores - score) <= _SCORE_TOLERANCE) & (our_classes == kind)
-            is_near = np.abs(ours[alike] - expected) <= _PIXEL_TOLERANCE + 1e-4 * np.abs(expected)
+            is_near = np.abs(ours[alike] - expected) <= 1 + 1e-4 * np.abs(expected)
             if not is_near.all(axis=1).any():
                 return False
     return True
@@ -45,15 +46,16 @@ def agree(whole: Reading, cut: Reading, size: Size) -> bool:
 def _objects(
     reading: Reading, size: Size, confidence: float, every_class: bool
 ) -> tuple[Array, Array, Array]:
-    """Scores, classes, and a row for each object with its box, points and mask's weights."""
+    """Scores, classes, and each object's box, points and mask weights, in units of tolerance."""
     detector, tensors = reading.detector, reading.tensors
     found = detector.candidates(tensors, confidence, every_class)
     best = slice(None if every_class else _COMPARED)
     rows = found.rows[best]
     frame = np.tile(size, 2)
-    parts = [np.clip(found.boxes[best], _BORDER * frame, (1 - _BORDER) * frame)]
+    parts = [np.clip(found.boxes[best], _BORDER * frame, (1 - _BORDER) * frame) / _PIXEL_TOLERANCE]
     if (points := detector.keypoints(tensors, rows)) is not None:
-        parts.append((points * (1, 1, max(size))).reshape(len(rows), points.shape[1] * 3))
+        in_tolerances = points / (_POINT_TOLERANCE * max(size), _POINT_TOLERANCE * max(size), 1e-3)
+        parts.append(in_tolerances.reshape(len(rows), points.shape[1] * 3))
     if detector.prototypes is not None:
-        parts.append(detector.read_rows("coefficients", tensors, rows) * max(size))
+        parts.append(detector.read_rows("coefficients", tensors, rows) / 1e-3)
     return found.scores[best], found.classes[best], np.concatenate(parts, axis=1)

@@ -96,6 +96,9 @@ def feature_maps(tail: Tail, traced: Trace) -> list[FeatureMap]:
             whole = Columns("".join(m[1] for m in marks), end, places[rows], 0, sources[rows])
             level = maps.setdefault((grid, anchors, repeats[grid]), FeatureMap(grid, anchors))
             level.columns += _by_layer(whole, starts)
+    for level in maps.values():  # some exports give the raw maps beside the decoded table
+        decoded = {part.layer for part in level.columns if part.letters.strip("r")}
+        level.columns = [c for c in level.columns if c.letters.strip("r") or c.layer not in decoded]
     return sorted(maps.values(), key=lambda level: -math.prod(level.grid))
 
 

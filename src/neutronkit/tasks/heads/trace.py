@@ -66,9 +66,17 @@ def trace(tail: Graph) -> Trace:
             known.update(zip(op.outputs, results, strict=True))
             found.ops.append(op)
         else:
-            wanted += op.inputs
+            wanted += [_unflattened(tensor, found.ops) for tensor in op.inputs]
     found.ends = {tensor: known[tensor] for tensor in wanted if tensor in known}
     return found
+
+
+def _unflattened(tensor: Tensor, ops: list[Op]) -> Tensor:
+    """A table is flattened to rank all its scores at once, which hides its rows."""
+    for op in reversed(ops):
+        if op.output is tensor and op.kind in _RESHAPES and tensor.size in tensor.shape:
+            tensor = op.inputs[0]
+    return tensor
 
 
 def _follow(op: Op, known: dict[Tensor, Traced], found: Trace) -> list[Traced]:

@@ -21,6 +21,8 @@ class Description:
     family: str
     is_guess: bool
     has_head: bool
+    has_tail: bool
+    """Whether a float model runs between the model and the decoder."""
     names: tuple[str, ...]
     image: ImageFormat | None
     folded: ImageFormat | None

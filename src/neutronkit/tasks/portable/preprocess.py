@@ -63,6 +63,19 @@ class ImageFormat:
     """The central share of each side that is kept before resizing."""
     pad_value: int
 
+    def __str__(self) -> str:
+        mean, std = (
+            f"{v[0]:g}" if len(set(v)) == 1 else f"[{', '.join(f'{x:g}' for x in v)}]"
+            for v in (self.mean, self.std)
+        )
+        color = "grey" if self.color == "grey" else self.color.upper()
+        formula = f"(p - {mean})" if any(self.mean) else "p"
+        formula += "" if std == "1" else f" / {std}"
+        bars = f"letterboxed with {self.pad_value}"
+        fitted = {"stretch": "resized", "crop": "cropped"}.get(self.resize, bars)
+        centre = f"central {self.crop:.1%} " if self.crop < 1 else ""
+        return f"{color}, {formula}, {centre}{fitted} to {self.size[0]}x{self.size[1]}"
+
     def place(self, photo: Size) -> Placement:
         left, top = (int(side * (1 - self.crop) / 2 + 1e-6) for side in photo)
         source = (left, top, photo[0] - 2 * left, photo[1] - 2 * top)

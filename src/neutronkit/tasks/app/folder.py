@@ -1,0 +1,54 @@
+"""The files of an app."""
+
+from importlib.resources import files
+
+from neutronkit.errors import NeutronKitError
+from neutronkit.tasks.app.c_model import model_header
+from neutronkit.tasks.app.inference import HEAD, MODEL, VENDOR_MODEL
+from neutronkit.tasks.metadata import describe, read_task
+from neutronkit.tflite import read_model
+
+_PROGRAM = ("app.py", "frames.py", "inference.py")
+_IMPORTS = {
+    b"from neutronkit.tasks.portable.": b"from decoding.",
+    b"from neutronkit.tasks.app.": b"from ",
+    b"from neutronkit.tasks.app import ": b"import ",
+}
+OPTIONAL_APP_FILES = (VENDOR_MODEL, HEAD, "c/decode.c", "c/decode.h", "c/model.h")
+"""An app that replaces another must not keep these from it."""
+
+
+def app_files(model: bytes, vendor_model: bytes | None = None) -> dict[str, bytes]:
+    """By path within the app. Empty unless the model takes a picture, and nothing else."""
+    parsed = read_model(model)
+    if (task := read_task(parsed)) is None:
+        raise NeutronKitError(
+            "this model does not state its task. Make it with `neutronkit build`."
+        )
+    if task.image_shape is None or len(parsed.main.inputs) != 1:
+        return {}
+    here = files("neutronkit.tasks.app")
+    contents = {
+        **{name: _standing_alone((here / name).read_bytes()) for name in _PROGRAM},
+        **{
+            f"decoding/{source.name}": source.read_bytes()
+            for source in files("neutronkit.tasks.portable").iterdir()
+            if source.name.endswith(".py")
+        },
+        "README.md": (here / "README.md").read_bytes(),
+        # NXP's compiler may drop the model's metadata.
+        "task.json": describe(parsed, task).to_json().encode(),
+        MODEL: model,
+        VENDOR_MODEL: vendor_model or b"",
+        HEAD: task.tail,
+    }
+    if header := model_header(task, parsed.main):
+        contents |= {f"c/{n}": (here / "c" / n).read_bytes() for n in ("decode.c", "decode.h")}
+        contents["c/model.h"] = header.encode()
+    return {name: data for name, data in sorted(contents.items()) if data}
+
+
+def _standing_alone(source: bytes) -> bytes:
+    for ours, theirs in _IMPORTS.items():
+        source = source.replace(ours, theirs)
+    return source

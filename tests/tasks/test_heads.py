@@ -1,0 +1,242 @@
+"""Each family is recognised and cut, and then finds what ONNX Runtime and OpenCV's NMS find."""
+
+import numpy as np
+import pytest
+from flatbuffers import flexbuffers
+
+from neutronkit import NeutronKitError, tasks
+from neutronkit.graph import Builder, Op, Tensor
+from support import heads
+from support.heads import SIZE, converted, decoded, float_model, samples
+from support.onnx_models import run_onnx
+
+cv2 = pytest.importorskip("cv2")
+SAMPLE = samples()
+CONFIDENCE = 0.3
+
+
+def onnx_outputs(detector):
+    return run_onnx(detector.onnx, {"images": SAMPLE.transpose(0, 3, 1, 2).copy()})
+
+
+def expected_objects(detector, outputs):
+    """Rows of the detector's table, the best first, with their boxes, scores and classes."""
+    boxes, table = detector.read(*outputs)
+    scores, classes = table.max(axis=1), table.argmax(axis=1)
+    rows = np.flatnonzero(scores > CONFIDENCE)
+    if detector.has_nms:
+        rectangles = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
+        rows = np.array(cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, CONFIDENCE, 0.45))
+    rows = rows[np.argsort(-scores[rows])]
+    assert len(rows) >= 3
+    return rows, np.clip(boxes[rows], 0, np.tile(SIZE, 2)), scores[rows], classes[rows]
+
+
+def assert_finds(found, boxes, scores, classes):
+    np.testing.assert_array_equal(found.classes, classes)
+    np.testing.assert_allclose(found.scores, scores, atol=1e-4)
+    np.testing.assert_allclose(found.boxes, boxes, atol=0.02)
+
+
+def whole_and_cut(model, wanted=None, **thresholds):
+    task = tasks.recognise(model, wanted)
+    cut = tasks.cut(model, task)
+    thresholds = {"confidence": CONFIDENCE} | thresholds
+    return [decoded(m, t, SAMPLE, **thresholds) for m, t in ((model, task), (cut.model, cut.task))]
+
+
+@pytest.mark.parametrize("name", heads.FAMILIES)
+def test_a_family_is_decoded_as_its_makers_do(name):
+    detector, model = heads.FAMILIES[name](), float_model(name)
+    assert tasks.recognise(model).family == detector.family
+    _, *expected = expected_objects(detector, onnx_outputs(detector))
+    whole, cut = whole_and_cut(model)
+    assert_finds(whole, *expected)
+    if "clipped" in name:  # NMS then sees the boxes before they are clipped
+        cut = whole_and_cut(model, iou=1.0)[1]
+        whole = whole_and_cut(model, iou=1.0)[0]
+        expected = whole.boxes, whole.scores, whole.classes
+    assert_finds(cut, *expected)
+
+
+@pytest.mark.parametrize("name", [name for name in heads.FAMILIES if "segment" not in name])
+def test_a_cut_model_ends_at_its_layers(name):
+    model = float_model(name)
+    graph = tasks.cut(model, tasks.recognise(model)).model.main
+    last = {op.kind for op in graph.ops if op.output in graph.outputs}
+    assert last <= {"CONV_2D", "FULLY_CONNECTED"}
+    assert not {"LOGISTIC", "EXP", "CONCATENATION"} & set(graph.type_counts())
+
+
+def test_channels_first_ports_are_read_too():
+    detector = heads.yolov8("segment")
+    model = converted(detector.onnx, keep_io_format=True)
+    task, sample = tasks.recognise(model), SAMPLE.transpose(0, 3, 1, 2).copy()
+    cut = tasks.cut(model, task)
+    expected = whole_and_cut(float_model("yolov8 segment"))[0]
+    for found in (
+        decoded(m, t, sample, confidence=CONFIDENCE)
+        for m, t in ((model, task), (cut.model, cut.task))
+    ):
+        assert_finds(found, expected.boxes, expected.scores, expected.classes)
+        assert (found.masks != expected.masks).mean() < 1e-4
+
+
+def test_key_points():
+    detector, model = heads.yolov8("pose"), float_model("yolov8 pose")
+    assert tasks.recognise(model).name == "pose"
+    outputs = onnx_outputs(detector)
+    rows, *_ = expected_objects(detector, outputs)
+    expected = outputs[0][0].T[rows, 4 + heads.CLASSES :].reshape(len(rows), heads.POINTS, 3)
+    for found in whole_and_cut(model):
+        np.testing.assert_allclose(found.keypoints, expected, atol=0.01)
+
+
+def test_the_landmarks_of_a_face():
+    detector = heads.yunet()
+    outputs = onnx_outputs(detector)
+    rows, *_ = expected_objects(detector, outputs)
+    raw = np.concatenate(outputs[9:], axis=1).reshape(-1, 5, 2)
+    expected = ((raw + heads.GRID[:, None]) * heads.STEPS[:, None])[rows]
+    for found in whole_and_cut(float_model("yunet")):
+        np.testing.assert_allclose(found.keypoints[..., :2], expected, atol=0.01)
+
+
+def test_masks():
+    detector, model = heads.yolov8("segment"), float_model("yolov8 segment")
+    assert tasks.recognise(model).name == "segment"
+    table, prototypes = onnx_outputs(detector)
+    rows, boxes, *_ = expected_objects(detector, [table])
+    logits = np.einsum("nc,chw->nhw", table[0].T[rows, 4 + heads.CLASSES :], prototypes[0])
+    y, x = np.mgrid[: heads.HEIGHT, : heads.WIDTH] + 0.5
+    expected = np.array([
+        (cv2.resize(image, x.shape[::-1]) > 0) & (x >= x1) & (x < x2) & (y >= y1) & (y < y2)
+        for image, (x1, y1, x2, y2) in zip(logits, boxes, strict=True)
+    ])  # fmt: skip
+    assert expected.mean() > 0.02
+    for found in whole_and_cut(model):
+        assert (found.masks != expected).mean() < 1e-4
+
+
+def test_nms_inside_an_onnx_graph_is_left_to_the_host():
+    detector = heads.ssd(nms=True)
+    boxes, scores, chosen = onnx_outputs(detector)
+    outputs = tasks.outputs_before_nms(detector.onnx.SerializeToString())
+    order = np.argsort(-scores)
+    expected = np.clip(boxes[0, order], 0, 1) * np.tile(SIZE, 2), scores[order], chosen[order, 1]
+    assert len(order) > 10
+    for found in whole_and_cut(converted(detector.onnx, outputs=outputs), confidence=0.5):
+        assert_finds(found, *expected)
+    assert tasks.outputs_before_nms(heads.ssd().onnx.SerializeToString()) == ()
+
+
+def with_postprocess():
+    m = heads.Net()
+    raw, logits = heads.ssd_layers(m)
+    model = converted(m.model(raw, m.Sigmoid(logits)))
+    centres, sizes = heads.ssd_priors()
+    priors = Builder().constant(np.concatenate([centres[:, ::-1], sizes[:, ::-1]], axis=1))
+    options = {
+        "x_scale": 10.0,
+        "y_scale": 8.0,
+        "w_scale": 5.0,
+        "h_scale": 4.0,
+        "max_detections": 25,
+        "max_classes_per_detection": 1,
+        "num_classes": heads.CLASSES,
+        "nms_score_threshold": 0.1,
+        "nms_iou_threshold": 1.0,
+    }
+    outputs = [Tensor(f"found:{at}", (), np.dtype(np.float32)) for at in range(4)]
+    op = Op("CUSTOM", [*model.main.outputs, priors], outputs)
+    op.custom_code = "TFLite_Detection_PostProcess"
+    op.custom_options = bytes(flexbuffers.Dumps(options))
+    model.main.ops.append(op)
+    model.main.outputs, model.signatures = outputs, []
+    return model
+
+
+def test_tflites_custom_operator():
+    model = with_postprocess()
+    (boxes, classes, scores, _), _ = heads.stored_outputs(model, SAMPLE)
+    boxes = np.clip(boxes[0][:, [1, 0, 3, 2]], 0, 1) * np.tile(SIZE, 2)
+    for found in whole_and_cut(model, iou=1.0, limit=25):
+        assert_finds(found, boxes, scores[0], classes[0])
+
+
+@pytest.mark.parametrize("name", ["yolov5", "yolov8 pose", "yolox decoded", "ssd", "detr"])
+def test_a_quantized_head_is_cut_too(name):
+    model = heads.quantized(float_model(name))
+    task = tasks.recognise(model)
+    assert task.family == heads.FAMILIES[name]().family
+    cut = tasks.cut(model, task)
+    assert all(tensor.dtype == np.int8 for tensor in cut.model.main.outputs)
+    found = decoded(cut.model, cut.task, SAMPLE, confidence=0.1, iou=1.0, limit=999)
+    expected = whole_and_cut(float_model(name))[0]
+    for box, score in zip(expected.boxes[:5], expected.scores, strict=False):
+        is_near = (np.abs(found.boxes - box).max(axis=1) < 4) & (
+            np.abs(found.scores - score) < 0.05
+        )
+        assert is_near.any()
+
+
+def test_an_unknown_head_becomes_a_float_model_of_its_own():
+    detector = heads.unknown()
+    model = converted(detector.onnx)
+    assert tasks.recognise(model).name == "unknown"
+    task = tasks.recognise(model, "detect")
+    assert task.is_guess and "no known family" in task.notes[0]
+    cut = tasks.cut(model, task)
+    assert cut.task.tail and "SOFTPLUS" not in cut.model.main.type_counts()
+    assert {op.kind for op in cut.model.main.ops if op.output in cut.model.main.outputs} == {
+        "CONV_2D"
+    }
+    _, *expected = expected_objects(detector, onnx_outputs(detector))
+    for found in whole_and_cut(model, "detect"):
+        assert_finds(found, *expected)
+
+
+@pytest.mark.parametrize("twist", ["scores", "points"])
+def test_a_head_that_only_resembles_a_family_is_not_trusted(twist):
+    """Its columns have the family's letters, so only the proof can tell."""
+    m = heads.Net()
+    first, second = heads.distances(m)
+    scores = m.Sigmoid(m.Sigmoid(m.flat(2)) if twist == "scores" else m.flat(2))
+    parts = [first, second, scores]
+    if twist == "points":
+        parts.append(m.Mul(m.flat(6), m.rng.uniform(50, 90, (6, 1)).astype(np.float32)))
+    assert tasks.recognise(converted(m.model(m.Concat(*parts, axis=1)))).family == ""
+
+
+def test_raw_maps_without_anchors_stay_undecoded():
+    m = heads.Net()
+    model = converted(m.model(*[m.head(stride, 18) for stride in heads.STRIDES]))
+    task = tasks.recognise(model, "detect")
+    assert task.gives is tasks.Outputs and "undecoded" in task.notes[0]
+    assert tasks.cut(model, task) is None
+
+
+def test_a_task_that_the_head_cannot_do_is_refused():
+    with pytest.raises(NeutronKitError, match=r"--task pose does not fit.*Use --task detect"):
+        tasks.recognise(float_model("yolov8"), "pose")
+    assert tasks.recognise(float_model("yolov8 pose"), "detect").name == "detect"
+
+
+@pytest.mark.parametrize(
+    ("path", "family"),
+    [
+        ("tasks/yolov8n_float.tflite", "YOLOv8"),
+        ("vendor-pairs/yolov8n.tflite", "YOLOv8"),
+        ("vendor-pairs/ultraface_slim.tflite", "SSD"),
+        ("tflite/ssd_mobilenet_v1_uint8.tflite", "SSD"),
+        ("onnx/ultraface_rfb_320.onnx", "SSD"),
+        ("onnx/yunet_n_320.onnx", "YuNet"),
+        ("onnx/fastestdet.onnx", "FastestDet"),
+        ("tasks/yolov5n_fp16.onnx", "YOLOv5"),
+    ],
+)
+def test_trained_models(corpus, path, family):
+    file = corpus / path
+    model = converted(heads.onnx.load(file)) if file.suffix == ".onnx" else heads.read_model(file)
+    task = tasks.recognise(model)
+    assert (task.name, task.family) == ("detect", family)
