@@ -9,6 +9,6 @@ from neutronkit.optimizer import optimize
 def rewrite_converted(graph: Graph, options: ConvertOptions) -> list[str]:
     """Rewrite `graph` in place, and return notes for the user."""
     if options.qdq_aware and has_qdq(graph):
-        return fold_qdq(graph)
+        return fold_qdq(graph, options.will_calibrate)
     optimize(graph, exact=False)
     return []

@@ -82,6 +82,8 @@ class Tensor:
     """Axes that the file lets a user resize. `shape` holds their default size."""
     opaque: object = None
     """What the file holds beyond these fields, for the writer alone."""
+    grid: Quant | None = None
+    """For float weights that were stored as INT8, their parameters then. Files do not keep it."""
 
     @property
     def rank(self) -> int:

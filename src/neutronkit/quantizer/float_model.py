@@ -8,6 +8,8 @@ import numpy as np
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
 from neutronkit.graph import Graph, Model, Op, Tensor, kinds, remove_dead_ops
+from neutronkit.quantizer.given import grid_of
+from neutronkit.quantizer.integer_inputs import dequantize_integer_inputs
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.targets.rules.run_time_shapes import fix_shapes
 from neutronkit.tflite import Session, read_indexed, write_model
@@ -48,6 +50,7 @@ def _widened(model: Model, indices: dict[Tensor, int], file: Loaded) -> FloatMod
     graph = model.main
     widened = _fold_constants(graph, file.name) + _widen_hybrid_weights(graph)
     _require_float(graph, file.name)
+    dequantize_integer_inputs(graph)
     _fill_in_shapes(graph)
     notes = []
     if widened:
@@ -112,6 +115,9 @@ def _fold_constants(graph: Graph, name: str) -> int:
         values = Session(write_model(Graph([], results, folded)), name=name).run([])
         for tensor, value in zip(results, values, strict=True):
             tensor.data, tensor.shape = value, value.shape
+    for op in folded:
+        if op.kind == "DEQUANTIZE":
+            op.output.grid = grid_of(op.inputs[0])
     graph.ops = rest
     remove_dead_ops(graph)
     return len(real(results))
@@ -127,6 +133,8 @@ def _widen_hybrid_weights(graph: Graph) -> int:
             if tensor.quant and tensor.is_constant and tensor.dtype in (np.int8, np.uint8):
                 if tensor not in widened:
                     data = tensor.quant.dequantize(tensor.value)
-                    widened[tensor] = replace(tensor, dtype=FLOAT, quant=None, data=data)
+                    widened[tensor] = replace(
+                        tensor, dtype=FLOAT, quant=None, data=data, grid=grid_of(tensor)
+                    )
                 op.inputs[at] = widened[tensor]
     return len(widened)

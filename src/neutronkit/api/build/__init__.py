@@ -94,7 +94,9 @@ def build(
 
     with nullcontext() if output is None else output_folder(output) as folder:
         check_outputs([folder / name for name in all_names(stem)] if folder else [], [model])
-        start = start_from(model, input_shapes, dimensions, outputs, input_values)
+        start = start_from(
+            model, input_shapes, dimensions, outputs, input_values, has_samples=dataset is not None
+        )
         if start.is_quantized and (min_sqnr is not None or input_type or output_type or keep_float):
             raise NeutronKitError(
                 f"{start.name}: this model is quantized already, so --min-sqnr, --input-type, "

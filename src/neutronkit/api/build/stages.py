@@ -132,6 +132,7 @@ def _made(start: Start, dataset: Dataset | None, settings: Settings) -> _Quantiz
     unseen = _at_most(rest, _MOST_EVALUATED)
     source = float_model(start.model, Loaded(start.name, start.data))
     options = Options(
+        scheme=start.scheme,
         keep_float=settings.keep_float,
         input_type=port_type(settings.input_type, "input type"),
         output_type=port_type(settings.output_type, "output type"),

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,15 @@ from neutronkit.api.optimize import optimize_file
 from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
-from neutronkit.graph import Model, Port, inverse
+from neutronkit.graph import Graph, Model, Port, inverse
 from neutronkit.model_kind import model_kind
 from neutronkit.optimizer.ports import make_ports_integer
+from neutronkit.quantizer.float_model import computes_in_float
+from neutronkit.quantizer.options import Scheme
 from neutronkit.tflite import write_model
+from neutronkit.tflite.quant_rules import INT16, QUANT_RULES
+
+_FILLED_IN = "the model is quantized in part. Its scales are kept, and the samples give the others."
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Start:
     """Each knows the transpose that takes the source model's array to this one's."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    scheme: Scheme = field(default_factory=Scheme)
+    """For what is still float, so that it suits the part that is quantized already."""
 
 
 def start_from(
@@ -43,6 +50,8 @@ def start_from(
     dimensions: Mapping[str, int] | None,
     outputs: Sequence[str],
     input_values: Mapping[str, ArrayLike] | None = None,
+    *,
+    has_samples: bool = False,
 ) -> Start:
     if isinstance(model, str | os.PathLike) and os.path.isdir(model):
         name, found, digest = os.fspath(model), "keras", _hash_folder(Path(model))
@@ -66,10 +75,16 @@ def start_from(
         dimensions=dimensions or {},
         input_values=input_values or {},
         outputs=outputs,
+        will_calibrate=has_samples,
     )
     conversion = convert_in_memory(model, options)
     result, converted = conversion.result, conversion.model
-    is_quantized = optimizer.is_quantized(converted.main)
+    is_quantized, scheme = optimizer.is_quantized(converted.main), _scheme_of(converted.main)
+    kind = "TensorFlow" if found == "keras" else "quantized ONNX" if is_quantized else "ONNX"
+    notes = [*result.notes]
+    if is_quantized and _lacks_scales(converted.main, scheme):
+        kind, is_quantized = "partly quantized ONNX", not has_samples
+        notes += [_FILLED_IN] * has_samples
     if is_quantized:
         make_ports_integer(converted.main)
     moved = [
@@ -79,15 +94,30 @@ def start_from(
     ]
     return Start(
         name,
-        "TensorFlow" if found == "keras" else "quantized ONNX" if is_quantized else "ONNX",
+        kind,
         digest,
         converted,
         write_model(converted) if is_quantized else result.model,
         is_quantized,
         result.inputs,
-        (*result.notes, *moved),
+        (*notes, *moved),
         result.warnings,
+        scheme,
     )
+
+
+def _scheme_of(graph: Graph) -> Scheme:
+    """16-bit activations if most of the model's own have 16 bits."""
+    widths = [t.dtype.itemsize for op in graph.ops for t in op.outputs if t.is_quantized]
+    return (
+        Scheme(INT16, symmetric_variables=True) if 2 * widths.count(2) > len(widths) else Scheme()
+    )
+
+
+def _lacks_scales(graph: Graph, scheme: Scheme) -> bool:
+    """Whether an operator is float although TFLite has an integer kernel for it."""
+    rules = (QUANT_RULES.get(op.kind) for op in graph.ops if computes_in_float(op))
+    return any(rule and scheme.variable_type in rule.types for rule in rules)
 
 
 def _from_tflite(file: Loaded, digest: str) -> Start:

@@ -49,7 +49,7 @@ def has_qdq(graph: Graph) -> bool:
     return any(op.kind in ("QUANTIZE", "DEQUANTIZE") for op in graph.ops)
 
 
-def fold_qdq(graph: Graph) -> list[str]:
+def fold_qdq(graph: Graph, will_calibrate: bool = False) -> list[str]:
     """Fold and optimize `graph` in place, and return notes for the user."""
     folder = _Folder(working_type(graph))
     use_one_type(graph, folder.dtype)
@@ -68,7 +68,7 @@ def fold_qdq(graph: Graph) -> list[str]:
     ]
     rewrite(graph, rules, shapes=False)
     optimize(graph, exact=True)
-    return [*folder.notes(), *_float_notes(graph)]
+    return [*folder.notes(), *([] if will_calibrate else _float_notes(graph))]
 
 
 @rewrites("HARD_SWISH")

@@ -31,6 +31,7 @@ from neutronkit.quantizer.emit.weights import (
     weight_quant,
     weight_type,
 )
+from neutronkit.quantizer.given import given_weight_scales
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.tflite.quant_rules import QUANT_RULES
@@ -140,7 +141,7 @@ def _fitted(
     op: Op, plan: Plan, ends: tuple[Quant, Quant], evidence: _Evidence, reround: bool
 ) -> Layer:
     scheme, dtype = plan.options.scheme, plan.precision(op)
-    if reround:
+    if reround and given_weight_scales(op) is None:
         layer = _rerounded(op, plan, ends, evidence)
     else:
         layer = nearest_layer(op, scheme, dtype, *ends)

@@ -9,6 +9,7 @@ from neutronkit.evaluation.counterparts import EQUALIZED
 from neutronkit.graph import Array, Graph, Op, Quant, Tensor
 from neutronkit.optimizer.aliasing import copy_before_overwriting
 from neutronkit.quantizer.emit import recurrent
+from neutronkit.quantizer.emit.conversions import skip_float_detours
 from neutronkit.quantizer.emit.scales import Scales
 from neutronkit.quantizer.emit.weights import (
     Layer,
@@ -74,6 +75,7 @@ class Emitter:
             port.name = tensor.name
             outputs.append(port)
         result = Graph(self.inputs, outputs, self.ops, graph.name)
+        skip_float_detours(result)
         copy_before_overwriting(result)
         return result
 

@@ -14,6 +14,7 @@ from neutronkit.quantizer.calibrate.ranges import ZERO, Range, covered_by, quant
 from neutronkit.quantizer.calibrate.saturation import shares_scale
 from neutronkit.quantizer.emit.weights import bias_of, least_weight_scales
 from neutronkit.quantizer.float_model import computed, real
+from neutronkit.quantizer.given import given_scales, in_type
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.precision import joint_range
@@ -57,6 +58,7 @@ class Scales:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._links = plan, Links(plan.graph)
         self._groups: dict[Form, _Group] = {}
+        self._given = given_scales(plan.graph, self._links)
         self._private: set[Tensor] = set()  # one operator reads them, and all that they share with
         ops = [op for op in plan.graph.ops if plan.precision(op) != FLOAT]
         for op in ops:
@@ -100,6 +102,8 @@ class Scales:
             span = Range.of(tensor.value) if tensor.is_constant else span
             symmetric = self._plan.options.scheme.symmetric_variables
             group = _Group(dtype, span, span.width, [(tensor, dtype)], symmetric=symmetric)
+            if (stored := self._given.get(tensor)) and stored.quant:
+                group.fixed = in_type(stored.quant, stored.dtype, dtype)
             self._groups[tensor, dtype] = group
         return self._groups[tensor, dtype]
 
@@ -135,6 +139,7 @@ class Scales:
                 joins = len(fixed) == 1 and source.can_cover(group.span)
             else:
                 joins = alone or width <= 2 * min(source.narrowest, group.narrowest)
+                joins &= tensor in self._private or group.can_cover(source.span)
             if joins:
                 group = self._join(group, source)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from neutronkit.graph import ABSENT, Array, Op, Quant
 from neutronkit.quantizer.calibrate.ranges import SMALLEST_SCALE, Range, quant_for
+from neutronkit.quantizer.given import given_weight_scales
 from neutronkit.quantizer.options import Scheme
 from neutronkit.tflite.quant_rules import INT8, INT16, QUANT_RULES, UINT8, DType
 
@@ -78,6 +79,9 @@ def nearest_layer(op: Op, scheme: Scheme, dtype: DType, source: Quant, result: Q
     """Each weight rounded to its nearest step."""
     weights, bias = QUANT_RULES[op.kind].weights_of(op).value, bias_of(op)
     least = least_weight_scales(bias, dtype, source, result)
+    given = given_weight_scales(op) if weight_type(scheme) == INT8 else None
+    if given and (scheme.per_channel or not given.per_channel) and (least <= given.scales).all():
+        return Layer(given.quantize(weights, INT8), given, bias)
     quant = weight_quant(weights, channel_axis(op), least, scheme)
     return Layer(round_weights(weights, quant, weight_type(scheme)), quant, bias)
 

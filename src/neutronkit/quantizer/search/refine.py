@@ -14,6 +14,7 @@ from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
 from neutronkit.quantizer.algorithms.pooling import rescale_pools
 from neutronkit.quantizer.algorithms.statistics import measure
 from neutronkit.quantizer.algorithms.stream import can_stream
+from neutronkit.quantizer.given import keeps_given_weights
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.results import Step
 from neutronkit.quantizer.search.rewrites import apply_rewrites
@@ -56,7 +57,7 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
     corrects = trials.attempt("bias correction", correct_biases(plan, statistics))
     for name, algorithm in ALGORITHMS.items():
         changed = algorithm(plan, statistics)
-        if changed is not plan:
+        if changed is not plan and keeps_given_weights(plan.graph, changed.graph):
             trial = correct_biases(changed, statistics) if corrects else changed
             plan = changed if trials.attempt(name, trial) else plan
     if (rounded := round_weights_to_data(plan, statistics)) is not plan:
