@@ -187,6 +187,7 @@ HEADINGS = ",".join(f"p{i}" for i in range(20))
     [
         (f"label,{HEADINGS}\n", "{label},{row}", str),
         (f"Export\n\n,{HEADINGS},Class\n", "{i},{row},{label},", str),
+        (f"{HEADINGS},label,remark\n", "{row},{label},fine", str),
         ("", "{row},{label}", lambda text: text.replace(",", ";").replace(".", ",")),
         (",".join(map(str, range(20))) + ",label\n", "{row},{label}", str),
     ],
@@ -207,6 +208,8 @@ def test_tables(tmp_path, top, line, change):
         ("1;2;3,500\n", "decimals or thousands"),
         ("1,2,3,4\n5,6,7,8\n", "first or the last"),
         ("1,5\n", "2 columns"),
+        ("# a comment\n1,2,3\n#N/A,5,6\n", "line 3: '#N/A'"),
+        ("1,2,3\n#DIV/0!,5,6\n", "line 2: '#DIV/0!'"),
     ],
 )
 def test_an_ambiguous_table_is_refused(tmp_path, text, message):

@@ -212,3 +212,20 @@ def test_train_and_val_never_share_a_photo(tmp_path, val, sizes):
     first, second = ({s.photo.path.name for s in x} for x in (split.calibration, split.evaluation))
     assert (len(first), len(second)) == sizes
     assert not first & second
+
+
+@pytest.mark.parametrize(
+    ("photos", "masks", "count"),
+    [
+        ("frames", "masks", 1),
+        (".", "masks", 1),
+        ("a_images", "a_masks", 1),
+        ("no_masks", "masks", 2),
+    ],
+)
+def test_masks_are_not_samples_unless_they_are_a_class(tmp_path, photos, masks, count):
+    photo(tmp_path / photos / "a.png")
+    (tmp_path / masks).mkdir()
+    Image.new("L", (80, 40), 1).save(tmp_path / masks / "a.png")
+    dataset = open_dataset(tmp_path, INPUTS)
+    assert (len(dataset), "class_mask" in dataset.label_kinds) == (count, count == 1)

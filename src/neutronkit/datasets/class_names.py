@@ -94,5 +94,5 @@ def _synonyms(name: str) -> Iterable[str]:
 
 
 def _key(name: str) -> str:
-    key = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
+    key = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
     return _VOC_TO_COCO.get(key, key)

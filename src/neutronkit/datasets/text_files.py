@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -78,7 +79,8 @@ def written_path(text: str, *folders: Path) -> Path | None:
     text = text.strip()
     spellings = [text, text.replace("\\", "/")]
     spellings += [unicodedata.normalize(form, spellings[1]) for form in ("NFC", "NFD")]
-    for folder in folders:
+    spellings.append(os.fsdecode(spellings[1].encode(errors="replace")))  # in an ASCII locale
+    for folder in folders if text else ():
         for spelling in dict.fromkeys(spellings):
             try:
                 if (path := folder / Path(spelling).expanduser()).exists():

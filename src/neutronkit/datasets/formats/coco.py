@@ -128,6 +128,8 @@ def _entries(
     if not is_labelled:
         listing.warnings.append(f'{file}: no labels: it lacks "annotations" or "categories".')
     images = listing.thinned(description["images"], part)
+    if unnamed := [each["id"] for each in images if not isinstance(each["file_name"], str)]:
+        raise ValueError(f'image {unnamed[0]} has no "file_name"')
     folder = _photo_folder(file, [image["file_name"] for image in images])
     entries, missing = [], []
     for image in images:

@@ -14,6 +14,8 @@ LABEL_HEADINGS = (
     *("category", "target", "y"),
 )
 _LINES_SNIFFED = 50
+_COMMENT = re.compile(r"\s*#(?![A-Z0-9/]+\b[^ a-z]|[A-Z]+$)")
+"""But not a spreadsheet's error, such as #N/A, whose row would be lost without a word."""
 
 
 class DelimitedText:
@@ -25,7 +27,7 @@ class DelimitedText:
         self._lines = [(number, line) for number, line in lines if line.strip(' \t,;|"')]
         if self._lines and re.fullmatch(r'"?sep=."?[,;]*', self._lines[0][1], re.IGNORECASE):
             del self._lines[0]
-        self._lines = [(n, line) for n, line in self._lines if not line.lstrip().startswith("#")]
+        self._lines = [(n, line) for n, line in self._lines if not _COMMENT.match(line)]
         self.delimiter = _delimiter([line for _, line in self._lines[:_LINES_SNIFFED]])
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from neutronkit.datasets.file_types import IMAGES, contents, subfolder, walk, with_suffix
 from neutronkit.datasets.formats.folders import folder_part, part_folders
 from neutronkit.datasets.listing import Entry, Listing
-from neutronkit.errors import NeutronKitError
 from neutronkit.files import note_input
 from neutronkit.wording import some
 
@@ -20,8 +19,8 @@ _MASK_ENDING = re.compile(r"[_.-](mask|seg|segmentation|label|gt)$", re.IGNORECA
 
 
 def is_in(folder: Path, photos: Sequence[Path]) -> bool:
-    if (masks := subfolder(folder, *_MASK_FOLDERS)) and subfolder(folder, *_PHOTO_FOLDERS):
-        return bool(with_suffix(walk(masks), IMAGES))
+    if homes := _homes(folder):
+        return bool(with_suffix(walk(homes[1]), IMAGES)) and bool(_photos_and_masks(folder)[0])
     stems = {photo.stem for photo in photos}
     paired = [s for s in stems if _MASK_ENDING.search(s) and _MASK_ENDING.sub("", s) in stems]
     return 4 * len(paired) > len(stems)
@@ -42,13 +41,29 @@ def read_masks(folder: Path) -> Listing:
                 unpaired.append(photo.name)
         for mask in masks.values():
             note_input(mask)
-    if not listing.entries:
-        raise NeutronKitError(f"{folder}: it has masks, but no photos in the folder beside them.")
     if unpaired:
         listing.warnings.append(
             f"found no mask with the name of {some(unpaired)}. Those photos have no labels."
         )
     return listing
+
+
+def _homes(folder: Path) -> tuple[Path, Path] | None:
+    """The folder of the photos, and that of the masks."""
+    photos, masks = subfolder(folder, *_PHOTO_FOLDERS), subfolder(folder, *_MASK_FOLDERS)
+    if photos and masks:
+        return photos, masks
+    # `masks` may lie beside a folder of any name, or among the photos. But a class called
+    # `with_masks` is told from `train_masks` only by its neighbour, `train_images`.
+    files, subfolders = contents(folder)
+    by_name = {path.name.lower(): path for path in subfolders}
+    for name, path in by_name.items():
+        if name.endswith("masks") and (photos := by_name.get(name[:-5] + "images")):
+            return photos, path
+    if (masks := by_name.pop("masks", None)) and len(by_name) < 2:
+        photos = folder if with_suffix(files, IMAGES) else next(iter(by_name.values()), folder)
+        return (photos, masks) if "mask" not in photos.name.lower() or photos == folder else None
+    return None
 
 
 def _photos_and_masks(folder: Path) -> tuple[dict[str, Path], dict[str, Path]]:
@@ -57,9 +72,10 @@ def _photos_and_masks(folder: Path) -> tuple[dict[str, Path], dict[str, Path]]:
     def key(file: Path, home: Path) -> str:
         return file.relative_to(home).with_suffix("").as_posix().lower()
 
-    photo_home, mask_home = subfolder(folder, *_PHOTO_FOLDERS), subfolder(folder, *_MASK_FOLDERS)
-    if photo_home and mask_home:
-        photos, masks = (with_suffix(walk(home), IMAGES) for home in (photo_home, mask_home))
+    if homes := _homes(folder):
+        photo_home, mask_home = homes
+        photos, masks = (with_suffix(walk(home), IMAGES) for home in homes)
+        photos = [photo for photo in photos if not photo.is_relative_to(mask_home)]
     else:
         photo_home = mask_home = folder
         files = with_suffix(contents(folder)[0], IMAGES)

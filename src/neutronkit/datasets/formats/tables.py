@@ -1,6 +1,7 @@
 """CSV tables of numbers: a row for each sample, and perhaps a column of labels."""
 
 import re
+import unicodedata
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,7 @@ from neutronkit.datasets.listing import Entry, Label
 from neutronkit.datasets.media.array_files import in_memory
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Tensor
-from neutronkit.wording import counted
+from neutronkit.wording import counted, some
 
 _INDEX_HEADINGS = ("", "unnamed:0", "id", "index", "idx", "row", "time", "timestamp", "date")
 _NUMBER = re.compile(r"[-+\u2212]?([0-9.,]*[0-9][0-9.,]*(e[-+]?[0-9]+)?|inf(inity)?)", re.I)
@@ -26,14 +27,14 @@ def table_entry(path: Path, tensor: Tensor, notes: list[str]) -> Entry:
     start, headings = _start(path, [cells for _, cells in top], tensor)
     body = [cells for _, cells in top[start:]]
     width = max(len(headings), Counter(map(len, body)).most_common(1)[0][0])
-    body = [cells for cells in body if len(cells) == width]
+    body = [cells + [""] * (width - len(cells)) for cells in body]
     columns, label_at = _columns(path, headings, body, width, tensor)
     decimal_mark = _decimal_mark(path, [row[at] for row in body[:100] for at in columns])
     rows, labels = [], []
     for number, cells in islice(text, start, None):
         if cells == headings:  # tables that were joined end to end
             continue
-        if len(cells) != width:
+        if len(cells) > width or len(cells) <= max(*columns, label_at or 0):
             raise NeutronKitError(
                 f"{path}, line {number}: it has {counted(len(cells), 'cell')}, and the table has "
                 f"{width} columns. Complete or remove the line."
@@ -41,8 +42,9 @@ def table_entry(path: Path, tensor: Tensor, notes: list[str]) -> Entry:
         rows.append(_numbers([cells[at] for at in columns], decimal_mark, f"{path}, line {number}"))
         if label_at is not None:
             labels.append(cells[label_at])
-    if label_at is not None:
-        notes.append(f"{path.name}: column {label_at + 1} holds the labels.")
+    names = [headings[at] if at < len(headings) else str(at + 1) for at in range(width)]
+    label_note = "" if label_at is None else f", and the labels are column {names[label_at]}"
+    notes.append(f"a row's values are columns {some([names[at] for at in columns])}{label_note}.")
     return Entry([[in_memory(str(path), np.stack(rows))]], labels=_classes(labels))
 
 
@@ -89,6 +91,8 @@ def _columns(
         columns.remove(label_at)
     if len(columns) not in fitting or "" in keys:
         columns = [at for at in columns if at >= len(keys) or keys[at] not in _INDEX_HEADINGS]
+    if len(columns) not in fitting and (label_at is not None or len(columns) > tensor.size + 1):
+        columns = [at for at in columns if _count_numbers([cells[at] for cells in body])]  # remarks
     if label_at is None and len(columns) == tensor.size + 1:
         label_at = _unnamed_label_column(path, body, columns, tensor)
         columns.remove(label_at)
@@ -120,7 +124,7 @@ def _unnamed_label_column(
 def _classes(cells: list[str]) -> list[Label] | None:
     """None for a column of other targets, such as a regression's."""
     if not cells or not all(map(_NUMBER.fullmatch, cells)):
-        return list(cells) or None
+        return [unicodedata.normalize("NFC", cell) for cell in cells] or None
     whole = [re.fullmatch(r"([-+]?[0-9]{1,9})([.,]0*)?", cell) for cell in cells]
     if all(whole):
         return [int(match[1]) for match in whole if match]

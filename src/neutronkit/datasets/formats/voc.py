@@ -26,7 +26,7 @@ def is_in(folder: Path, photos: Sequence[Path]) -> bool:
     if subfolder(folder, *_PHOTO_FOLDERS) and (labels := subfolder(folder, *_XML_FOLDERS)):
         return bool(with_suffix(walk(labels), (".xml",)))
     beside = [file for photo in photos[:20] if (file := photo.with_suffix(".xml")).is_file()]
-    return any("<annotation" in read_text(file) for file in beside)
+    return any("<annotation" in text or not text for text in map(read_text, beside))
 
 
 def is_image_set(path: Path) -> bool:

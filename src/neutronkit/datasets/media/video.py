@@ -2,9 +2,10 @@
 
 import os
 import threading
+import weakref
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,6 +31,11 @@ def open_video(path: Path) -> list[Picture]:
 
 
 class _Video:
+    """A decoder holds many megabytes, so of all videos only the one last read stays open."""
+
+    _lock = threading.Lock()
+    _open: ClassVar["weakref.WeakSet[_Video]"] = weakref.WeakSet()
+
     def __init__(self, path: Path) -> None:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # we report a damaged file ourselves
         try:
@@ -40,34 +46,33 @@ class _Video:
             ) from None
         self._cv2, self._path = cv2, path
         self._capture: Any = None
-        self._position, self._last = 0, -1
+        self._position = 0
         self._can_seek = True
-        self._lock = threading.Lock()
 
     def choose_frames(self) -> list[int]:
-        count = int(self._capture.get(self._cv2.CAP_PROP_FRAME_COUNT))
-        if count < 1 or not self._grab(count - 1):
-            # The stated count is an estimate, and wrong for a recording that was cut off.
-            self._can_seek, count = False, 0
-            while self._grab(count):
-                count += 1
-        self._close()
-        chosen = spread(count, MOST_FRAMES)
-        self._last = max(chosen, default=-1)
-        return chosen
+        with self._lock:
+            self._grab(0)
+            count = int(self._capture.get(self._cv2.CAP_PROP_FRAME_COUNT))
+            if count < 1 or not self._grab(count - 1):
+                # The stated count is an estimate, and wrong for a recording that was cut off.
+                self._can_seek, count = False, 0
+                while self._grab(count):
+                    count += 1
+            self._close()
+        return spread(count, MOST_FRAMES)
 
     def frame(self, index: int) -> Array:
         with self._lock:
             pixels = self._capture.retrieve()[1] if self._grab(index) else None
-            if index == self._last:
-                self._close()
         if pixels is None:
             raise Unreadable(self._path, f"cannot decode frame {index} of the video")
         return np.ascontiguousarray(pixels[..., ::-1])
 
     def _grab(self, index: int) -> bool:
         if self._capture is None or index < self._position:
-            self._close()
+            for video in list(self._open):
+                video._close()
+            self._open.add(self)
             self._capture, self._position = self._cv2.VideoCapture(str(self._path.absolute())), 0
         if self._can_seek and index - self._position > _LONGEST_SKIP:
             self._capture.set(self._cv2.CAP_PROP_POS_FRAMES, index)
@@ -79,3 +84,4 @@ class _Video:
         if self._capture is not None:
             self._capture.release()
             self._capture = None
+            self._open.discard(self)
