@@ -1,6 +1,5 @@
 import hashlib
 import json
-import shlex
 import sys
 from collections import Counter
 from pathlib import Path
@@ -16,6 +15,7 @@ from neutronkit.runtime.libraries import DELEGATE, library_path
 from neutronkit.tflite import Session, read_indexed, read_model
 from support.boards import board, sshd, write_script
 from support.flow_b import small_cnn, sqnr
+from support.nxp_compiler import write_program
 from support.onnx_models import run_onnx
 
 __all__ = ["board", "sshd"]
@@ -62,14 +62,16 @@ def test_the_demo(cli, tmp_path):
     assert (record["samples"]["calibration"], record["samples"]["evaluation"]) == (200, 397)
     assert record["accuracy"] > record["evaluation"]["reference_accuracy"] - 0.01 > 0.95
     assert record["verification"]["bit_exact"]
-    assert f"INT8 {record['accuracy']:.1%}" in done.out
+    assert f"INT8 {100 * record['accuracy']:.1f}" in done.out
     assert len(done.out.splitlines()) < 25
     assert set(record["files"].values()) == set(contents(tmp_path))
     for name, digest in record["sha256"].items():
         assert hashlib.sha256((tmp_path / name).read_bytes()).hexdigest() == digest
 
-    next_command = shlex.split(done.out.partition("Next: ")[2])
-    assert cli(*next_command, "--min_secs=0").code == 0
+    assert done.out.splitlines()[1].split()[:2] == ["Verdict", "good:"]
+    next_step = done.out.partition("Next: ")[2]
+    assert "digits_int8.tflite" in next_step
+    assert "NXP's compiler" in next_step
 
 
 def test_images_give_an_nhwc_integer_input(cli, cnn, photos, monkeypatch):
@@ -163,7 +165,7 @@ def test_a_failing_vendor_compiler_costs_no_work(cnn, tmp_path):
 
 
 def test_it_goes_on_to_the_board(cli, cnn, photos, tmp_path, board):
-    compiler = write_script(tmp_path / "nc", f'"{sys.executable}" -m neutronkit compile "$@"')
+    compiler = write_program(tmp_path / "nc", version="3.0.1+0Xd5d7918e")
     board.play_benchmark("count=50 first=1300 curr=1200 min=1190 max=1300 avg=1234 std=9\n")
     done = cli(
         *("neutronkit", "build", cnn, "--dataset", photos, "--no-refine", "-o", tmp_path / "out"),

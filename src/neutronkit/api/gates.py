@@ -1,4 +1,4 @@
-"""The thresholds that several functions take. One that is no number would never be missed."""
+"""Checks of the thresholds that several functions take. A NaN threshold would always pass."""
 
 import math
 

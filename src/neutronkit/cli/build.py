@@ -4,23 +4,30 @@ import argparse
 import os
 
 from neutronkit.cli.board_flags import add_board_flags, board_from
-from neutronkit.cli.dataset_flags import DATASET_HELP, add_image_flags, preprocessing_from
+from neutronkit.cli.dataset_flags import (
+    DATASET_HELP,
+    add_image_flags,
+    add_labels_flag,
+    preprocessing_from,
+)
 from neutronkit.cli.parser import MANY, number, one_of, percentage, whole_number
 from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
+from neutronkit.cli.task_flags import add_task_flags
 from neutronkit.errors import CheckFailed
 
 DESCRIPTION = """\
-Convert, quantize, evaluate, compile and verify a model, from whichever step it needs.
+Convert, quantize, judge, compile and verify a model, from whichever step it needs.
 The output folder gets a standard INT8 model for NXP's compiler, our compiled model and a report."""
 EXAMPLE = """
-neutronkit build model.onnx --dataset photos/ --target imx95
+neutronkit build yolov8n.onnx --dataset coco128.yaml --task detect --max-drop 1
 neutronkit build model.onnx --dataset photos/ --mean 127.5 --std 127.5 --min-sqnr 20
-neutronkit build model_int8.tflite --vendor-compiler sdk/bin/neutron-compiler --board root@imx95
+neutronkit build model_int8.tflite --vendor-compiler auto --board root@imx95
 """
 
 # These reach `neutronkit.build` under their own names.
 _PASSED_ON = """output target outputs calibration_samples refine input_type output_type keep_float
-optimization_level sdk_version min_offload min_sqnr vendor_compiler vendor_timeout runtime"""
+optimization_level sdk_version min_offload min_sqnr vendor_compiler vendor_timeout runtime
+task decode camera_input labels max_drop mixed_precision"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dataset", help=DATASET_HELP)
     add("--target", default="imx95", help="a chip, or a TOML file (default: imx95)")
     add("-o", "--output", metavar="DIR", help="default: the model's name with _build, here")
+    add_task_flags(
+        parser,
+        "what the model does; this selects its usual preprocessing, cuts its decoding out and "
+        "writes the app (default: recognised, and used only for the metric)",
+    )
+    add("--decode", **one_of("host", "graph"), help="where (default: host with --task, or graph)")
+    add("--camera-input", action="store_true", help="make the model take uint8 RGB pixels")
+    add_labels_flag(parser)
     add_shape_flags(parser)
     add_input_value_flag(parser)
     add("--outputs", **MANY, metavar="NAME", help="cut an ONNX model at these tensors")
@@ -48,6 +63,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="fit the INT8 model to the samples (default: on)",
     )
+    add(
+        "--mixed-precision",
+        action="store_true",
+        help="widen layers until --max-drop and --min-sqnr hold, at the least cost in latency",
+    )
     for flag in ("--input-type", "--output-type"):
         add(flag, **one_of("INT8", "UINT8", "FLOAT32"), help="default: INT8")
     add(
@@ -57,14 +77,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="operators that stay float, by their output's name",
     )
     add("--optimization-level", **one_of("OFast", "OOpt"), default="OFast", help="default: OFast")
-    add("--sdk-version", metavar="X.Y.Z", help="fit the model to this version of NXP's SDK")
+    add(
+        "--sdk-version",
+        metavar="X.Y.Z",
+        help="of NXP's SDK (default: the vendor compiler's, the board's, or the newest known)",
+    )
 
     add = parser.add_argument_group("gates, which exit with 1").add_argument
-    add("--min-offload", type=percentage, metavar="PERCENT", help="of operators on the NPU")
+    add(
+        "--min-offload",
+        type=percentage,
+        metavar="PERCENT",
+        help="of operators that NXP's compiler puts on the NPU",
+    )
     add("--min-sqnr", type=number(), metavar="DB", help="against float, at every output")
 
     add = parser.add_argument_group("going on to a board").add_argument
-    add("--vendor-compiler", metavar="PATH", help="NXP's compiler, to be given the INT8 model")
+    add(
+        "--vendor-compiler",
+        metavar="PATH",
+        help="auto, or the folder, program or Python of NXP's SDK",
+    )
     add(
         "--vendor-timeout",
         type=number(0),
@@ -79,12 +112,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> object:
     from neutronkit.api.build import build
     from neutronkit.report.build_record import BuildResult
-    from neutronkit.report.build_view import next_steps, summary
+    from neutronkit.report.build_view import all_warnings, next_steps, summary
     from neutronkit.report.console import say, warn
 
     def show(result: BuildResult) -> None:
         say(*summary(result), "", *next_steps(result))
-        warn(result.warnings if args.quiet else ())  # otherwise the summary has them
+        warn(all_warnings(result) if args.quiet else ())  # otherwise the summary has them
 
     stem = os.path.splitext(os.path.basename(os.path.abspath(args.model)))[0]
     args.output = args.output or f"{stem}_build"

@@ -17,6 +17,7 @@ class Attempt:
     command: Literal["build", "tflite-quantizer", "evaluate"] = "evaluate"
     refined: bool = False
     mixed_precision: bool = False
+    has_vendor_compiler: bool = False
     cut_with: str | None = None
     """The --task that would move the decoding out of the graph, if it is still in there."""
     max_drop: float | None = None
@@ -27,6 +28,8 @@ def next_step(
     finding: Finding, attempt: Attempt, task: TaskResult | None, layers: Sequence[LayerLoss]
 ) -> str:
     if finding.grade == "good" and finding.cause != "samples":
+        if attempt.command == "build" and not attempt.has_vendor_compiler:
+            return "Compile it for the real NPU: add --vendor-compiler auto."
         return "Check it on the board, with `neutron-runner --board HOST --compare`."
     if finding.cause == "samples":
         return f"Give --dataset about {_samples_needed(task, attempt):,} samples to judge by."

@@ -1,10 +1,22 @@
 """What evaluating tells its caller."""
 
 import builtins
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 Grade = Literal["good", "degraded", "broken", "unknown"]
+
+
+class Judged(Protocol):
+    """What has a verdict: an evaluation, or a whole build."""
+
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def verdict_reasons(self) -> Sequence[str]: ...
+    @property
+    def next_step(self) -> str: ...
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from neutronkit.board.deploy import DeployResult
-from neutronkit.board.vendor_compiler import VendorResult
 from neutronkit.compiler.result import CompileResult
-from neutronkit.evaluation.results import EvaluateResult
+from neutronkit.datasets import InputRange
+from neutronkit.evaluation.results import EvaluateResult, Grade, TaskResult
 from neutronkit.graph import Port
 from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.runtime.compare import Comparison
 from neutronkit.runtime.timings import BenchmarkResult
+from neutronkit.targets.forecast import Forecast
+from neutronkit.vendor import VendorResult
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,21 @@ class Samples:
     calibration: int
     evaluation: int
     calibration_sha256: str | None
+    input_ranges: tuple[InputRange, ...] = ()
+    """The real values that some of the samples hold. Wrong preprocessing shows here first."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BuildResult:
+    verdict: Grade
+    verdict_reasons: tuple[str, ...]
+    """The gravest first."""
+    next_step: str
+    task: TaskResult | None
+    """The task's own metric. For a model that came quantized, the float figures are NaN."""
+    forecast: Forecast
+    """What NXP's compiler is expected to do or, if it ran, what it did."""
+
     model: bytes = field(repr=False)
     """The compiled model, for our delegate."""
     int8_model: bytes = field(repr=False)
@@ -46,6 +59,7 @@ class BuildResult:
     accuracy: float | None
     """The INT8 model's top-1 accuracy, from 0 to 1, if the samples have labels."""
     compilation: CompileResult
+    """By our own compiler."""
     verification: Comparison
     failed_checks: tuple[str, ...] = ()
 

@@ -1,51 +1,76 @@
-"""A build in a few lines, short enough to paste."""
+"""A build in a few lines, short enough to paste: the verdict, NXP's compiler, and then ours."""
 
+import math
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from neutronkit.graph import Port
 from neutronkit.report.benchmark_view import headline
 from neutronkit.report.build_record import BuildResult
-from neutronkit.report.compile_view import latency
 from neutronkit.report.console import byte_size, table
-from neutronkit.report.inspect_view import origin
+from neutronkit.report.evaluate_view import describe_output, metric_rows, verdict_rows
+from neutronkit.report.html import render_report
+from neutronkit.targets.forecast import Forecast
 from neutronkit.wording import counted
 
 _Rows = Iterator[tuple[str, str]]
 _SHOWN = 3
+_PORTS_SHOWN = 4
+_SDK_SOURCES = {
+    "flag": "",
+    "vendor compiler": " (the compiler's)",
+    "board": " (the board's)",
+    "newest known": " (the newest known)",
+}
 
 
 def summary(result: BuildResult) -> list[str]:
     rows = [
+        *verdict_rows(result),
         *_accuracy(result),
         *_kept_float(result),
-        *_offload(result),
-        *_cost(result),
+        *_vendor(result.forecast),
+        *([("Board", headline(result.benchmark))] if result.benchmark else []),
+        *_ours(result),
         *_ports("Input", result.inputs),
+        *_ranges(result),
         *_ports("Output", result.outputs),
-        *_verdicts(result),
-        *(("Note", note) for note in result.notes),
-        *(("Warning", warning) for warning in result.warnings),
+        *(("Note", note) for note in (*result.notes, *result.forecast.notes)),
+        *(("Warning", warning) for warning in all_warnings(result)),
     ]
     return [f"{result.source} ({result.source_kind}) for {result.compilation.target}", *table(rows)]
 
 
+def all_warnings(result: BuildResult) -> list[str]:
+    return list(dict.fromkeys([*result.warnings, *result.forecast.warnings]))
+
+
+def html_report(result: BuildResult) -> str:
+    return render_report(
+        result.compilation,
+        verdict=result,
+        evaluation=result.evaluation,
+        failed_checks=result.failed_checks,
+        forecast=result.forecast,
+        summary=summary(result),
+    )
+
+
 def _accuracy(result: BuildResult) -> _Rows:
-    evaluation, samples = result.evaluation, result.samples
+    evaluation, task, samples = result.evaluation, result.task, result.samples
     if evaluation is None:
-        figure = "" if result.accuracy is None else f"INT8 {result.accuracy:.1%}; "
-        yield "Accuracy", f"{figure}not compared with float, as the model came quantized"
+        if task:
+            where = counted(task.samples, "labelled sample")
+            yield "Accuracy", f"{task.metric} INT8 {task.format(task.int8)}; on {where}"
         return
-    if evaluation.reference_accuracy is not None:
-        yield "Accuracy", f"float {evaluation.reference_accuracy:.1%}, INT8 {result.accuracy:.1%}"
-    worst = min(evaluation.outputs, key=lambda output: output.sqnr_db)
-    text = f"SQNR {worst.sqnr_db:.1f} dB"
-    if len(evaluation.outputs) > 1:
-        text += f" at the worst output, {worst.name!r}"
-    elif worst.top1_agreement is not None:
-        text += f", same top-1 on {worst.top1_agreement:.1%}"
-    yield "Against float", text
+    yield from metric_rows(task)
+    if evaluation.outputs:
+        worst = min(
+            evaluation.outputs, key=lambda o: math.inf if math.isnan(o.sqnr_db) else o.sqnr_db
+        )
+        which = f" at the worst output, {worst.name!r}" if len(evaluation.outputs) > 1 else ""
+        yield "Against float", describe_output(worst) + which
     yield "Samples", f"{samples.calibration} calibrated, and {samples.evaluation} others evaluated"
 
 
@@ -58,58 +83,86 @@ def _kept_float(result: BuildResult) -> _Rows:
         yield "Not INT8", f"{first.type} {first.name!r}{others}: {reason}"
 
 
-def _offload(result: BuildResult) -> _Rows:
-    compiled = result.compilation
-    share = f"{compiled.operators.npu} of {counted(compiled.operators.total, 'operator')}"
-    yield "Offload", f"{share} on the NPU, in {counted(len(compiled.graphs), 'graph')}"
-    costliest = sorted(compiled.cpu_operators, key=lambda operator: -operator.ms)
+def _vendor(forecast: Forecast) -> _Rows:
+    on_npu = forecast.operators - len(forecast.cpu_operators)
+    heading = "Result" if forecast.source == "vendor" else "Forecast"
+    yield (
+        heading,
+        f"NXP's compiler, SDK {forecast.sdk_version}{_SDK_SOURCES[forecast.sdk_source]}: "
+        f"{_offload(on_npu, forecast.operators, forecast.graphs)}",
+    )
+    costliest = sorted(forecast.cpu_operators, key=lambda operator: -operator.ms)
     for operator in costliest[:_SHOWN]:
-        yield "On the CPU", f"{operator.type} {operator.name!r}: {operator.reasons[0]}"
+        why = f": {operator.reasons[0]}" if operator.reasons else ""
+        yield "On the CPU", f"{operator.type} {operator.name!r}{why}"
     if len(costliest) > _SHOWN:
         yield "", f"and {len(costliest) - _SHOWN} more; the report has each, with its fix"
+    yield (
+        "Latency",
+        f"estimated {forecast.total_ms:.3f} ms (NPU {forecast.npu_ms:.3f}, "
+        f"CPU {forecast.cpu_ms:.3f}, hand-overs {forecast.handover_ms:.3f})",
+    )
 
 
-def _cost(result: BuildResult) -> _Rows:
-    compiled, memory = result.compilation, result.compilation.memory
-    yield "Latency", f"estimated {latency(compiled)}"
+def _ours(result: BuildResult) -> _Rows:
+    compiled, memory, check = result.compilation, result.compilation.memory, result.verification
+    share = f"{compiled.operators.npu} of {counted(compiled.operators.total, 'operator')}"
+    yield (
+        "Our compiler",
+        f"takes {share}, in {counted(len(compiled.graphs), 'graph')}, for our delegate on a CPU",
+    )
     sizes = {"model": memory.model_bytes, "arena": memory.arena_bytes, "TCM": memory.tcm_bytes}
-    yield "Memory", ", ".join(f"{name} {byte_size(size)}" for name, size in sizes.items() if size)
+    listed = ", ".join(f"{name} {byte_size(size)}" for name, size in sizes.items() if size)
+    yield "Its memory", listed
+    answer = "yes" if check.bit_exact else "NO"
+    yield "Bit-exact", f"{answer}, against LiteRT's reference on {counted(check.samples, 'sample')}"
 
 
-def _ports(role: str, ports: tuple[Port, ...]) -> _Rows:
-    for port in ports:
+def _offload(on_npu: int, total: int, graphs: int) -> str:
+    return f"{on_npu} of {counted(total, 'operator')} on the NPU, in {counted(graphs, 'graph')}"
+
+
+def _ports(role: str, ports: Sequence[Port]) -> _Rows:
+    shown = ports if len(ports) <= _PORTS_SHOWN else ports[: _PORTS_SHOWN - 1]
+    for port in shown:
         scale = f", scale {port.scale:.6g}, zero point {port.zero_point}" if port.scale else ""
         yield role, f"{port.name}: {port.type}{list(port.shape)}{scale}"
+    if len(shown) < len(ports):
+        yield "", f"and {len(ports) - len(shown)} more, which build.json lists"
 
 
-def _verdicts(result: BuildResult) -> _Rows:
-    check = result.verification
-    verdict = "yes" if check.bit_exact else "NO"
-    yield (
-        "Bit-exact",
-        f"{verdict}, against LiteRT's reference on {counted(check.samples, 'sample')}",
-    )
-    if vendor := result.vendor:
-        left = counted(vendor.cpu_operator_count, "operator")
-        yield "Vendor model", f"{origin(vendor.summary)}, with {left} on the CPU"
-    if result.benchmark:
-        yield "Board", headline(result.benchmark)
+def _ranges(result: BuildResult) -> _Rows:
+    if ranges := result.samples.input_ranges[:_PORTS_SHOWN]:
+        yield "Input range", ", ".join(f"{r.name}: {r.min:.4g} to {r.max:.4g}" for r in ranges)
 
 
 def next_steps(result: BuildResult) -> list[str]:
-    """Where the files are, and the command to run next."""
+    """Where the files are, and what to do with them."""
     if result.folder is None:
         return []
     path = {role: shlex.quote(str(result.folder / name)) for role, name in result.files.items()}
     if result.failed_checks:
         return [f"No model was written. See {path['report']}"]
-    rows = [
-        (path["int8_model"], "standard TFLite, for NXP's compiler and the real NPU"),
-        (path["compiled_model"], "our microcode, which our delegate runs on a CPU"),
-        *([(path["vendor_model"], "what the vendor's compiler made")] if result.vendor else []),
-        (path["report"], "the report"),
-    ]
-    graph = path.get("vendor_model", path["compiled_model"])
-    board = result.deployment.host if result.deployment else "HOST" if result.vendor else ""
-    command = f"benchmark_model --graph {graph} --enable_op_profiling=true"
-    return ["Wrote", *table(rows), f"Next: {command}" + (f" --board {board}" if board else "")]
+    purposes = {
+        "int8_model": "standard TFLite, for NXP's compiler and the real NPU",
+        "head": "the decoding that was cut out, to run on the host",
+        "vendor_model": "what NXP's compiler made, for the real NPU",
+        "app": "a program for the board, with the model inside",
+        "compiled_model": "our microcode, which our delegate runs on a CPU",
+        "report": "the report",
+    }
+    rows = [(path[role], purpose) for role, purpose in purposes.items() if role in path]
+    return ["Wrote", *table(rows), f"Next: {_next_command(result, path)}"]
+
+
+def _next_command(result: BuildResult, path: dict[str, str]) -> str:
+    if result.verdict == "broken":
+        return f"do not ship this model. {result.next_step}"
+    if result.vendor is None:
+        return (
+            f"give {path['int8_model']} to NXP's compiler: install its SDK, and add "
+            "--vendor-compiler auto."
+        )
+    host = result.deployment.host if result.deployment else "HOST"
+    graph = path["vendor_model"]
+    return f"benchmark_model --graph {graph} --enable_op_profiling=true --board {host}"

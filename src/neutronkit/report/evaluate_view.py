@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from neutronkit.evaluation.results import EvaluateResult, LayerLoss, OutputError, TaskResult
+from neutronkit.evaluation.results import EvaluateResult, Judged, LayerLoss, OutputError, TaskResult
 from neutronkit.evaluation.sqnr import IDENTICAL
 from neutronkit.report.console import note, say, table, warn
 from neutronkit.wording import counted
@@ -26,7 +26,7 @@ def verdict_lines(result: EvaluateResult) -> list[str]:
     return table([*verdict_rows(result), *metric_rows(result.task)], indent=0)
 
 
-def verdict_rows(result: EvaluateResult) -> Iterator[tuple[str, str]]:
+def verdict_rows(result: Judged) -> Iterator[tuple[str, str]]:
     """The verdict, the reasons that decide it, and the next step, each with its heading."""
     first, *others = result.verdict_reasons
     yield "Verdict", f"{result.verdict}: {first}"

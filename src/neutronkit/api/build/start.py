@@ -3,18 +3,16 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from neutronkit import optimizer
 from neutronkit.api.optimize import optimize_file
-from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
-from neutronkit.graph import Graph, Model, Port, inverse
+from neutronkit.graph import Graph, Model, Port
 from neutronkit.model_kind import model_kind
 from neutronkit.optimizer.ports import make_ports_integer
 from neutronkit.quantizer.float_model import computes_in_float
@@ -133,23 +131,6 @@ def _from_tflite(file: Loaded, digest: str) -> Start:
         result.notes,
         result.warnings,
     )
-
-
-def open_samples(start: Start, data: Data, preprocessing: Preprocessing) -> Dataset:
-    """Raw samples were made for the source model, so they have its layout unless told otherwise."""
-    inputs, orders = start.model.main.inputs, [port.order for port in start.inputs]
-    if preprocessing.layout == "nhwc":
-        return open_dataset(data, inputs, preprocessing)
-    source_inputs = [
-        replace(tensor, shape=tuple(tensor.shape[axis] for axis in inverse(order)))
-        for tensor, order in zip(inputs, orders, strict=True)
-    ]
-
-    def transposed(sample: Sample) -> Sample:
-        pairs = zip(sample.arrays, orders, strict=True)
-        return replace(sample, arrays=tuple(np.array(a.transpose(o), order="C") for a, o in pairs))
-
-    return open_dataset(data, source_inputs, preprocessing).mapped(transposed)
 
 
 def sha256(data: bytes) -> str:

@@ -3,12 +3,12 @@
 import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import jinja2
 
 from neutronkit.compiler.result import CompileResult
-from neutronkit.evaluation.results import EvaluateResult, LayerLoss
+from neutronkit.evaluation.results import EvaluateResult, Judged, LayerLoss
 from neutronkit.report.console import byte_size
 from neutronkit.report.html import layout
 from neutronkit.report.html.figures import accuracy_figures
@@ -19,17 +19,6 @@ from neutronkit.report.html.tradeoff import Chart
 from neutronkit.report.json_view import plain_data
 from neutronkit.version import __version__
 from neutronkit.wording import counted
-
-
-class Judged(Protocol):
-    """What has a verdict: an evaluation, or a whole build."""
-
-    @property
-    def verdict(self) -> str: ...
-    @property
-    def verdict_reasons(self) -> Sequence[str]: ...
-    @property
-    def next_step(self) -> str: ...
 
 
 def render_report(

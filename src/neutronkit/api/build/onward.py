@@ -1,0 +1,73 @@
+"""Going on from the host: to NXP's compiler, and to a board."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from neutronkit.api.benchmark import benchmark
+from neutronkit.api.build.stages import Built
+from neutronkit.board.deploy import deploy
+from neutronkit.board.ssh import Board
+from neutronkit.board.survey import Survey, survey
+from neutronkit.errors import NeutronKitError
+from neutronkit.files import Loaded, PathLike
+from neutronkit.report.build_record import BuildResult
+from neutronkit.targets import Target
+from neutronkit.targets.rules import rule_book
+from neutronkit.targets.sdk import SdkChoice, choose_sdk
+from neutronkit.vendor import Compiler, find_compiler, hand_off
+
+
+@dataclass(frozen=True)
+class Destination:
+    compiler: Compiler | None
+    sdk: SdkChoice
+
+
+def find_destination(
+    target: Target,
+    sdk_version: str | None,
+    vendor_compiler: PathLike | None,
+    board: Board | None,
+    runtime: PathLike | None,
+) -> Destination:
+    """Find now what would otherwise fail after minutes of work."""
+    if runtime is not None and board is None:
+        raise NeutronKitError("--runtime is for a board. Add --board HOST.")
+    rule_book(target, sdk_version)
+    compiler = None if vendor_compiler is None else find_compiler(vendor_compiler)
+    on_board = None if board is None else _sdk_on(survey(board))
+    compilers_version = compiler.version if compiler else None
+    return Destination(compiler, choose_sdk(sdk_version, compilers_version, on_board))
+
+
+def _sdk_on(board: Survey) -> str | None:
+    """The version that NXP's runtime files state, or else the one that the BSP comes with."""
+    stated = (version.release for part in board.nxp for version in part.versions)
+    return next(stated, board.bsp_default_sdk or None)
+
+
+def through_vendor_compiler(
+    built: Built, to: Destination, target: Target, seconds: float, fault_file: Path | None
+) -> Built:
+    """What NXP's compiler really did takes the forecast's place."""
+    assert to.compiler is not None
+    vendor = hand_off(built.int8_model, to.compiler, target, to.sdk, seconds, fault_file)
+    int8 = vendor.equivalent_model or built.result.int8_model
+    result = replace(
+        built.result,
+        vendor=vendor,
+        forecast=vendor.forecast,
+        int8_model=int8,
+        warnings=(*built.result.warnings, *vendor.warnings),
+    )
+    products = built.products | {"int8_model": int8, "vendor_model": vendor.model}
+    return replace(built, result=result, products=products)
+
+
+def try_on_board(
+    result: BuildResult, file: Loaded, board: Board, runtime: PathLike | None
+) -> BuildResult:
+    deployment = deploy(board, file, runtime=runtime)
+    timing = benchmark(file, board=board)
+    warnings = dict.fromkeys([*result.warnings, *deployment.warnings, *timing.warnings])
+    return replace(result, deployment=deployment, benchmark=timing, warnings=tuple(warnings))

@@ -1,0 +1,204 @@
+"""Quantizing a build's model, and judging the result on samples that did not calibrate it."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from neutronkit import tasks
+from neutronkit.api.build.job import Job
+from neutronkit.api.build.samples import hash_samples
+from neutronkit.api.build.settings import Settings
+from neutronkit.api.build.start import Start
+from neutronkit.api.judging import evaluate_graphs
+from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
+from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.advice import Attempt
+from neutronkit.evaluation.metric import Metric, MetricFunction
+from neutronkit.evaluation.results import EvaluateResult, Grade, TaskResult
+from neutronkit.files import Loaded
+from neutronkit.graph import Model
+from neutronkit.quantizer.calibrate.profile_file import write_profile
+from neutronkit.quantizer.float_model import float_model
+from neutronkit.quantizer.options import Options, port_type
+from neutronkit.quantizer.pipeline import Goals, quantize_model
+from neutronkit.quantizer.results import QuantizeResult
+from neutronkit.report.build_record import Samples
+from neutronkit.tasks.scoring import choose_metric
+from neutronkit.tflite import write_model
+
+_MOST_EVALUATED = 1000
+_RANDOM_SAMPLES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantized:
+    """A quantized model, and what is known of its accuracy."""
+
+    model: Model
+    data: bytes
+    """The model as a file."""
+    samples: Samples
+    unseen: Dataset
+    verdict: Grade
+    reasons: tuple[str, ...]
+    next_step: str
+    task: TaskResult | None = None
+    accuracy: float | None = None
+    quantization: QuantizeResult | None = None
+    evaluation: EvaluateResult | None = None
+    products: dict[str, bytes] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def quantize_and_judge(
+    start: Start, job: Job, settings: Settings, own_metric: Metric | MetricFunction | None
+) -> Quantized:
+    if job.samples is None or len(job.samples) < 2:
+        raise NeutronKitError(
+            f"{start.name}: a float model needs samples to calibrate on, and others to be judged "
+            "on. Give --dataset a folder of typical inputs: at least 2, and better 250 or more."
+        )
+    # Few boxes make a noisy metric, with labels or without.
+    held_out = 0.5 if job.task.gives is tasks.Detections and settings.names_task else None
+    split = split_dataset(
+        job.samples, settings.calibration_samples, _MOST_EVALUATED, held_out=held_out
+    )
+    float_file = Loaded(start.name, write_model(job.model))
+    source = float_model(job.model, float_file)
+    reference, reference_task = source.model, job.task
+    if job.task.tail and job.task.gives is tasks.Outputs:
+        # Nothing can read an unknown head's cut outputs, so the whole models are compared.
+        whole, reference_task = job.uncut
+        reference = float_model(whole, float_file).model
+    metric = _metric(job.task, reference, split.evaluation, settings, own_metric)
+
+    goals = Goals(
+        refine=settings.refine,
+        min_sqnr=settings.min_sqnr if settings.mixed_precision else None,
+        target=settings.target,
+        metric=metric,
+    )
+    quantized = quantize_model(source, split.calibration, _options(start, settings), goals)
+    evaluation = evaluate_graphs(
+        reference,
+        quantized.model,
+        split.evaluation,
+        name=start.name,
+        task=job.task,
+        reference_task=reference_task,
+        metric=metric,
+        attempt=_attempt(settings),
+        examples=True,
+    )
+    samples = Samples(
+        len(job.samples),
+        len(split.calibration),
+        len(split.evaluation),
+        hash_samples(split.calibration),
+        input_ranges(split.calibration, source.graph.inputs),
+    )
+    return Quantized(
+        model=quantized.model,
+        data=quantized.result.model,
+        samples=samples,
+        unseen=split.evaluation,
+        verdict=evaluation.verdict,
+        reasons=evaluation.verdict_reasons,
+        next_step=evaluation.next_step,
+        task=evaluation.task,
+        accuracy=evaluation.accuracy,
+        quantization=quantized.result,
+        evaluation=evaluation,
+        products={"float_model": float_file.data, "profile": write_profile(quantized.profiles[0])},
+        notes=split.notes,
+    )
+
+
+def judge_as_given(
+    start: Start, job: Job, settings: Settings, own_metric: Metric | MetricFunction | None
+) -> Quantized:
+    """A model that came quantized has no float original, so only labels can say anything."""
+    inputs = job.model.main.inputs
+    judged = Quantized(
+        model=job.model,
+        data=write_model(job.model),
+        samples=Samples(0, 0, 0, None),
+        unseen=random_dataset(inputs, _RANDOM_SAMPLES),
+        verdict="unknown",
+        reasons=("the model came quantized, so there is no float model to compare it with.",),
+        next_step="Compare it with its float original: `neutronkit evaluate FLOAT INT8 --dataset`.",
+    )
+    if job.samples is None:
+        return judged
+    unseen = job.samples.for_evaluation().at_most(_MOST_EVALUATED)
+    samples = Samples(len(job.samples), 0, 0, None, input_ranges(unseen, inputs))
+    judged = replace(judged, unseen=unseen, samples=samples)
+    if not (unseen.label_kinds or unseen[0].label is not None):
+        return judged
+    metric = _metric(job.task, job.model, unseen, settings, own_metric)
+    if metric is None:
+        return judged
+    itself = evaluate_graphs(
+        job.model, job.model, unseen, name=start.name, task=job.task, metric=metric, layers=False
+    )
+    judged = replace(
+        judged, accuracy=itself.accuracy, samples=replace(samples, evaluation=len(unseen))
+    )
+    if itself.task and itself.task.labels_unfit:
+        return replace(
+            judged,
+            verdict="broken",
+            reasons=("the model scores no better than chance on these labels.", *judged.reasons),
+            next_step="Check the image flags and the order of the classes (--labels). If they are "
+            "right, build from the float original.",
+        )
+    if itself.task and itself.task.labelled:
+        return replace(judged, task=_without_float(itself.task))
+    return judged
+
+
+def _without_float(task: TaskResult) -> TaskResult:
+    unknown = math.nan
+    others = {name: (unknown, int8) for name, (_, int8) in task.other_metrics.items()}
+    return replace(
+        task,
+        float=unknown,
+        drop=unknown,
+        drop_interval=(unknown, unknown),
+        other_metrics=others,
+        agreement={},
+    )
+
+
+def _metric(
+    task: tasks.Task,
+    reference: Model,
+    samples: Dataset,
+    settings: Settings,
+    own: Metric | MetricFunction | None,
+) -> Metric | None:
+    outputs = reference.main.outputs
+    return choose_metric(
+        task, outputs, samples, own=own, named=settings.task, max_drop=settings.max_drop
+    )
+
+
+def _options(start: Start, settings: Settings) -> Options:
+    return Options(
+        scheme=start.scheme,
+        keep_float=settings.keep_float,
+        input_type=port_type(
+            "UINT8" if settings.camera_input else settings.input_type, "input type"
+        ),
+        output_type=port_type(settings.output_type, "output type"),
+    )
+
+
+def _attempt(settings: Settings) -> Attempt:
+    return Attempt(
+        command="build",
+        refined=settings.refine,
+        mixed_precision=settings.mixed_precision,
+        has_vendor_compiler=settings.has_vendor_compiler,
+        max_drop=settings.max_drop,
+        min_sqnr=settings.min_sqnr,
+    )

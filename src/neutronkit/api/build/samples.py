@@ -1,0 +1,80 @@
+"""Opening the user's samples for the model that a build goes on with."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neutronkit.api.build.start import Start
+from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, Sample, open_dataset
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Tensor, inverse
+from neutronkit.tasks.portable.preprocess import ImageFormat
+
+_SLACK = 16  # in pixel values, for the overshoot of a resize or an augmentation
+
+
+def open_samples(
+    start: Start,
+    data: Data,
+    preprocessing: Preprocessing,
+    labels: Labels | None,
+    class_count: int | None,
+) -> Dataset:
+    """Raw samples were made for the source model, so they have its layout unless told otherwise."""
+    inputs, orders = start.model.main.inputs, [port.order for port in start.inputs]
+
+    def open_for(tensors: Sequence[Tensor]) -> Dataset:
+        return open_dataset(data, tensors, preprocessing, labels=labels, class_count=class_count)
+
+    if preprocessing.layout == "nhwc":
+        return open_for(inputs)
+    source_inputs = [
+        replace(tensor, shape=tuple(tensor.shape[axis] for axis in inverse(order)))
+        for tensor, order in zip(inputs, orders, strict=True)
+    ]
+
+    def transposed(sample: Sample) -> Sample:
+        pairs = zip(sample.arrays, orders, strict=True)
+        return replace(sample, arrays=tuple(np.array(a.transpose(o), order="C") for a, o in pairs))
+
+    return open_for(source_inputs).mapped(transposed)
+
+
+def as_camera_pixels(
+    samples: Dataset, image: ImageFormat, before: Sequence[Tensor], after: Sequence[Tensor]
+) -> Dataset:
+    """Undo the preprocessing, which the model with the inputs `after` now does itself."""
+    at = next(index for index, tensor in enumerate(after) if _is_picture(tensor, image))
+    quant = before[at].quant
+    mean, std = np.array([image.mean, image.std], np.float32)
+
+    def pixels_of(sample: Sample) -> Sample:
+        values = quant.dequantize(sample.arrays[at]) if quant else sample.arrays[at]
+        values = values.transpose(0, 2, 3, 1) if image.layout == "nchw" else values
+        pixels = values * std + mean
+        if not -_SLACK <= pixels.min() <= pixels.max() <= 255 + _SLACK:
+            raise NeutronKitError(
+                f"{sample.name}: with a mean of {list(image.mean)} and a deviation of "
+                f"{list(image.std)}, its values are not pixels from 0 to 255. For --camera-input, "
+                "give photos, with the model's --mean and --std."
+            )
+        pixels = pixels[..., ::-1] if image.color == "bgr" else pixels
+        arrays = list(sample.arrays)
+        arrays[at] = np.rint(pixels).clip(0, 255).astype(after[at].dtype, order="C")
+        return replace(sample, arrays=tuple(arrays))
+
+    return samples.mapped(pixels_of)
+
+
+def _is_picture(tensor: Tensor, image: ImageFormat) -> bool:
+    return tensor.shape[1:] == (*image.size[::-1], len(image.mean))
+
+
+def hash_samples(dataset: Dataset) -> str:
+    digest = hashlib.sha256()
+    for sample in dataset:
+        for array in sample.arrays:
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
