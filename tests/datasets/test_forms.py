@@ -274,3 +274,11 @@ def test_input_ranges_are_in_real_values():
     tensor = Tensor("x", GREY.shape, np.dtype(np.int8), Quant.of(0.5, -3))
     (seen,) = input_ranges(open_dataset(np.linspace(-2, 7, 40).reshape(2, 20), [tensor]), [tensor])
     assert str(seen) == "input 'x' ranges from -2 to 7"
+
+
+@pytest.mark.parametrize("header", ["", f"label,{HEADINGS}"])
+def test_labels_before_whole_pixels_as_numpy_writes_them(tmp_path, header):
+    table = np.column_stack([CLASSES, PIXELS.reshape(6, 20)])
+    np.savetxt(tmp_path / "a.csv", table, delimiter=",", header=header)
+    np.testing.assert_array_equal(values(tmp_path / "a.csv"), PIXELS)
+    assert labels(tmp_path / "a.csv") == CLASSES

@@ -52,7 +52,7 @@ class ModelClasses:
         elif unknown and not listing.has_class_folders:
             listing.warnings.append(f"the labels {unknown} are names, and unused. {_GIVE_NAMES}")
         elif unknown and self.count and len(words) > 1:
-            listing.notes.append(f"the folders {unknown} may be classes. If so: {_GIVE_NAMES}")
+            listing.notes.append(f"the folders {unknown} are not used as classes. {_GIVE_NAMES}")
         return matched
 
     def _check_indices(self, indices: set[int], are_folders: bool) -> None:
@@ -79,7 +79,7 @@ class ModelClasses:
             if own != COCO_CLASSES and sorted(own) == sorted(COCO_CLASSES):
                 listing.warnings.append(
                     "the data set has COCO's classes in another order, which is taken as the "
-                    f"model's. If the model was trained on COCO itself: {_GIVE_NAMES}"
+                    "model's. If the model was trained on COCO itself, give --labels."
                 )
         if not self.names:
             self.names = self._usual_names(own, used, listing)

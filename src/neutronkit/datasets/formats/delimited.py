@@ -27,6 +27,10 @@ class DelimitedText:
         self._lines = [(number, line) for number, line in lines if line.strip(' \t,;|"')]
         if self._lines and re.fullmatch(r'"?sep=."?[,;]*', self._lines[0][1], re.IGNORECASE):
             del self._lines[0]
+        if self._lines and self._lines[0][1].startswith("# "):  # NumPy writes headings so
+            number, line = self._lines[0]
+            if "," in line and label_column(line[2:].split(",")) is not None:
+                self._lines[0] = number, line[2:]
         self._lines = [(n, line) for n, line in self._lines if not _COMMENT.match(line)]
         self.delimiter = _delimiter([line for _, line in self._lines[:_LINES_SNIFFED]])
 

@@ -112,6 +112,8 @@ def _unnamed_label_column(
     ends = {at: [cells[at] for cells in body] for at in (columns[0], columns[-1])}
     worded = [at for at, cells in ends.items() if not _count_numbers(cells)]
     whole = [at for at, cells in ends.items() if len(set(cells)) > 1 and _classes(cells)]
+    if len(whole) == 2:  # beside whole-numbered pixels, classes still count up without gaps
+        whole = [at for at in whole if _has_no_gaps(ends[at])]
     if len(candidates := worded or whole) != 1:
         raise NeutronKitError(
             f"{path}: it has one column more than the {tensor.size:,} values of input "
@@ -119,6 +121,11 @@ def _unnamed_label_column(
             "headings that calls their column `label`."
         )
     return candidates[0]
+
+
+def _has_no_gaps(cells: list[str]) -> bool:
+    classes = set(_classes(cells) or ())
+    return len(classes) > 2 and any(classes == set(range(i, i + len(classes))) for i in (0, 1))
 
 
 def _classes(cells: list[str]) -> list[Label] | None:

@@ -216,9 +216,10 @@ def _colour_tiff(path: Path) -> Picture | None:
         is_planar = axes == "SYX"
         if axes not in ("YXS", "SYX") or pages > 1 or np.prod(shape) > 4 * MAX_IMAGE_PIXELS:
             return None
-        pixels = read()
+        pixels = np.atleast_3d(read())
     except Exception:  # whatever its codecs raise, Pillow's reason stands
         return None
     depth: Depth = "float" if pixels.dtype.kind == "f" else "integer"
     size = (pixels.shape[1], pixels.shape[0])
-    return Picture(str(path), path, size, depth, read) if pixels.shape[2] == 3 else None
+    is_colour = pixels.size > 0 and pixels.shape[2:] == (3,)
+    return Picture(str(path), path, size, depth, read) if is_colour else None
