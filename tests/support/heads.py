@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -335,3 +335,23 @@ def stored_outputs(model, sample):
 def decoded(model, task, sample, **thresholds):
     outputs, quant = stored_outputs(model, sample)
     return task.decode(outputs, quant=quant, thresholds=tasks.Thresholds(**thresholds))
+
+
+@functools.cache
+def finished(name, quantize=True, cut=True):
+    """A model's bytes as a build leaves them."""
+    model = converted(unknown().onnx) if name == "unknown" else float_model(name)
+    task = tasks.recognise(model, "detect" if name == "unknown" else None)
+    task = replace(task, names=("cat", 'd"og', "l'\u00e9t\u00e9"))
+    if cut:
+        shorter = tasks.cut(model, task)
+        model, task = shorter.model, shorter.task
+    model = tasks.attach(model, task)
+    return write_model(quantized(model) if quantize else model)
+
+
+def write_app(folder, model, vendor_model=None):
+    for name, data in tasks.app_files(model, vendor_model).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder

@@ -196,6 +196,24 @@ def test_an_unknown_head_becomes_a_float_model_of_its_own():
         assert_finds(found, *expected)
 
 
+@pytest.mark.parametrize("scores", ["logits", "probabilities"])
+def test_an_unknown_head_with_an_output_each_for_boxes_and_scores(scores):
+    m = heads.Net()
+    boxes = m.Sigmoid(m.Add(m.flat(4), m.Tanh(m.flat(4))))
+    logits = m.flat(7, bias=-1.5)
+    parts = [logits if scores == "logits" else m.Sigmoid(logits), boxes]
+
+    def read(table, boxes):
+        table = 1 / (1 + np.exp(-table[0])) if scores == "logits" else table[0]
+        return heads.corners(boxes[0, :, :2] * SIZE, boxes[0, :, 2:] * SIZE), table
+
+    graph = m.model(*[m.Transpose(part, perm=[0, 2, 1]) for part in parts])
+    detector = heads.Detector(graph, read, "", has_nms=scores != "logits")
+    _, *expected = expected_objects(detector, onnx_outputs(detector))
+    for found in whole_and_cut(converted(graph), "detect"):
+        assert_finds(found, *expected)
+
+
 @pytest.mark.parametrize("twist", ["scores", "points"])
 def test_a_head_that_only_resembles_a_family_is_not_trusted(twist):
     """Its columns have the family's letters, so only the proof can tell."""

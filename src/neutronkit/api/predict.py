@@ -109,7 +109,10 @@ def _open(
         )
     file = open_model(read_source(model))
     file.refuse_if_nxp()
-    stored = tasks.read_task(file.model)
+    try:
+        stored = tasks.read_task(file.model)
+    except NeutronKitError as error:
+        raise NeutronKitError(f"{file.name}: {error}") from error
     task = stored or tasks.recognise(file.model)
     if task.preprocessing is None or len(file.model.main.inputs) != 1:
         raise NeutronKitError(

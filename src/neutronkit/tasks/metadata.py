@@ -1,9 +1,12 @@
 """A task, as the metadata that a model file carries."""
 
+import numpy as np
+
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Model
+from neutronkit.graph import Graph, Model
 from neutronkit.tasks.image_input import as_preprocessing, image_format, image_input
 from neutronkit.tasks.portable.description import Description
+from neutronkit.tasks.portable.detector import Thresholds
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import read_model
 from neutronkit.wording import one_line
@@ -54,7 +57,7 @@ def read_task(model: Model) -> Task | None:
     if tail := model.metadata.get(_TAIL, b""):
         read_model(tail)  # LiteRT trusts its input
     picture = image_input(model.main)
-    return Task(
+    task = Task(
         name=stored.task,
         family=stored.family,
         is_guess=stored.is_guess,
@@ -67,6 +70,20 @@ def read_task(model: Model) -> Task | None:
         tail=tail,
         output_count=len(stored.outputs),
     )
+    _check_fit(task, model.main)
+    return task
+
+
+def _check_fit(task: Task, graph: Graph) -> None:
+    """Another tool may have changed the outputs, and kept our metadata."""
+    blanks = [np.zeros(tensor.shape, np.float32) for tensor in graph.outputs]
+    try:
+        if all(tensor.rank for tensor in graph.outputs):  # a custom operator may state no shapes
+            task.decode(blanks, thresholds=Thresholds(confidence=1.0))
+    except (ValueError, TypeError, LookupError, ArithmeticError, NeutronKitError) as error:
+        raise NeutronKitError(
+            "the task in the model's metadata does not fit its outputs. Build the model again."
+        ) from error
 
 
 def without_task(model: Model) -> Model:

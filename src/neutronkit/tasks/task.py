@@ -49,11 +49,11 @@ class Task:
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What was assumed."""
 
-    @property
+    @cached_property
     def size(self) -> Size | None:
         return None if self.image_shape is None else image_size(self.image_shape)
 
-    @property
+    @cached_property
     def image(self) -> ImageFormat | None:
         if self.image_shape is None:
             return None

@@ -24,16 +24,22 @@ def box_formats(size: Size) -> Iterator[tuple[BoxCoding, Size]]:
         yield BoxCoding(kind, y_first=y_first), unit
 
 
-def arrangements(
+def in_one_output(
     outputs: Sequence[Array], widths: Mapping[str, int]
 ) -> Iterator[tuple[int, dict[str, Field]]]:
-    """Rows and fields for each way to hold these columns: in one output, or each in its own."""
+    """Rows and fields for each way in which one output can hold these columns, in this order."""
     starts = np.cumsum([0, *widths.values()]).tolist()
     for at, array in enumerate(outputs):
         for steps in _orientations(array, starts[-1]):
             columns = zip(widths.items(), starts, strict=False)
             fields = {name: Field(at, s * steps[1], width, *steps) for (name, width), s in columns}
             yield array.size // starts[-1], fields
+
+
+def in_own_outputs(
+    outputs: Sequence[Array], widths: Mapping[str, int]
+) -> Iterator[tuple[int, dict[str, Field]]]:
+    """Rows and fields for each way in which these columns can have an output each."""
     for chosen in permutations(range(min(len(outputs), _MOST_OUTPUTS)), len(widths)):
         pairs = list(zip(chosen, widths.values(), strict=True))
         if len(rows := {outputs[at].size / width for at, width in pairs}) == 1:

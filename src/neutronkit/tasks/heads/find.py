@@ -8,7 +8,7 @@ import numpy as np
 
 from neutronkit.graph import Array, Graph, Tensor
 from neutronkit.tasks.heads.anchors import Measured, as_level, measure
-from neutronkit.tasks.heads.decoded import arrangements, box_formats, decoded_level
+from neutronkit.tasks.heads.decoded import box_formats, decoded_level, in_one_output, in_own_outputs
 from neutronkit.tasks.heads.detr import DETR
 from neutronkit.tasks.heads.family import Context, Family, Layout
 from neutronkit.tasks.heads.fastestdet import FASTESTDET
@@ -210,7 +210,8 @@ def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> It
     extras = {name: widths[name] for name in ("points", "coefficients") if name in widths}
     counts = [at for at, array in enumerate(outputs) if array.size == 1]
     for scores in ({"scores": 1, "label": 1}, {"scores": cut.class_count or 1}):
-        for rows, fields in arrangements(outputs, {"box": 4, **scores, **extras}):
+        columns = {"box": 4, **scores, **extras}
+        for rows, fields in (*in_one_output(outputs, columns), *in_own_outputs(outputs, columns)):
             used = {field.output for field in fields.values()}
             for coding, unit in box_formats(match.size):
                 for point_unit in ((1, 1), match.size) if cut.points else (unit,):

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from neutronkit.graph import Array, Graph
-from neutronkit.tasks.heads.decoded import arrangements, decoded_level
+from neutronkit.tasks.heads.decoded import decoded_level, in_one_output, in_own_outputs
 from neutronkit.tasks.heads.tail import session_of, tail_of
 from neutronkit.tasks.portable.boxes import BoxCoding
 from neutronkit.tasks.portable.detector import Detector, Scoring
+from neutronkit.tasks.portable.fields import Field
 from neutronkit.tasks.portable.results import Size
 
 _FEWEST_ROWS = 8
+_SELECTED = {"box": 4, "scores": 1, "label": 1}
 
 
 def guess_reader(graph: Graph, size: Size, class_count: int) -> Detector | None:
@@ -19,40 +21,53 @@ def guess_reader(graph: Graph, size: Size, class_count: int) -> Detector | None:
     if (tail := tail_of(graph)) is None:
         return None
     outputs = session_of(tail.graph).run(tail.random_inputs(seed=1))
-    for widths in _likely_columns(outputs, class_count):
-        for rows, fields in arrangements(outputs, widths):
-            values = {name: field.view(outputs, rows) for name, field in fields.items()}
-            if rows >= _FEWEST_ROWS and _is_plausible(values):
-                box = values["box"]
-                are_corners = (box[:, 2:] >= box[:, :2]).mean() > 0.98
-                unit = size if np.median(box[:, :2]) < 2 else (1, 1)
-                coding = BoxCoding("corners" if are_corners else "centre")
-                return Detector((decoded_level(rows, unit, fields),), coding, Scoring())
+    for rows, fields in _likely_fields(outputs, class_count):
+        values = {name: field.view(outputs, rows) for name, field in fields.items()}
+        box = values["box"]
+        # Later DETRs give boxes in 0..1, and a logit for each class in an output of its own.
+        is_apart = len(fields) == 2 and fields["box"].output != fields["scores"].output
+        has_logits = is_apart and _are_shares(box) and values["scores"].min() < 0
+        if rows >= _FEWEST_ROWS and (has_logits or _is_plausible(values)):
+            are_corners = (box[:, 2:] >= box[:, :2]).mean() > 0.98
+            unit = size if np.median(box[:, :2]) < 2 else (1, 1)
+            return Detector(
+                (decoded_level(rows, unit, fields),),
+                BoxCoding("corners" if are_corners else "centre"),
+                Scoring("sigmoid" if has_logits else "none"),
+                needs_nms=not has_logits,
+            )
     return None
 
 
-def _likely_columns(outputs: list[Array], class_count: int) -> Iterator[dict[str, int]]:
-    yield {"box": 4, "scores": 1, "label": 1}
+def _likely_fields(
+    outputs: list[Array], class_count: int
+) -> Iterator[tuple[int, dict[str, Field]]]:
     shapes = [[size for size in array.shape if size > 1] for array in outputs]
-    for shape in (shape for shape in shapes if len(shape) == 2):
+    tables = [shape for shape in shapes if len(shape) == 2]
+    yield from in_own_outputs(outputs, _SELECTED)
+    for width in dict.fromkeys([*(size for shape in tables for size in shape), 1]):
+        yield from in_own_outputs(outputs, {"box": 4, "scores": width})
+    yield from in_one_output(outputs, _SELECTED)
+    for shape in tables:
         width = min(shape)
         # YOLOs up to v7 have an objectness column, and a row for each box. Later models do not.
-        is_old_yolo = shape[1] == width and width > 5 and width - 4 not in (class_count, 80)
-        if is_old_yolo:
-            yield {"box": 4, "objectness": 1, "scores": width - 5}
+        if shape[1] == width and width > 5 and width - 4 not in (class_count, 80):
+            yield from in_one_output(outputs, {"box": 4, "objectness": 1, "scores": width - 5})
         elif width > 4:
-            yield {"box": 4, "scores": width - 4}
-    for width in sorted({size for shape in shapes for size in shape} | {1}, reverse=True):
-        yield {"box": 4, "scores": width}
+            yield from in_one_output(outputs, {"box": 4, "scores": width - 4})
 
 
 def _is_plausible(values: dict[str, Array]) -> bool:
-    def are_whole(x: Array) -> bool:
-        return bool((x == np.rint(x)).all())
-
-    scores = [values[name] for name in ("scores", "objectness") if name in values]
     return (
-        all(((x >= 0) & (x <= 1)).all() and not are_whole(x) for x in scores)
-        and ("label" not in values or are_whole(values["label"]))
+        all(_are_shares(values[name]) for name in ("scores", "objectness") if name in values)
+        and ("label" not in values or _are_whole(values["label"]))
         and (values["box"] > 0).mean() > 0.75  # offsets that are not yet decoded have either sign
     )
+
+
+def _are_shares(values: Array) -> bool:
+    return bool(((values >= 0) & (values <= 1)).all()) and not _are_whole(values)
+
+
+def _are_whole(values: Array) -> bool:
+    return bool((values == np.rint(values)).all())

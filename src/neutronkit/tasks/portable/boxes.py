@@ -30,7 +30,7 @@ class BoxCoding:
 
     def shift_and_extent(self, raw: Array) -> tuple[Array, Array]:
         if self.bins:
-            raw = _mean_distance(raw.reshape(len(raw), 4, len(self.bins)), self.bins)
+            raw = _mean_distance(raw, self.bins)
         if self.y_first:
             raw = raw[:, [1, 0, 3, 2]]
         first, second = raw[:, :2], raw[:, 2:]
@@ -60,10 +60,9 @@ class BoxCoding:
 
 
 def _mean_distance(logits: Array, distances: tuple[float, ...]) -> Array:
-    bins = np.ascontiguousarray(logits.transpose(2, 0, 1))  # NumPy reduces a first axis fastest
+    bins = np.ascontiguousarray(logits.reshape(-1, len(distances)).T)  # long rows are faster
     powers = np.exp(bins - bins.max(axis=0))
-    weighted = powers * np.array(distances, np.float32)[:, None, None]
-    return np.asarray(weighted.sum(axis=0) / powers.sum(axis=0))
+    return np.asarray(np.array(distances, np.float32) @ powers / powers.sum(axis=0)).reshape(-1, 4)
 
 
 def suppress(boxes: Array, classes: Array, iou: float, limit: int) -> Array:
@@ -72,26 +71,28 @@ def suppress(boxes: Array, classes: Array, iou: float, limit: int) -> Array:
     The boxes are sorted, the best first. They are compared a block at a time, since the work
     ends as soon as `limit` are kept.
     """
+    table = np.empty((6, len(boxes)), np.float32)
+    table[:4], table[5] = boxes.T, classes
+    table[4] = (table[2] - table[0]) * (table[3] - table[1])
     kept: list[int] = []
     for start in range(0, len(boxes), _BLOCK):
-        block = np.arange(start, min(start + _BLOCK, len(boxes)))
+        block = table[:, start : start + _BLOCK]
+        clashes = _clashes(block, block, iou)
+        dropped = np.zeros(len(clashes), bool)
         if kept:
-            block = block[~_clashes(boxes, classes, np.array(kept), block, iou).any(axis=0)]
-        clashes = _clashes(boxes, classes, block, block, iou)
-        dropped = np.zeros(len(block), bool)
-        for at, index in enumerate(block.tolist()):
+            dropped = _clashes(table[:, kept], block, iou).any(axis=0)
+        for at in range(len(clashes)):
             if not dropped[at]:
-                kept.append(index)
+                kept.append(start + at)
                 dropped |= clashes[at]
         if len(kept) >= limit:
             break
     return np.array(kept[:limit], np.intp)
 
 
-def _clashes(boxes: Array, classes: Array, first: Array, second: Array, iou: float) -> Array:
-    a, b = boxes[first].T[:, :, None], np.ascontiguousarray(boxes[second].T)
-    across = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
-    down = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
+def _clashes(first: Array, second: Array, iou: float) -> Array:
+    """For each pair of columns, which hold x1, y1, x2, y2, the area and the class."""
+    a, b = first[:, :, None], second[:, None]
+    across, down = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), 0)
     shared = across * down
-    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
-    return np.asarray((shared > iou * union) & (classes[first][:, None] == classes[second]))
+    return np.asarray((shared > iou * (a[4] + b[4] - shared)) & (a[5] == b[5]))

@@ -50,7 +50,7 @@ class Level:
     def fields(self) -> dict[str, Field]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Field)}
 
-    @property
+    @cached_property
     def count(self) -> int:
         return self.grid[0] * self.grid[1] * len(self.anchors)
 
@@ -157,13 +157,13 @@ class Detector:
         table = self.score_table(tensors, passed)
         if every_class:
             at, classes = np.nonzero(table > confidence)
+            order = np.argsort(-table[at, classes], kind="stable")[:_MOST_CANDIDATES]
+            at, classes = at[order], classes[order]
         else:
-            classes = table.argmax(axis=1)
-            at = np.flatnonzero(table[np.arange(len(table)), classes] > confidence)
-            classes = classes[at]
+            best = table.max(axis=1)
+            at = (-best).argsort(kind="stable")[: np.count_nonzero(best > confidence)]
+            classes = table.argmax(axis=1)[at]
         scores = table[at, classes]
-        order = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
-        at, classes, scores = at[order], classes[order], scores[order]
         if self.levels[0].label is not None:
             classes = np.rint(self._read("label", tensors, passed)[at, 0]).astype(np.intp)
         rows = np.concatenate([part + s for part, s in zip(passed, self._starts, strict=False)])
@@ -210,8 +210,10 @@ class Detector:
         return [0, *np.cumsum([level.count for level in self.levels]).tolist()]
 
     def _read(self, field: str, tensors: Tensors, by_level: list[Array]) -> Array:
-        pairs = zip(self.levels, by_level, strict=True)
-        return np.concatenate([tensors.read(getattr(v, field), v.count, rows) for v, rows in pairs])
+        pairs = list(zip(self.levels, by_level, strict=True))
+        pairs = [pair for pair in pairs if len(pair[1])] or pairs[:1]
+        parts = [tensors.read(getattr(level, field), level.count, rows) for level, rows in pairs]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def _rows_worth_reading(self, level: Level, tensors: Tensors, confidence: float) -> Array:
         """A quick test on stored values, which never drops a row that would pass."""

@@ -12,6 +12,7 @@ from .results import Array
 
 Quantization = tuple[float, int] | None
 """Scale and zero point. None if the values are real already."""
+_ROWS_AT_ONCE = 2 * 16
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,7 @@ class Tensors:
         values = self.arrays[output] if stored is None else stored
         if (quant := self.quant[output]) is None:
             return values
-        real = values.astype(np.float32)
-        real -= quant[1]
+        real: Array = np.subtract(values, quant[1], dtype=np.float32)
         real *= quant[0]
         return real
 
@@ -61,17 +61,21 @@ class Tensors:
         stored = field.view(self.arrays, count)
         if least == -math.inf:
             return np.arange(count)
-        if stored.dtype.kind in "iu":
+        if stored.dtype.kind != "f":
             scale, zero_point = self.quant[field.output] or (1.0, 0)
-            bounds = np.iinfo(stored.dtype)
-            least = min(max(math.ceil(least / scale) + zero_point, bounds.min), bounds.max)
-        passes = stored >= stored.dtype.type(least)
-        if field.column_step != 1:
-            return np.flatnonzero(passes.any(axis=1))
-        rows = np.flatnonzero(passes) // field.width  # far quicker than `any` on short rows
-        is_new = np.ones(len(rows), bool)
-        is_new[1:] = rows[1:] != rows[:-1]
-        return rows[is_new]
+            least = math.ceil(least / scale) + zero_point
+        if field.width == 1:
+            return (stored[:, 0] >= least).nonzero()[0]
+        if not stored.flags.c_contiguous:
+            return (stored.max(axis=1) >= least).nonzero()[0]
+        # NumPy is slow on short rows and fast on long ones, and most runs of rows hold nothing.
+        run = math.gcd(count, _ROWS_AT_ONCE)
+        runs = stored.reshape(count // run, run, field.width)
+        hits = (runs.max(axis=(1, 2)) >= least).nonzero()[0]
+        if not len(hits):
+            return hits
+        at, rows = (runs[hits] >= least).any(axis=2).nonzero()
+        return np.asarray(hits[at] * run + rows)
 
 
 def sigmoid(x: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,13 @@ class Placement:
 
     def to_photo(self, points: Array) -> Array:
         """x and y are the last axis."""
+        scale, offset = self._transform
+        return np.asarray(points * scale + offset, np.float32)
+
+    @cached_property
+    def _transform(self) -> tuple[Array, Array]:
         scale = np.divide(self.source[2:], self.target[2:])
-        return np.asarray((points - self.target[:2]) * scale + self.source[:2], np.float32)
+        return scale, self.source[:2] - scale * self.target[:2]
 
     def pixel_centres(self, grid: Size) -> tuple[Array, Array]:
         """Where the photo's columns and rows fall on a grid that covers the input, in cells."""
@@ -77,14 +83,7 @@ class ImageFormat:
         return f"{color}, {formula}, {centre}{fitted} to {self.size[0]}x{self.size[1]}"
 
     def place(self, photo: Size) -> Placement:
-        left, top = (int(side * (1 - self.crop) / 2 + 1e-6) for side in photo)
-        source = (left, top, photo[0] - 2 * left, photo[1] - 2 * top)
-        target = (0, 0, *self.size)
-        if self.resize == "letterbox":
-            target = _largest_inside(target, source[2:])
-        elif self.resize == "crop":
-            source = _largest_inside(source, self.size)
-        return Placement(photo, self.size, source, target)
+        return _place((photo[0], photo[1]), self.size, self.resize, self.crop)
 
 
 class Preprocessor:
@@ -122,6 +121,17 @@ class Preprocessor:
         if how.layout == "nchw":
             image = image.transpose(2, 0, 1)
         return np.ascontiguousarray(np.broadcast_to(image, self._shape)), placement
+
+
+@lru_cache(maxsize=8)  # every frame of a video is placed alike
+def _place(photo: Size, size: Size, resize: str, crop: float) -> Placement:
+    left, top = (int(side * (1 - crop) / 2 + 1e-6) for side in photo)
+    source, target = (left, top, photo[0] - 2 * left, photo[1] - 2 * top), (0, 0, *size)
+    if resize == "letterbox":
+        target = _largest_inside(target, source[2:])
+    elif resize == "crop":
+        source = _largest_inside(source, size)
+    return Placement(photo, size, source, target)
 
 
 def _largest_inside(frame: Rectangle, shape: Size) -> Rectangle:

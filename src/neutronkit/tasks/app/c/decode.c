@@ -35,18 +35,35 @@ static float real(const nk_field *f, outputs_t outputs, int32_t row, int32_t col
     return (stored(f, outputs, row, column) - (float)f->zero_point) * f->scale;
 }
 
-/* The largest real value of `count` columns. INT8, the usual type, is compared as it is stored. */
+/* Whether any of `count` stored values reaches `least`. Compilers vectorize these loops. */
+static int any_reaches(const nk_field *f, outputs_t outputs, int32_t row, int32_t count,
+                       float least) {
+    int32_t start = f->offset + row * f->row_step;
+    int reaches = 0;
+    if (f->column_step == 1 && f->type == NK_INT8) {
+        const int8_t *values = (const int8_t *)outputs[f->output] + start;
+        int8_t most = INT8_MIN;
+        for (int32_t c = 0; c < count; c++) most = values[c] > most ? values[c] : most;
+        return most >= least;
+    }
+    if (f->column_step == 1 && f->type == NK_FLOAT32) {
+        const float *values = (const float *)outputs[f->output] + start;
+        for (int32_t c = 0; c < count; c++) reaches |= values[c] >= least;
+        return reaches;
+    }
+    for (int32_t c = 0; c < count; c++) reaches |= stored(f, outputs, row, c) >= least;
+    return reaches;
+}
+
+/* The largest real value of `count` columns. */
 static float largest(const nk_field *f, outputs_t outputs, int32_t row, int32_t first,
                      int32_t count) {
     float best = -INFINITY;
-    if (f->type == NK_INT8 && f->column_step == 1) {
-        const int8_t *values = (const int8_t *)outputs[f->output] + f->offset + row * f->row_step;
-        int8_t most = INT8_MIN;
-        for (int32_t c = first; c < first + count; c++) most = values[c] > most ? values[c] : most;
-        return (float)(most - f->zero_point) * f->scale;
+    for (int32_t c = first; c < first + count; c++) {
+        float value = stored(f, outputs, row, c);
+        best = value > best ? value : best;
     }
-    for (int32_t c = first; c < first + count; c++) best = fmaxf(best, real(f, outputs, row, c));
-    return best;
+    return (best - (float)f->zero_point) * f->scale;
 }
 
 /* What to subtract from a row's logits, so that their exponentials add up to 1. */
@@ -138,14 +155,13 @@ static float gate_of(const nk_detector *m, const nk_level *level, float confiden
 
 static int passes(const nk_detector *m, const nk_level *level, outputs_t outputs, int32_t row,
                   float gate) {
-    const nk_field *f = &level->scores;
-    float best;
-    if (level->objectness.width) return real(&level->objectness, outputs, row, 0) >= gate;
-    best = largest(f, outputs, row, m->first_class, m->class_count);
-    if (m->activation != NK_SOFTMAX) return best >= gate;
+    const nk_field *f = level->objectness.width ? &level->objectness : &level->scores;
+    if (level->objectness.width || m->activation != NK_SOFTMAX)
+        return any_reaches(f, outputs, row, f->width, gate / f->scale + (float)f->zero_point);
+    if (f->width == m->class_count) return 1;
     /* A class's probability is at most the sigmoid of its lead over the background. */
-    return f->width == m->class_count ||
-           best - real(f, outputs, row, m->first_class ? 0 : f->width - 1) >= gate;
+    return largest(f, outputs, row, m->first_class, m->class_count) >=
+           real(f, outputs, row, m->first_class ? 0 : f->width - 1) + gate;
 }
 
 static void score_row(const nk_detector *m, int at, outputs_t outputs, int32_t row,

@@ -1,0 +1,105 @@
+"""The parts that the app shares, against OpenCV, Pillow and pycocotools."""
+
+import ast
+import sys
+from importlib.resources import files
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from neutronkit import Preprocessing, tasks
+from neutronkit.datasets import open_dataset
+from neutronkit.graph import Tensor
+from neutronkit.tasks.image_input import image_format
+from neutronkit.tasks.portable import pixels
+from neutronkit.tasks.portable.boxes import suppress
+from neutronkit.tasks.portable.fields import Field, Tensors
+from neutronkit.tasks.portable.preprocess import Preprocessor
+from support.heads import photos
+
+cv2 = pytest.importorskip("cv2")
+
+
+def test_it_imports_only_numpy_and_the_standard_library():
+    for source in files("neutronkit.tasks.portable").iterdir():
+        if source.name.endswith(".py"):
+            tree = ast.parse(source.read_text(), feature_version=(3, 10))
+            names = [
+                n.module for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and not n.level
+            ]
+            names += [a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names]
+            assert {name.split(".")[0] for name in names} <= {"numpy", *sys.stdlib_module_names}
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_resizing_is_the_same_without_opencv(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    (photo,), size = photos(size=random.integers(1, 200, 2)), random.integers(1, 90, 2).tolist()
+    expected = pixels.resize(photo, tuple(size))
+    monkeypatch.setattr(pixels, "opencv", lambda: None)
+    np.testing.assert_array_equal(pixels.resize(photo, tuple(size)), expected)
+
+
+@pytest.mark.parametrize("has_opencv", [True, False])
+@pytest.mark.parametrize(
+    ("shape", "how"),
+    [
+        ((1, 32, 48, 3), Preprocessing(resize="letterbox", pad_value=114)),
+        ((1, 3, 48, 32), Preprocessing(resize="letterbox", color="bgr", mean=(9, 99, 200), std=50)),
+        ((1, 32, 48, 3), Preprocessing(resize="crop", crop=0.875, mean=0.5, std=(0.2, 0.3, 0.4))),
+        ((1, 32, 32, 1), Preprocessing(mean=127.5, std=127.5)),
+    ],
+)
+def test_photos_are_prepared_as_for_calibration(shape, how, has_opencv, tmp_path, monkeypatch):
+    if not has_opencv:
+        monkeypatch.setattr(pixels, "opencv", lambda: None)
+    photo = cv2.resize(photos(size=(4, 3))[0], (131, 107))
+    Image.fromarray(photo).save(tmp_path / "a.png")
+    sample = open_dataset(tmp_path, [Tensor("x", shape, np.dtype(np.float32))], how)[0]
+    array, placement = Preprocessor(image_format(shape, how), shape, np.float32, None)(photo)
+    assert np.abs(array - sample.arrays[0]).mean() < 0.01 * np.ptp(array)
+    points = np.array([[3.0, 20.0], [30.0, 11.0]])
+    np.testing.assert_allclose(placement.to_photo(points), sample.photo.to_photo(points), atol=0.8)
+
+
+@pytest.mark.parametrize("count", [0, 1, 40, 900])
+def test_suppression(count):
+    random = np.random.default_rng(count)
+    rectangles = random.uniform(5, 60, (count, 4)).astype(np.float32)
+    boxes = np.concatenate([rectangles[:, :2], rectangles[:, :2] + rectangles[:, 2:]], axis=1)
+    scores, classes = np.linspace(1, 0.1, count), random.integers(3, size=count)
+    expected = list(cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, 0, 0.4))
+    assert suppress(boxes, classes, 0.4, 1000).tolist() == expected
+    assert suppress(boxes, classes, 0.4, 7).tolist() == expected[:7]
+
+
+@pytest.mark.parametrize("steps", [(5, 1), (1, 96), (7, 1)])
+@pytest.mark.parametrize("least", [-99.0, 0.31, 9.0, 99.0])
+def test_the_integer_test_picks_the_rows_that_real_values_would(steps, least):
+    stored = np.random.default_rng(0).integers(-128, 128, 96 * 7).astype(np.int8)
+    field, tensors = Field(0, 0, 5, *steps), Tensors([stored], [(0.07, -9)])
+    expected = (tensors.read(field, 96, np.arange(96)) >= least).any(axis=1)
+    np.testing.assert_array_equal(tensors.rows_above(field, 96, least), np.flatnonzero(expected))
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_masks_in_json_are_cocos(first):
+    coco = pytest.importorskip("pycocotools.mask")
+    mask = np.random.default_rng(0).random((7, 9)) < 0.5
+    mask[0, 0] = first
+    found = tasks.Detections(np.zeros((1, 4)), np.ones(1), np.zeros(1, int), masks=mask[None])
+    stored = found.to_json(())["detections"][0]["mask"]
+    assert coco.frPyObjects(stored, 7, 9) == coco.encode(np.asfortranarray(mask, np.uint8))
+
+
+def test_drawing_marks_the_object_and_nothing_far_from_it():
+    photo, mask = np.zeros((120, 200, 3), np.uint8), np.zeros((1, 120, 200), bool)
+    mask[0, 70:80, 60:70] = True
+    points = np.array([[[90.0, 90, 0.9], [100, 60, 0.1]]])
+    box = np.array([[40.0, 50, 120, 100]])
+    drawn = tasks.draw(photo, tasks.Detections(box, np.ones(1), np.ones(1, int), points, mask))
+    marked = drawn.any(axis=2)
+    assert marked[75, 40] and marked[100, 80] and marked[75, 65] and marked[90, 90]
+    assert marked[40, 42], "the label"
+    assert not (marked[60, 100] or marked[110:].any() or marked[:, :35].any() or photo.any())
