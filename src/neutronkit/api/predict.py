@@ -119,10 +119,10 @@ def _open(
             f"{file.name}: predict is for a model whose one input is a picture. "
             "`neutronkit run` takes samples of any kind."
         )
-    if labels is not None:
-        task = replace(task, names=read_class_names(labels), notes=())
     if preprocessing is not None:
         task = replace(task, preprocessing=preprocessing.filled_from(task.preprocessing))
+    if labels is not None:
+        task = replace(task, names=read_class_names(labels), notes=())
     notes = task.notes
     if stored is None and task.image is not None:
         notes += (
@@ -178,7 +178,7 @@ def _pixels(photo: Path | Array) -> Array:
 
 def _quantization(tensor: Tensor) -> Quantization:
     quant = tensor.quant if tensor.is_quantized else None
-    return quant and (quant.scale, quant.zero_point)
+    return (quant.scale, quant.zero_point) if quant else None
 
 
 def _encoded(pixels: Array, name: str) -> bytes:

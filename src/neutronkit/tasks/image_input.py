@@ -11,12 +11,13 @@ from neutronkit.tflite.metadata import normalization
 from neutronkit.wording import counted
 
 _SHORTEST_SIDE = 4
-# By the range of real values that a quantized input spans: mean and std.
+IMAGENET = Preprocessing(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+# By the range of real values that a quantized input spans.
 _NORMALIZATIONS = {
-    (0.0, 1.0): (0.0, 255.0),
-    (-1.0, 1.0): (127.5, 127.5),
-    (0.0, 255.0): (0.0, 1.0),
-    (-2.118, 2.64): ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    (0.0, 1.0): Preprocessing(mean=0, std=255),
+    (-1.0, 1.0): Preprocessing(mean=127.5, std=127.5),
+    (0.0, 255.0): Preprocessing(mean=0, std=1),
+    (-2.118, 2.64): IMAGENET,
 }
 
 
@@ -66,9 +67,9 @@ def stated_preprocessing(model: Model, tensor: Tensor) -> Preprocessing:
     if tensor.quant is not None and tensor.is_quantized:
         bounds = np.iinfo(tensor.dtype)
         span = tensor.quant.dequantize(np.array([bounds.min, bounds.max]))
-        for ends, (usual_mean, usual_std) in _NORMALIZATIONS.items():
+        for ends, usual in _NORMALIZATIONS.items():
             if np.allclose(span, ends, rtol=0, atol=0.02 * np.ptp(ends)):
-                return Preprocessing(mean=usual_mean, std=usual_std)
+                return usual
     elif tensor.dtype == np.uint8:
         return Preprocessing(mean=0, std=1)
     return Preprocessing()

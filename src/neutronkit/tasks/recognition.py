@@ -7,6 +7,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Graph, Model
 from neutronkit.tasks import classify, detect, embed, pose, segment
 from neutronkit.tasks.exporter_metadata import stated_by_exporter
+from neutronkit.tasks.heads.yolov8 import YOLOV8
 from neutronkit.tasks.image_input import image_input, stated_preprocessing
 from neutronkit.tasks.metadata import read_task
 from neutronkit.tasks.portable.decoders import Undecoded
@@ -43,8 +44,7 @@ def recognise(model: Model, wanted: str | None = None) -> Task:
     if found := detect.recognise(model.main, blank):
         return _as_wanted(found, wanted)
     if stated.is_ultralytics and blank.preprocessing and not stored:
-        resize = "crop" if stated.task == "classify" else "letterbox"
-        usual = Preprocessing(resize=resize, pad_value=114)
+        usual = Preprocessing(resize="crop") if stated.task == "classify" else YOLOV8.preprocessing
         blank = replace(blank, preprocessing=blank.preprocessing.filled_from(usual))
     return _unlike_known_detectors(model.main, blank, wanted, stated.task)
 
@@ -53,8 +53,8 @@ def _blank(model: Model, names: tuple[str, ...]) -> Task:
     picture = image_input(model.main)
     return Task(
         names=names,
-        image_shape=picture and picture.shape,
-        preprocessing=picture and stated_preprocessing(model, picture),
+        image_shape=picture.shape if picture else None,
+        preprocessing=stated_preprocessing(model, picture) if picture else None,
         output_count=len(model.main.outputs),
     )
 

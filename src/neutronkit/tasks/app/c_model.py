@@ -101,7 +101,7 @@ def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> 
         "point_scale": _floats(points.scale if points else (0, 0)),
         "point_shift": _floats(points.shift if points else (0, 0)),
         "point_activation": _constant(points.activation if points else "none"),
-        "prototypes": _field(prototypes and prototypes.field, outputs),
+        "prototypes": _field(prototypes.field if prototypes else None, outputs),
         "prototype_grid": _braced(map(str, prototypes.grid if prototypes else (0, 0))),
         "valid_rows": _field(None if valid is None else Field(valid, 0, 1, 1), outputs),
         "needs_nms": int(detector.needs_nms),

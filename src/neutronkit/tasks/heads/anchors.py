@@ -51,7 +51,8 @@ def measure(
 ) -> Measured | None:
     """None if no anchors make the family's coding give the tail's boxes."""
     probes = _probe(tail, traced, layouts, fields)
-    for kind, in_y_first, out_y_first in product(("centre", "corners"), *[(False, True)] * 2):
+    either = (False, True)
+    for kind, in_y_first, out_y_first in product(("centre", "corners"), either, either):
         decoded = BoxCoding(kind, y_first=out_y_first)
         coding = replace(layouts[0].coding, y_first=in_y_first, bins=traced.bins)
         fit = _fit_boxes(probes["box"], coding, decoded)

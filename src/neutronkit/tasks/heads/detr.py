@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from neutronkit.datasets import Preprocessing
 from neutronkit.tasks.heads.family import Context, Family, Layout
 from neutronkit.tasks.heads.tables import FeatureMap
+from neutronkit.tasks.image_input import IMAGENET
 from neutronkit.tasks.portable.boxes import BoxCoding
 
 
@@ -19,5 +19,4 @@ def _read(level: FeatureMap, context: Context) -> Layout | None:
     )
 
 
-_IMAGENET = Preprocessing(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
-DETR = Family("DETR", _read, _IMAGENET, needs_nms=False)
+DETR = Family("DETR", _read, IMAGENET, needs_nms=False)

@@ -99,7 +99,7 @@ def _prototypes(level: FeatureMap, weights: Columns, outputs: list[Tensor]) -> P
     if images.width != weights.width or images.end not in outputs:
         return None
     field = field_at(outputs.index(images.end), images.places)
-    return field and Prototypes(field, level.grid)
+    return Prototypes(field, level.grid) if field else None
 
 
 def _proved(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head | None:
@@ -209,8 +209,11 @@ def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> It
     widths = {name: field.width for name, field in cut.levels[0].fields.items()}
     extras = {name: widths[name] for name in ("points", "coefficients") if name in widths}
     counts = [at for at, array in enumerate(outputs) if array.size == 1]
-    for scores in ({"scores": 1, "label": 1}, {"scores": cut.class_count or 1}):
-        columns = {"box": 4, **scores, **extras}
+    chosen, by_class = (
+        {"box": 4, "scores": 1, "label": 1},
+        {"box": 4, "scores": cut.class_count or 1},
+    )
+    for columns in (chosen | extras, by_class | extras):
         for rows, fields in (*in_one_output(outputs, columns), *in_own_outputs(outputs, columns)):
             used = {field.output for field in fields.values()}
             for coding, unit in box_formats(match.size):
@@ -228,4 +231,4 @@ def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> It
 
 def _decoded_points(cut: Detector, point_unit: Size, box_unit: Size) -> PointCoding | None:
     scale = (point_unit[0] / box_unit[0], point_unit[1] / box_unit[1])
-    return cut.points and PointCoding(cut.points.values, scale)
+    return PointCoding(cut.points.values, scale) if cut.points else None

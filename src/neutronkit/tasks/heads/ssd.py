@@ -17,7 +17,7 @@ def _read(level: FeatureMap, context: Context) -> Layout | None:
     for op in context.tail.ops:
         if op.custom_code == POSTPROCESS:
             box, scores = level.take("^r{4}$"), level.take("^(s+|p+)$")
-            return box and scores and _from_operator(op, box, scores, context.size)
+            return _from_operator(op, box, scores, context.size) if box and scores else None
     box, scores = level.take("^(aaee|e{4})$"), level.take("^(s+|pp+)$")
     if not (box and scores):
         return None

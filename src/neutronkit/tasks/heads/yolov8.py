@@ -10,7 +10,9 @@ def _read(level: FeatureMap, context: Context) -> Layout | None:
     if box := level.take("^(d{4}|a{4})$"):
         points = level.take("^((aas)+|(aa)+)$")
         scores, coefficients = level.take("^s+$"), level.take("^r+$")
-        return scores and Layout(BoxCoding("distances"), box, scores, None, points, coefficients)
+        if scores is None:
+            return None
+        return Layout(BoxCoding("distances"), box, scores, None, points, coefficients)
     # Exports for NPUs often end at the convolutions already: 16 bins for each side.
     box = level.take("^r{64}$")
     scores = level.take("^s+$") or level.take("^r+$")

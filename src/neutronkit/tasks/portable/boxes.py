@@ -80,7 +80,7 @@ def suppress(boxes: Array, classes: Array, iou: float, limit: int) -> Array:
         clashes = _clashes(block, block, iou)
         dropped = np.zeros(len(clashes), bool)
         if kept:
-            dropped = _clashes(table[:, kept], block, iou).any(axis=0)
+            dropped |= _clashes(table[:, kept], block, iou).any(axis=0)
         for at in range(len(clashes)):
             if not dropped[at]:
                 kept.append(start + at)

@@ -39,7 +39,7 @@ def draw(photo: Array, result: Result, names: Sequence[str], lettering: Letterin
 
 def color_of(index: int) -> Array:
     """Steps of the golden ratio keep the hues of neighbouring classes far apart."""
-    return np.array(colorsys.hsv_to_rgb((0.33 + index * 0.618034) % 1, 0.65, 1)) * 255
+    return np.array(colorsys.hsv_to_rgb((0.33 + index * 0.618034) % 1, 0.65, 255))
 
 
 def _draw_object(canvas: _Canvas, found: Detections, index: int, names: Sequence[str]) -> None:

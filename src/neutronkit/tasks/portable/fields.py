@@ -65,13 +65,13 @@ class Tensors:
             scale, zero_point = self.quant[field.output] or (1.0, 0)
             least = math.ceil(least / scale) + zero_point
         if field.width == 1:
-            return (stored[:, 0] >= least).nonzero()[0]
+            return np.flatnonzero(stored[:, 0] >= least)
         if not stored.flags.c_contiguous:
-            return (stored.max(axis=1) >= least).nonzero()[0]
+            return np.flatnonzero(stored.max(axis=1) >= least)
         # NumPy is slow on short rows and fast on long ones, and most runs of rows hold nothing.
         run = math.gcd(count, _ROWS_AT_ONCE)
         runs = stored.reshape(count // run, run, field.width)
-        hits = (runs.max(axis=(1, 2)) >= least).nonzero()[0]
+        hits: Array = (runs.max(axis=(1, 2)) >= least).nonzero()[0]
         if not len(hits):
             return hits
         at, rows = (runs[hits] >= least).any(axis=2).nonzero()
