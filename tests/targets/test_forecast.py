@@ -68,6 +68,33 @@ def test_neutron_c_by_release(build, refused_by, taken_by):
     assert on_cpu(build, "imxrt700", taken_by) == []
 
 
+def test_builds_of_one_release_differ():
+    def classifier(b):
+        return b.unary("SOFTMAX", b.fully_connected(b.activation((1, 16)), 10))
+
+    def requantized(b):
+        return b.requantize(b.pool("MAX_POOL_2D", b.activation(IMAGE)))
+
+    assert forecast_of(classifier, "mcxn94x", "1.2.0").added_operators == ()
+    added = forecast_of(classifier, "mcxn94x", "1.2.0+0X84d37e1f").added_operators
+    assert [operator.type for operator in added] == ["SLICE", "RESHAPE"]
+    assert on_cpu(requantized, "mcxn94x", "1.2.0") == []
+    assert on_cpu(requantized, "mcxn94x", "1.2.0+0X1c933f1b") == ["QUANTIZE"]
+
+
+def test_compile_forecasts_the_file_as_it_is_and_optimize_its_result():
+    b = QuantizedBuilder()
+    model = b.model(b.conv(b.conv(b.conv(b.activation(IMAGE), 8), 8, groups=2), 8))
+    options = {"target": "imxrt700", "sdk_version": "3.0.0"}
+    compiled = neutronkit.compile(model, **options)
+    assert [op.name for op in compiled.forecast.cpu_operators] == [compiled.cpu_operators[0].name]
+    assert (compiled.forecast.graphs, neutronkit.optimize(model, **options).forecast.graphs) == (
+        2,
+        1,
+    )
+    assert neutronkit.compile(model).forecast is None
+
+
 def test_chips_differ_as_their_real_outputs_do():
     assert on_cpu(upsampled, "imx95", "3.0.1") == []
     assert on_cpu(joined(12, 12), "mcxn94x", "1.2.0") == []
@@ -179,4 +206,4 @@ def test_nanodet_is_handed_over_as_one_graph(corpus):
     path = corpus / "vendor-pairs/nanodet.tflite"
     result = neutronkit.optimize(path, target="imxrt700", sdk_version="1.2.0")
     assert (result.verified, result.cpu_operators) == (True, ())
-    assert forecast(read_model(result.model).main, load_target("imxrt700"), "1.2.0").graphs == 1
+    assert result.forecast.graphs == 1

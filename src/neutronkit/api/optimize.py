@@ -20,6 +20,7 @@ from neutronkit.optimizer.scope import has_open_batch
 from neutronkit.optimizer.sdk import fit_sdk
 from neutronkit.runtime.model_file import is_npu_graph
 from neutronkit.targets import Target, TargetLike, load_target
+from neutronkit.targets.forecast import forecast
 from neutronkit.targets.rules import rule_book
 from neutronkit.tflite import InterpreterError, read_model, write_model
 
@@ -67,7 +68,12 @@ def optimize_file(
         notes.append("the target's limits apply to quantized models. Optimize again once it is.")
     elif sdk_version is not None and target is None:
         notes.append(f"no target is named, so the limits are those on {chip.name}.")
-    unmapped = rules.check(graph) if targeted and exact else {}
+    expected = forecast(graph, chip, sdk_version) if sdk_version is not None and exact else None
+    if expected is not None:
+        unmapped = [UnmappedOperator(op.name, op.type, op.reasons) for op in expected.cpu_operators]
+    else:
+        refused = rules.check(graph) if targeted and exact else {}
+        unmapped = [UnmappedOperator(op.name, op.type_name, (*why,)) for op, why in refused.items()]
     result = OptimizeResult(
         data,
         before,
@@ -75,9 +81,10 @@ def optimize_file(
         dict(applied.most_common()),
         exact,
         not warnings,
-        tuple(UnmappedOperator(op.name, op.type_name, tuple(why)) for op, why in unmapped.items()),
+        tuple(unmapped),
         tuple(notes),
         tuple(warnings),
+        expected,
     )
     return result, imported
 

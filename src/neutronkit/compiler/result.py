@@ -7,6 +7,7 @@ from neutronkit.compiler.extract import Extraction
 from neutronkit.compiler.prepare import Prepared
 from neutronkit.graph import Graph
 from neutronkit.targets import Target
+from neutronkit.targets.forecast import Forecast
 from neutronkit.targets.rules import Reason
 
 
@@ -98,6 +99,8 @@ class CompileResult:
     """The input model, with no NPU at all."""
     memory: Memory
 
+    forecast: Forecast | None = None
+    """With an SDK version, what NXP's compiler is expected to make of the input as it is."""
     files: tuple[Path, ...] = ()
     """What was written."""
     notes: tuple[str, ...] = ()

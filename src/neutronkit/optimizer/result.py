@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from neutronkit.targets.forecast import Forecast
 from neutronkit.targets.rules import Reason
 
 
@@ -28,3 +29,5 @@ class OptimizeResult:
     """With a target, the operators of a quantized model that still do not map to its NPU."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    forecast: Forecast | None = None
+    """With an SDK version, what NXP's compiler is expected to make of the quantized result."""

@@ -18,6 +18,8 @@ def show_compilation(result: CompileResult, statistics: bool, verbose: bool) -> 
     if result.cpu_operators:
         say("On the CPU:", *_cpu_lines(result.cpu_operators, verbose), "")
     say(_offload_line(result), _latency_line(result))
+    if result.forecast:
+        say(str(result.forecast))
     if result.files:
         say(f"Wrote {', '.join(map(str, result.files))}")
     note(result.notes)

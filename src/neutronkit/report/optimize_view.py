@@ -22,6 +22,8 @@ def show_optimization(result: OptimizeResult, output: str, *, verbose: bool) -> 
     if result.verified:
         sameness = "bit for bit the same" if result.exact else "the same up to rounding"
         say(f"On a random sample, the outputs are {sameness}.")
+    if result.forecast:
+        say(str(result.forecast))
     listed = result.cpu_operators[: None if verbose else _MOST_LISTED]
     for op in listed:
         say(*(f"{op.type} {op.name!r} stays on the CPU: {why}. {why.fix}" for why in op.reasons))

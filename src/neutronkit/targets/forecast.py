@@ -57,6 +57,14 @@ class Forecast:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        what = "Forecast for" if self.source == "forecast" else "Result of"
+        return (
+            f"{what} NXP's SDK {self.sdk_version} on {self.target}: "
+            f"{counted(len(self.cpu_operators), 'operator')} on the CPU, "
+            f"{counted(self.graphs, 'NPU graph')}, an estimated {self.total_ms:.3g} ms."
+        )
+
 
 def forecast(
     graph: Graph, target: Target, sdk_version: str | None = None, sdk_source: SdkSource = "flag"

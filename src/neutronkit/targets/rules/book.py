@@ -61,7 +61,7 @@ def rule_book(target: Target | None = None, sdk_version: str | None = None) -> R
         # Ours are wider than NXP's, and they vouch for the types and constants that NXP's measure.
         (*ours, *vendor.operator_rules(sdk.release, target)),
         partial(vendor.interpolated_islands, target=target),
-        partial(vendor.stranded_operators, release=sdk.release, target=target),
+        partial(vendor.stranded_operators, sdk=sdk, target=target),
     )
 
 
