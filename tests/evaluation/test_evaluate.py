@@ -102,3 +102,13 @@ def test_the_gate():
 def test_unlike_models_are_refused():
     with pytest.raises(NeutronKitError, match="cannot be compared"):
         neutronkit.evaluate(MODEL, one_bad_layer(), SAMPLES)
+
+
+def test_layers_are_ranked_although_the_inputs_differ_in_axes_of_one():
+    data = {name: values[:20] for name, values in np.load(DIGITS / "samples.npz").items()}
+    first, last = (
+        neutronkit.convert(DIGITS / "digits.onnx", keep_io_format=keep).model
+        for keep in (True, False)
+    )
+    model = neutronkit.quantize(last, dataset=data).model
+    assert neutronkit.evaluate(first, model, data).layers

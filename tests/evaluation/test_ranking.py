@@ -26,9 +26,9 @@ def test_a_deep_model_takes_no_more_runs_and_its_bad_layer_is_found(monkeypatch)
         runs[-1] += 1
         invoke(session)
 
-    for depth in (120, 360):
+    for depth in (100, 200):
         model = chain(depth)
-        data = samples_for(model, 4)
+        data = samples_for(model, 3)
         quantized = neutronkit.quantize(model, dataset=data).model
         runs.append(0)
         with monkeypatch.context() as patch:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import neutronkit
-from neutronkit import CheckFailed, NeutronKitError
+from neutronkit import CheckFailed, EvaluateResult, NeutronKitError
 from neutronkit.evaluation.advice import Attempt, next_step
 from neutronkit.evaluation.verdict import Finding
 from support.float_models import FloatBuilder, detector_head, outputs_of, samples_for
@@ -103,8 +103,19 @@ def test_a_broken_model_fails_gates_that_its_figures_would_pass():
         judge(classifier(), classifier(6), labelled(), max_drop=100)
 
 
-def test_max_drop_is_a_gate_and_the_bound_of_the_verdict():
-    assert judge(classifier(), classifier(0.5), labelled(), max_drop=15).verdict == "good"
+def test_labels_do_not_make_an_autoencoder_a_classifier():
+    def autoencoder(gain):
+        b = FloatBuilder()
+        return b.model(b.apply("MUL", b.input("x", (1, 8)), gain))
+
+    result = judge(autoencoder(-1.0), autoencoder(-1.01), labelled())
+    assert (result.task, result.accuracy, result.outputs[0].top1_agreement) == (None, None, None)
+
+
+def test_a_generous_max_drop_passes_a_model_without_calling_it_good():
+    result = judge(classifier(), classifier(0.5), labelled(), max_drop=15)
+    assert result.verdict == "degraded"
+    assert "--max-drop 1," in result.next_step
     with pytest.raises(CheckFailed, match="--max-drop allows 2"):
         judge(classifier(), classifier(0.5), labelled(), max_drop=2)
 
@@ -157,7 +168,8 @@ def test_the_users_own_function_is_the_metric():
 @pytest.mark.parametrize("command", ["build", "tflite-quantizer"])
 def test_advice_never_repeats_what_was_done(command):
     def step(**done):
-        return next_step(Finding("degraded", ""), Attempt(command=command, **done), None, ())
+        result = EvaluateResult(20, 9.0, (), None, None, ())
+        return next_step(Finding("degraded", ""), Attempt(command=command, **done), result, None)
 
     assert "refine" in step()
     assert "refine" not in step(refined=True)

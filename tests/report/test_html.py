@@ -7,10 +7,16 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import neutronkit
+from neutronkit.api.judging import evaluate_graphs
+from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.results import LayerLoss
 from neutronkit.graph import Builder
 from neutronkit.report.html import layout, render_report
-from neutronkit.tflite import write_model
+from neutronkit.report.html.tradeoff import Point, chart
+from neutronkit.targets import load_target
+from neutronkit.targets.forecast import forecast
+from neutronkit.tflite import read_model, write_model
+from support import heads
 from support.quantized import QuantizedBuilder
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -130,3 +136,30 @@ def test_no_two_nodes_overlap():
     corners = layout.lay_out(sources).corners
     for (x, y), (u, v) in itertools.combinations(corners, 2):
         assert abs(x - u) >= layout.NODE_WIDTH or abs(y - v) >= layout.NODE_HEIGHT
+
+
+def test_the_verdict_leads_and_nxps_compiler_comes_before_ours(show):
+    photos = heads.photos(8)
+    whole, cut = heads.float_model("yolov5"), read_model(heads.finished("yolov5", cut=False))
+    data = open_dataset(photos, whole.main.inputs, neutronkit.Preprocessing(std=255))
+    evaluation = evaluate_graphs(whole, cut, data, name="yolo", layers=False, examples=True)
+    points = [Point("all INT8", 2, 9, False), Point("mixed", 3, 0.5, True)]
+    page, _ = show(
+        residual_model(1),
+        evaluation=evaluation,
+        forecast=forecast(read_model(residual_model(1)).main, load_target("imx95")),
+        chart=chart(points, "Drop in mAP", 1, rising=False),
+    )
+    order = ("#verdict", "#metric", "#examples", "#tradeoff", "#forecast", "#ours", "#graph")
+    tops = [page.locator(part).bounding_box()["y"] for part in order]
+    assert tops == sorted(tops)
+    assert page.inner_text("#verdict h2") == "Broken"
+    assert "--task detect" in page.inner_text("#verdict")
+    assert "BITWISE_XOR" in page.inner_text("#forecast-cpu")
+    widths = page.eval_on_selector_all("#examples img", "all => all.map(i => i.naturalWidth)")
+    assert len(widths) == 12 and min(widths) > 0
+    kept, tried, bound = (
+        page.locator(f"#tradeoff svg .{kind}").bounding_box()
+        for kind in ("npu", "overhead", "bound")
+    )
+    assert kept["x"] > tried["x"] and kept["y"] < bound["y"] < tried["y"]

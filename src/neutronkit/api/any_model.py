@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from neutronkit import tasks
 from neutronkit.api.convert import convert
 from neutronkit.converter.onnx_file import read_onnx
 from neutronkit.converter.problems import naming
@@ -57,13 +58,21 @@ def _converted(source: Source, like: Runnable | None) -> Runnable:
     if like is None or model_kind(source) not in ("onnx", "unknown"):
         result = convert(source)
     else:
-        result = convert(source, **_onnx_interface(source, like.session.inputs))
+        outputs = _outputs_like(source, like)
+        result = convert(source, outputs=outputs, **_onnx_interface(source, like.session.inputs))
     name = name_of(source)
     checked = (
         f"agrees with {result.verified_against}" if result.verified_against else "is unverified"
     )
     note = f"{name} runs as its conversion to TFLite, which {checked}."
     return _uncompiled(Loaded(name, result.model), read_model(result.model).main, note)
+
+
+def _outputs_like(source: Source, like: Runnable) -> tuple[str, ...]:
+    """Where to end a model with NMS, if its twin was built without that."""
+    outputs = tasks.outputs_before_nms(source)
+    task = tasks.read_task(read_model(like.file)) if outputs else None
+    return outputs if task and task.gives is tasks.Detections and not task.has_head else ()
 
 
 def _uncompiled(file: Loaded, graph: Graph, *notes: str) -> Runnable:

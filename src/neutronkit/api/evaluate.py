@@ -85,9 +85,9 @@ def evaluate(
     )
     attempt = Attempt(max_drop=max_drop, min_sqnr=min_sqnr)
     result = judge(original, other, samples, chosen, attempt, layers=float_form is not None)
-    result = replace(result, notes=(*notes, *result.notes, *filter(None, [obstacle])))
+    result = replace(result, notes=(*notes, *filter(None, [obstacle]), *result.notes))
     if failed := failed_gates(result, min_sqnr=min_sqnr, max_drop=max_drop):
-        raise CheckFailed(f"{second.file.name}: {' '.join(failed)}", result)
+        raise CheckFailed(f"{second.file.name}: {' '.join(failed)} {result.next_step}", result)
     return result
 
 
@@ -113,6 +113,10 @@ def _subjects(
     stored = tasks.read_task(model)
     if matching_order(first.session.outputs, second.session.outputs) is None:
         other_task = tasks.recognise(model, wanted)
+        if (
+            other_task.tail and other_task.gives is tasks.Detections
+        ):  # an unknown head is only read as a detector's on request
+            task = tasks.recognise(reference, other_task.name)
     elif stored and wanted is None and task.is_guess and not stored.is_guess:
         task = other_task = stored  # the user named it to `build`
     return (

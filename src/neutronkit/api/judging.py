@@ -17,7 +17,7 @@ from neutronkit.evaluation.ranking import rank_layers
 from neutronkit.evaluation.results import EvaluateResult, LayerLoss
 from neutronkit.graph import Array, Model
 from neutronkit.quantizer.calibrate.visible import visible_ranges
-from neutronkit.tasks.scoring import choose_metric, may_classify, reads_both
+from neutronkit.tasks.scoring import choose_metric, reads_both
 from neutronkit.tflite import Session, write_model
 
 
@@ -74,11 +74,12 @@ def judge(
     examples: bool = False,
 ) -> EvaluateResult:
     pair, graph = _pair(reference, other, metric), reference.model.main
-    classifies = may_classify(reference.task, graph.outputs)
+    classifies = reference.task.gives is tasks.Classes or bool(metric and metric.task == "classify")
     comparison = compare(pair, samples, output_groups(graph), metric, classifies=classifies)
     ranked: Sequence[LayerLoss] = ()
     notes = []
-    if metric is None and reference.task.is_guess and reference.task.gives is not tasks.Outputs:
+    is_heeded = metric is not None and metric.outputs_read != ()
+    if reference.task.is_guess and reference.task.gives is not tasks.Outputs and not is_heeded:
         flag = f"--task {reference.task.name}"
         notes.append(f"the outputs' shapes would suit {flag}. If that is the task, name it.")
     if layers:

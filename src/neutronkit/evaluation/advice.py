@@ -1,13 +1,16 @@
 """The one next step after a verdict. It never repeats what this run has already done."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from neutronkit.evaluation.results import LayerLoss, TaskResult
-from neutronkit.evaluation.verdict import DEFAULT_MAX_DROP, FEWEST_SAMPLES, Finding
+from neutronkit.evaluation.metric import Metric
+from neutronkit.evaluation.results import EvaluateResult, LayerLoss, TaskResult
+from neutronkit.evaluation.verdict import DEFAULT_MAX_DROP, FEWEST_SAMPLES, Finding, allowed_drop
 
 _DOMINANT_SHARE = 0.3
+_ADVISED_DB = 30.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +28,19 @@ class Attempt:
 
 
 def next_step(
-    finding: Finding, attempt: Attempt, task: TaskResult | None, layers: Sequence[LayerLoss]
+    finding: Finding, attempt: Attempt, result: EvaluateResult, metric: Metric | None
 ) -> str:
+    task = result.task
+    if attempt.min_sqnr is not None and result.sqnr_db < attempt.min_sqnr:
+        if task and finding.grade == "good":
+            return f"Gate on {task.metric} with --max-drop, in place of --min-sqnr."
+        return _remedy(attempt, result, metric)
     if finding.grade == "good" and finding.cause != "samples":
         if attempt.command == "build" and not attempt.has_vendor_compiler:
             return "Compile it for the real NPU: add --vendor-compiler auto."
         return "Check it on the board, with `neutron-runner --board HOST --compare`."
+    if finding.cause == "bound":
+        return "Say how far your metric may fall, with `max_drop=`."
     if finding.cause == "samples":
         return f"Give --dataset about {_samples_needed(task, attempt):,} samples to judge by."
     if finding.cause == "task":
@@ -40,12 +50,14 @@ def next_step(
         )
     if finding.cause == "labels":
         return "Check the image flags and the order of the classes (--labels) against training."
+    if finding.cause == "no labels":
+        return "Give --dataset samples with labels, to measure the real drop."
     if finding.cause == "data":
         return "Check the image flags against training, and use samples that show what it detects."
-    return _remedy(attempt, task, layers)
+    return _remedy(attempt, result, metric)
 
 
-def _remedy(attempt: Attempt, task: TaskResult | None, layers: Sequence[LayerLoss]) -> str:
+def _remedy(attempt: Attempt, result: EvaluateResult, metric: Metric | None) -> str:
     again = "Build again" if attempt.command == "build" else "Run `neutronkit build`"
     if attempt.cut_with:
         return f"{again} with --task {attempt.cut_with}, which moves the decoding out of INT8."
@@ -54,15 +66,31 @@ def _remedy(attempt: Attempt, task: TaskResult | None, layers: Sequence[LayerLos
     if not attempt.refined and attempt.command == "tflite-quantizer":
         return "Quantize again with --refine."
     if attempt.mixed_precision:
-        return _last_resort(layers)
-    if task and task.in_points:
-        drop = DEFAULT_MAX_DROP if task.labelled else max(DEFAULT_MAX_DROP, task.drop // 2)
-        bound = f"--max-drop {drop if attempt.max_drop is None else attempt.max_drop:g}"
-    else:
-        bound = f"--min-sqnr {30 if attempt.min_sqnr is None else attempt.min_sqnr:g}"
+        return _last_resort(result.layers)
+    bound = _bound(attempt, result, metric)
     if attempt.command == "tflite-quantizer":
         return f"Quantize again with {bound}, which widens the layers that lose most."
     return f"{again} with --mixed-precision {bound}, which widens the layers that lose most."
+
+
+def _bound(attempt: Attempt, result: EvaluateResult, metric: Metric | None) -> str:
+    """One that the model misses now, or the search would have nothing to do."""
+    task = result.task
+    if task and attempt.max_drop is not None and task.drop > attempt.max_drop:
+        return f"--max-drop {attempt.max_drop:g}"
+    if attempt.min_sqnr is not None and result.sqnr_db < attempt.min_sqnr:
+        return f"--min-sqnr {attempt.min_sqnr:g}"
+    if (
+        task
+        and metric
+        and metric.outputs_read != ()
+        and task.in_points
+        and task.drop > allowed_drop(task, metric, None)
+    ):
+        return f"--max-drop {allowed_drop(task, metric, None):g}"
+    # Collapsed channels hide behind a high figure, so the bound must lie well above it.
+    above = 0 if math.isnan(result.sqnr_db) else 10 * math.ceil(result.sqnr_db / 10 + 1)
+    return f"--min-sqnr {max(above, _ADVISED_DB):g}"
 
 
 def _last_resort(layers: Sequence[LayerLoss]) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 from neutronkit.evaluation.output_kinds import OutputGroup
 from neutronkit.graph import Array
 
-GOOD_AGREEMENT = 0.9
-"""Near ties make a few indices or rows differ in every quantized model."""
+GOOD_AGREEMENT = {"indices": 0.95, "set": 0.85}
+"""Near ties change a few indices in every quantized model, and the last rows of a set."""
 _INDEX_TOLERANCE = 0.02  # of a column's largest value, for columns that are not whole numbers
 _ROW_TOLERANCE = 0.05
 _MOST_ROWS = 2000  # matching compares every pair

@@ -24,6 +24,9 @@ def assess(
     card, outputs = comparison.card, comparison.outputs
     count = sum(loss >= 0 for loss in comparison.losses)
     task = card.result() if card else None
+    if task and metric and metric.rests_on_labels and task.labels_unfit:
+        task = metric = None
+        outputs = tuple(replace(output, top1_agreement=None) for output in outputs)
     found = findings(outputs, task, metric, count, attempt.max_drop)
     grade = found[0].grade
     result = EvaluateResult(
@@ -42,14 +45,13 @@ def assess(
         ),
         verdict=grade,
         verdict_reasons=tuple(finding.reason for finding in found),
-        next_step=next_step(found[0], attempt, task, layers),
         task=task,
     )
     if card and task and task.name == "classify" and (points := card.against_labels):
         # Rounding takes back what going through points has added in the last bits.
         before, after = (round(x / 100 * card.labelled) / card.labelled for x in points)
         result = replace(result, reference_accuracy=before, accuracy=after)
-    return result
+    return replace(result, next_step=next_step(found[0], attempt, result, metric))
 
 
 def _worst_sqnr(outputs: Sequence[OutputError]) -> float:

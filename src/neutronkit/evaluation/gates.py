@@ -35,7 +35,10 @@ def _missed_drop(result: EvaluateResult, max_drop: float) -> str | None:
         return f"--max-drop cannot be checked: {result.verdict_reasons[0]}"
     # Sums in another order differ in their last bits.
     if task.drop > max_drop + 1e-9:
-        return f"{describe_drop(task)}, and --max-drop allows {max_drop:g}."
+        missed = f"{describe_drop(task)}, and --max-drop allows {max_drop:g}."
+        if task.in_points and not task.labelled and task.name != "embed":
+            missed += " Without labels every change counts as a loss, so the drop is overstated."
+        return missed
     return None
 
 
@@ -53,9 +56,10 @@ def _missed_sqnr(result: EvaluateResult, min_sqnr: float) -> str | None:
             missed += f" By {result.task.metric} the model is good: gate on that, with --max-drop."
         return missed
     for output in result.outputs:
-        if output.agreement is not None and output.agreement < GOOD_AGREEMENT:
+        if output.agreement is not None and output.agreement < GOOD_AGREEMENT[output.kind]:
             return (
                 f"output {output.name!r} cannot be measured in decibels, so --min-sqnr asks that "
-                f"{GOOD_AGREEMENT:.0%} of it match the float model's. {output.agreement:.1%} does."
+                f"{GOOD_AGREEMENT[output.kind]:.0%} of it match the float model's. "
+                f"{output.agreement:.1%} does."
             )
     return None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +40,11 @@ class Score:
     """The metric's own signal and noise, by sample, if it has them."""
     card: Scorecard | None = None
     """The task's metric: `card.drop`, or `card.result()` with its interval."""
-    discrete: frozenset[int] = frozenset()
-    """The outputs that are indices or sets. Their noise is the share that differs from float."""
+    discrete: Mapping[int, float] = field(default_factory=dict)
+    """The outputs that are indices or sets, each with the share of it that may differ.
+
+    Their noise is the share that does.
+    """
 
     @staticmethod
     def mean(scores: Sequence[Score]) -> Score:
@@ -115,9 +118,12 @@ class Judge:
             self._expected.append(outputs)
             self._answers.append(metric.answer(outputs, sample) if metric else None)
         self._groups = output_groups(model.main)
-        self._discrete = frozenset(
-            at for group in self._groups if group.kind != "values" for at in group.positions
-        )
+        self._discrete = {
+            at: 1 - GOOD_AGREEMENT[group.kind]
+            for group in self._groups
+            if group.kind != "values"
+            for at in group.positions
+        }
         self._ranges = metric.useful_ranges() if metric else {}
         self._signal = np.array([self._energies(row, row)[0] for row in self._expected])
 
@@ -151,11 +157,9 @@ class Judge:
         return energies(self._groups, clipped(expected, self._ranges), clipped(found, self._ranges))
 
 
-def _allowed_noise(signal: Array, discrete: frozenset[int], sqnr: float) -> Array:
+def _allowed_noise(signal: Array, discrete: Mapping[int, float], sqnr: float) -> Array:
     totals = signal.sum(0)
-    shares = [
-        1 - GOOD_AGREEMENT if at in discrete else 10 ** (-sqnr / 10) for at in range(len(totals))
-    ]
+    shares = [discrete.get(at, 10 ** (-sqnr / 10)) for at in range(len(totals))]
     return np.where(totals > 0, totals * shares, np.inf)
 
 

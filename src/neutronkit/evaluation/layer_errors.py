@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neutronkit.evaluation.comparison import pair_ports
 from neutronkit.evaluation.counterparts import EQUALIZED, computed_floats
 from neutronkit.evaluation.probe import Probe
 from neutronkit.evaluation.sqnr import difference, energy, real_values, stored_values
@@ -56,7 +57,12 @@ def layer_errors(
     visibility: Visibility,
 ) -> LayerErrors:
     """`pairs` has the quantized model's tensor for each tensor of the float one."""
-    quantized = _QuantizedValues(other, pairs, samples)
+    ports = other.main.inputs
+    order = pair_ports(ports, reference.main.inputs, "inputs", "the two models")
+    fed = [
+        [s[at].reshape(port.shape) for at, port in zip(order, ports, strict=True)] for s in samples
+    ]
+    quantized = _QuantizedValues(other, pairs, fed)
     graph, visible = visibility(reference.main, _survey(reference, quantized, samples))
     reference = reference.with_main(graph)
 
@@ -119,8 +125,7 @@ def _survey(reference: Model, quantized: _QuantizedValues, samples: Sequence[Inp
             sums[tensor] = sums.get(tensor, 0) + both.reshape(2, -1, exact.shape[-1]).sum(1)
     for tensor, (cross, square) in sums.items():
         gain = np.divide(cross, square, out=np.ones_like(cross), where=square > 0)
-        # The input of a HARD_SWISH that was taken apart is a sixth as large as its output.
-        quantized.gains[tensor] = np.maximum(gain, 1 / 6).astype(np.float32)
+        quantized.gains[tensor] = np.maximum(gain, 1).astype(np.float32)
     return seen
 
 

@@ -29,18 +29,22 @@ class Metric(ABC):
     name = "score"
     agreement_name = "score against float"
     """The metric's name when the reference model's answers stand in for labels."""
-    in_points = True
-    """Whether it runs from 0 to 100."""
+    in_points = False
+    """Whether it runs from 0 to 100, and `record` also takes what `as_truth` gives."""
     chance = 0.0
     """What guessing scores."""
     usual_disagreement = 5.0
     """The points that a good INT8 model may lose when float's answers are the labels."""
+    doubtful_disagreement = 0.0
+    """How many points more can mean either a real loss or none, so that only labels can tell."""
     broken_disagreement = 50.0
     """The points that only a broken one loses."""
     outputs_read: Sequence[int] | None = None
     """The outputs that it speaks for, if not all. The others are judged in decibels."""
-    sparse = False
-    """Whether most of the output is unused, as a detector's is, so that decibels tell nothing."""
+    needs_clean_outputs = False
+    """Whether answers can agree by luck, so that very noisy outputs count against it."""
+    rests_on_labels = False
+    """Whether only the labels suggest this task. It is dropped if the model fails them."""
 
     def answer(self, outputs: Outputs, sample: Sample) -> Any:
         """What the model says about the sample, such as a class or a list of boxes."""
@@ -125,9 +129,6 @@ MetricFunction = Callable[..., float]
 
 class FunctionMetric(Metric):
     """The mean of a user's function over the samples, in that function's own units."""
-
-    in_points = False
-    sparse = True  # the user has said what matters
 
     def __init__(self, function: MetricFunction) -> None:
         self._function = function

@@ -17,6 +17,8 @@ from neutronkit.wording import counted
 DEFAULT_MAX_DROP = 1.0
 """In points of a metric that labels give."""
 FEWEST_SAMPLES = 16
+_NEARLY = 3.0  # an interval that ends this many times too high still rules out a grave loss
+_LEEWAY = 2.0  # how far a generous --max-drop can stretch what is called good
 _BROKEN_LOSS = 1 / 3  # of what the float model scores above chance
 _BROKEN_DB, _DEGRADED_DB, _GOOD_DB = 6.0, 20.0, 30.0
 _AGREEING_DB = 12.0  # with less, answers that agree with float may do so by luck
@@ -30,7 +32,7 @@ class Finding(NamedTuple):
     grade: Grade
     reason: str
     cause: str = "loss"
-    """What the next step must address: loss, samples, task, labels, data or scale."""
+    """What the next step must address: loss, samples, task, labels, no labels, data or bound."""
 
 
 def findings(
@@ -46,10 +48,11 @@ def findings(
     found: list[Finding] = []
     unjudged = outputs
     if task and metric and not math.isnan(task.drop):
+        samples = task.samples  # which leaves out those without a label
         found += _by_task(task, metric, max_drop)
         read = range(len(outputs)) if metric.outputs_read is None else metric.outputs_read
         unjudged = [output for at, output in enumerate(outputs) if at not in read]
-        if (found[0].grade != "good" or not task.labelled) and not metric.sparse:
+        if (found[0].grade != "good" or not task.labelled) and metric.needs_clean_outputs:
             found += _noisy_answers([outputs[at] for at in read if outputs])
     elif task:
         reason = "the float model finds nothing in these samples, so there is nothing to compare."
@@ -62,11 +65,11 @@ def findings(
 
 
 def allowed_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> float:
-    if max_drop is not None:
-        return max_drop
+    """The most that a good model loses."""
     if not task.in_points:
-        return abs(task.float) * DEFAULT_MAX_DROP / 100
-    return DEFAULT_MAX_DROP if task.labelled else metric.usual_disagreement
+        return abs(task.float) * DEFAULT_MAX_DROP / 100 if max_drop is None else max_drop
+    usual = DEFAULT_MAX_DROP if task.labelled else metric.usual_disagreement
+    return usual if max_drop is None else min(max_drop, usual + _LEEWAY)
 
 
 def describe_drop(task: TaskResult) -> str:
@@ -79,25 +82,7 @@ def describe_drop(task: TaskResult) -> str:
 
 
 def _by_task(task: TaskResult, metric: Metric, max_drop: float | None) -> Iterator[Finding]:
-    allowed, (low, high) = allowed_drop(task, metric, max_drop), task.drop_interval
-    drop, bound = describe_drop(task), f"the {allowed:.3g} allowed"
-    too_few = f"{counted(task.samples, 'sample')} are too few to tell whether it is within {bound}"
-    fidelity = task.agreement.get("score", math.nan)
-    if _is_ruined(task, metric):
-        yield Finding("broken", f"{drop}.")
-    elif task.drop > allowed and (low > 0 or 100 - fidelity > metric.usual_disagreement):
-        unsure = f" But {too_few}." if low <= allowed else ""
-        yield Finding("degraded", f"{drop}, more than {bound}.{unsure}")
-    elif task.drop > allowed:
-        yield Finding("unknown", f"{drop}. {too_few}.", "samples")
-    elif high <= allowed:
-        yield Finding("good", f"{drop}, within {bound}.")
-    # Agreement with float is far steadier than accuracy, so it can vouch where labels are few.
-    elif 100 - fidelity <= metric.usual_disagreement:
-        vouched = f", but {metric.agreement_name} is {fidelity:.1f}" if task.labelled else ""
-        yield Finding("good", f"{drop}. {too_few}{vouched}.", "samples")
-    else:
-        yield Finding("unknown", f"{drop}. {too_few}.", "samples")
+    yield _by_drop(task, metric, max_drop)
     if alarm := metric.alarm(task.agreement):
         yield Finding("broken", alarm)
     if task.labels_unfit:
@@ -108,12 +93,40 @@ def _by_task(task: TaskResult, metric: Metric, max_drop: float | None) -> Iterat
         yield Finding("unknown", reason, "labels")
 
 
-def _is_ruined(task: TaskResult, metric: Metric) -> bool:
-    if not task.in_points and task.float == 0:
-        return False  # a distance from float has no scale of its own
-    chance = metric.chance if task.in_points else 0.0
+def _by_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> Finding:
+    allowed, (low, high) = allowed_drop(task, metric, max_drop), task.drop_interval
+    drop = describe_drop(task)
+    bound = f"the {allowed:.3g} " + ("allowed" if allowed == max_drop else "that counts as good")
+    too_few = f"{counted(task.samples, 'sample')} are too few to tell whether it is within {bound}"
+    # Agreement with float is far steadier than accuracy, so it decides where labels are too few.
+    disagreement = 100 - task.agreement.get("score", math.nan)
+    agrees = disagreement <= metric.usual_disagreement
+    disagrees = disagreement > metric.usual_disagreement + metric.doubtful_disagreement
+    if _is_ruined(task, metric, allowed):
+        return Finding("broken", f"{drop}.")
+    if task.drop <= allowed:
+        if high <= allowed:
+            return Finding("good", f"{drop}, within {bound}.")
+        if (agrees and task.labelled) or (high <= _NEARLY * allowed and not disagrees):
+            unsure = f"{counted(task.samples, 'sample')} are too few to rule out a larger drop"
+            return Finding("good", f"{drop}, within {bound}. {unsure}.", "samples")
+        return Finding("unknown", f"{drop}. {too_few}.", "samples")
+    if allowed != max_drop and not task.in_points and task.float == 0:
+        return Finding("unknown", f"{drop}, and nothing says how much is too much.", "bound")
+    if allowed != max_drop and task.in_points and not task.labelled and not disagrees:
+        reason = f"{drop}. Some models lose accuracy with that much, and others none."
+        return Finding("unknown", reason, "no labels")
+    if low > 0 or disagreement > metric.usual_disagreement:
+        unsure = f" But {too_few}." if low <= allowed else ""
+        return Finding("degraded", f"{drop}, more than {bound}.{unsure}")
+    return Finding("unknown", f"{drop}. {too_few}.", "samples")
+
+
+def _is_ruined(task: TaskResult, metric: Metric, allowed: float) -> bool:
+    if not task.in_points:  # a loss or a distance has no scale to take a share of
+        return task.float > 0 and task.drop_interval[0] > max(_BROKEN_LOSS * task.float, allowed)
     share = _BROKEN_LOSS if task.labelled else metric.broken_disagreement / 100
-    limit = share * abs(task.float - chance)
+    limit = share * (task.float - metric.chance)
     return task.drop > limit and (task.drop_interval[0] > limit / 4 or task.int8 <= 0)
 
 
@@ -130,7 +143,7 @@ def _by_output(output: OutputError) -> Finding:
     if output.agreement is not None:
         what = "rows" if output.kind == "set" else "indices"
         reason = f"{output.agreement:.1%} of the {what} of {name} match the float model's."
-        if output.agreement >= GOOD_AGREEMENT:
+        if output.agreement >= GOOD_AGREEMENT[output.kind]:
             return Finding("good", reason)
         return Finding("broken" if output.agreement < _BROKEN_AGREEMENT else "degraded", reason)
     figure = f"{name} has {output.sqnr_db:.1f} dB"
@@ -138,16 +151,16 @@ def _by_output(output: OutputError) -> Finding:
         return Finding("broken", f"{figure}: it is mostly noise.")
     if output.collapsed:
         reason = f"{figure}, but {len(output.collapsed):,} of its channels collapse into noise."
-        return Finding("broken" if _loses_channels(output) else "degraded", reason, "scale")
+        return Finding("broken" if _loses_channels(output) else "degraded", reason)
     if output.sqnr_db < _DEGRADED_DB:
         return Finding("degraded", f"{figure}: the error is over a tenth of the signal.")
     if output.variation_db is not None and output.variation_db < _BROKEN_DB:
         reason = f"{figure}, but its error is about as large as what differs between samples."
         return Finding("degraded", reason)
     if output.sqnr_db < _GOOD_DB:
-        reason = f"{figure}, which suits some tasks and not others, and no metric is known for it."
+        reason = f"{figure}, which suits some tasks and not others."
         return Finding("unknown", reason, "task")
-    return Finding("good", f"{figure}, and no channel collapses. No task's metric was measured.")
+    return Finding("good", f"{figure}, enough for any usual task, and no channel collapses.")
 
 
 def _loses_channels(output: OutputError) -> bool:

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -17,6 +16,7 @@ from neutronkit.report.html.noise import measured_noise, weight_noise
 from neutronkit.report.html.timeline import timeline
 from neutronkit.report.html.tradeoff import Chart
 from neutronkit.report.json_view import plain_data
+from neutronkit.targets.forecast import Forecast
 from neutronkit.version import __version__
 from neutronkit.wording import counted
 
@@ -27,7 +27,7 @@ def render_report(
     verdict: Judged | None = None,
     evaluation: EvaluateResult | None = None,
     failed_checks: Sequence[str] = (),
-    forecast: Any = None,
+    forecast: Forecast | None = None,
     chart: Chart | None = None,
     layers: Sequence[LayerLoss] = (),
     summary: Sequence[str] = (),

@@ -6,6 +6,7 @@ from functools import partial
 
 from neutronkit.graph import Graph, Op, shape_problem
 from neutronkit.targets.rules import exactness, loading, npu, vendor
+from neutronkit.targets.rules.float_parts import with_fixes_for_float_parts
 from neutronkit.targets.rules.islands import table_islands
 from neutronkit.targets.rules.rule import Reason, Rule
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
@@ -40,7 +41,8 @@ class RuleBook:
             if op not in tabulated and (reasons := self.reasons(op)):
                 refused[op] = reasons
         refused |= self.check_groups(graph, refused)
-        return {op: refused[op] for op in graph.ops if op in refused}
+        in_order = {op: refused[op] for op in graph.ops if op in refused}
+        return with_fixes_for_float_parts(graph, in_order)
 
     def texts(self, kind: str) -> list[str]:
         return [str(rule) for rule in self.rules if rule.covers(kind)]

@@ -60,22 +60,30 @@ def _usual_metric(
     *,
     trusted: bool,
 ) -> Metric | None:
-    if may_classify(task, outputs):
-        at = task.outputs_read[0] if task.gives is Classes else 0
-        size, known = outputs[at].size, task.gives is Classes
-        named_classes = samples.class_names or size in _IMAGENET_CLASSES
-        if (known and (trusted or named_classes)) or _has_class_labels(samples):
-            return Top1(at, size, task.names)
-    if task.gives is ClassMap and (trusted or "class_mask" in samples.label_kinds):
-        return MeanIoU(task, reference)
-    if task.gives is Embedding and trusted:
-        return Cosine(task, reference)
-    if task.gives is Detections and (trusted or "boxes" in samples.label_kinds):
-        return {"segment": MaskAP, "pose": KeypointAP}.get(task.name, BoxAP)(task, reference)
-    return None
+    if task.gives is Classes:
+        is_imagenet = outputs[task.outputs_read[0]].size in _IMAGENET_CLASSES
+        if trusted or task.names or is_imagenet:
+            return Top1(task, outputs)
+    if _may_classify(task, outputs) and _has_class_labels(samples):
+        return Top1(task, outputs)
+    metric: Metric
+    if task.gives is ClassMap:
+        metric = MeanIoU(task, reference)
+        # Fewer planes may as well be a picture, a depth map or a flow field.
+        trusted |= "class_mask" in samples.label_kinds or (class_count(task, outputs) or 0) > 3
+    elif task.gives is Embedding:
+        metric = Cosine(task, reference)
+    elif task.gives is Detections:
+        metric = {"segment": MaskAP, "pose": KeypointAP}.get(task.name, BoxAP)(task, reference)
+        trusted |= "boxes" in samples.label_kinds
+    else:
+        return None
+    if not trusted:
+        metric.outputs_read = ()  # so that the outputs must also pass in decibels
+    return metric
 
 
-def may_classify(task: Task, outputs: Sequence[Tensor]) -> bool:
+def _may_classify(task: Task, outputs: Sequence[Tensor]) -> bool:
     """Whether the model is a classifier, or could be one for all that its graph shows."""
     is_vector = sum(size > 1 for size in outputs[0].shape) <= 1
     is_open = task.name == "unknown" or (task.gives is Embedding and task.is_guess)
@@ -93,7 +101,7 @@ def class_count(task: Task, outputs: Sequence[Tensor]) -> int | None:
         return task.decoder.class_count
     if isinstance(task.decoder, Segmenter) and task.decoder.holds == "scores":
         return outputs[task.decoder.output].shape[-3 if task.decoder.channels_first else -1]
-    return class_count_of(outputs) if may_classify(task, outputs) else None
+    return class_count_of(outputs) if _may_classify(task, outputs) else None
 
 
 def _has_class_labels(samples: Dataset) -> bool:

@@ -7,9 +7,11 @@ import numpy as np
 from neutronkit import tasks
 from neutronkit.datasets import Sample
 from neutronkit.evaluation.metric import Metric, Outputs, Summary
-from neutronkit.graph import Array
+from neutronkit.graph import Array, Tensor
+from neutronkit.tasks.portable.decoders import Classifier
 from neutronkit.tasks.portable.fields import activate
 from neutronkit.tasks.portable.results import Classes, class_name
+from neutronkit.tasks.task import Task
 
 _TOP = 5
 
@@ -20,11 +22,18 @@ class Top1(Metric):
     task = "classify"
     name = "top-1"
     agreement_name = "top-1 agreement"
+    in_points = True
+    needs_clean_outputs = True
 
-    def __init__(self, output: int, size: int, names: Sequence[str] = ()) -> None:
-        self._output, self._size, self._names = output, size, names
-        self.outputs_read = (output,)
-        self.chance = 100 / size if size > 1 else 0.0
+    def __init__(self, task: Task, outputs: Sequence[Tensor]) -> None:
+        decoder = task.decoder if isinstance(task.decoder, Classifier) else Classifier(0, "none")
+        output = outputs[decoder.output]
+        self._output, self._size, self._names = decoder.output, output.size, task.names
+        self._activation = decoder.activation
+        self.outputs_read = (decoder.output,)
+        self.rests_on_labels = decoder is not task.decoder
+        if output.is_float or output.is_quantized:
+            self.chance = 100 / max(output.size, 2)
 
     def answer(self, outputs: Outputs, sample: Sample) -> Array:
         """A score for each class."""
@@ -32,7 +41,8 @@ class Top1(Metric):
         if values.size > 1:
             return np.nan_to_num(values.astype(np.float64), nan=-np.inf)
         if values.dtype.kind == "f":
-            return np.array([1 - values[0], values[0]], np.float64)
+            (score,) = activate(values, self._activation)
+            return np.array([1 - score, score], np.float64)
         return np.eye(1, max(int(values[0]), 0) + 1, int(values[0])).ravel()
 
     def as_truth(self, answer: Array) -> int:

@@ -29,6 +29,8 @@ class Answer:
 
 
 class DecodedMetric(Metric):
+    in_points = True
+
     def __init__(self, task: Task, reference: Task | None = None) -> None:
         self._task, self._reference = task, reference or task
         self.task = task.name

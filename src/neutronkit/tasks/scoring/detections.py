@@ -16,7 +16,7 @@ from neutronkit.tasks.scoring import average_precision as ap
 from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric, reduced, resampled
 from neutronkit.tasks.scoring.similarity import box_areas, box_iou, keypoint_similarity, mask_iou
 
-_CONFIDENT = Thresholds().confidence
+_SURE = 0.5
 _FEWEST_BOXES = 10  # to raise an alarm on
 _FILLED = 0.53  # the share of its box that a person covers, on average
 
@@ -67,16 +67,25 @@ class BoxAP(DecodedMetric):
 
     name = "mAP"
     agreement_name = "mAP against float"
-    usual_disagreement = 15.0  # a box that moves by a twentieth already misses the top threshold
-    sparse = True
+    usual_disagreement = 6.0  # a box that moves by a twentieth already misses the top threshold
+    doubtful_disagreement = 14.0
     _limit = 100
 
     def truth(self, sample: Sample) -> Instances | None:
         return None if sample.objects is None else Instances.labelled(sample.objects)
 
     def as_truth(self, answer: Answer) -> Instances:
-        found = self._all(answer)
-        return found.taken(found.scores >= _CONFIDENT)
+        return self.stand_ins(self._all(answer), self._shown(answer))
+
+    def stand_ins(self, found: Instances, shown: Instances) -> Instances:
+        """The detections that the model is sure of. Doubtful ones count as neither hit nor miss.
+
+        Those come and go with the least noise, and have little to do with the real drop.
+        """
+        sure = min(_SURE, shown.scores.max()) if len(shown) else _SURE
+        found = found.taken(found.scores >= sure / 2)
+        found = found.taken(ap.best_of_each_class(found.classes, found.scores, self._limit))
+        return replace(found, crowd=found.scores < sure)
 
     def record(self, answer: Answer, truth: Instances) -> ap.Matches:
         return self.matches(self._all(answer), truth)
@@ -118,7 +127,8 @@ class BoxAP(DecodedMetric):
         """Average precision only ranks, so it misses scores that all shrink or all grow."""
         kept, lost, added = (agreement[f"boxes_{what}"] for what in ("kept", "lost", "added"))
         if lost > max(kept, _FEWEST_BOXES) or (lost >= 3 and not kept):
-            return f"it finds only {kept:,} of the float model's {kept + lost:,} boxes."
+            few = f"only {kept:,}" if kept else "none"
+            return f"it finds {few} of the float model's {kept + lost:,} boxes."
         if added > max(2 * (kept + lost), _FEWEST_BOXES):
             return f"it adds {added:,} boxes to the float model's {kept + lost:,}."
         return None
@@ -202,7 +212,6 @@ class MaskAP(BoxAP):
 class KeypointAP(BoxAP):
     name = "key point AP"
     agreement_name = "key point AP against float"
-    usual_disagreement = 10.0
     _limit = 20
 
     def truth(self, sample: Sample) -> Instances | None:
@@ -211,10 +220,7 @@ class KeypointAP(BoxAP):
         return Instances.labelled(sample.objects)
 
     def as_truth(self, answer: Answer) -> Instances:
-        # A model of one subject shows it whatever its score.
-        found, shown = self._all(answer), self._shown(answer)
-        found = found.taken(found.scores >= shown.scores.min(initial=_CONFIDENT))
-        found = found.taken(ap.best_of_each_class(found.classes, found.scores, self._limit))
+        found = super().as_truth(answer)
         assert found.keypoints is not None
         points, scores = found.keypoints.copy(), found.keypoints[:, :, 2]
         points[:, :, 2] = scores >= scores.max(axis=1, keepdims=True) / 2

@@ -30,6 +30,7 @@ class MeanIoU(DecodedMetric):
 
     name = "mIoU"
     agreement_name = "mIoU against float"
+    needs_clean_outputs = True
     usual_disagreement = 10.0
     broken_disagreement = 40.0  # one of two classes is the background, which is hard to lose
 
