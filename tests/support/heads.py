@@ -117,6 +117,7 @@ def yolov8(extra=None, unit=False, split=False, **coding):
     if extra == "pose":
         raw = m.Reshape(m.flat(3 * POINTS), [1, POINTS, 3, -1])
         xy = m.Mul(m.Add(m.Mul(m.part(raw, 0, 2, 2), 2.0), GRID.T.copy()), STEPS.T)
+        xy = m.Div(xy, SIZE[:, None]) if unit else xy
         points = m.Concat(xy, m.Sigmoid(m.part(raw, 2, 3, 2)), axis=2)
         parts.append(m.Reshape(points, [1, 3 * POINTS, -1]))
     if extra == "segment":
@@ -164,13 +165,17 @@ def nms_free(bins=16, best=60):
     return Detector(m.model(table), read, "NMS-free YOLO", has_nms=False)
 
 
-def yolox(decoded=False):
+def yolox(decoded=False, in_place=False):
     m = Net()
     parts = [m.flat(4, gain=0.7), m.Sigmoid(m.flat(1)), m.Sigmoid(m.flat(CLASSES))]
     t = m.Transpose(m.Concat(*parts, axis=1), perm=[0, 2, 1])
     if decoded:
         xy, wh = m.Mul(m.Add(m.part(t, 0, 2), GRID), STEPS), m.Mul(m.Exp(m.part(t, 2, 4)), STEPS)
-        t = m.Concat(xy, wh, m.part(t, 4, 99), axis=2)
+        if in_place:  # as PyTorch exports `t[..., :2] = xy`
+            places = np.stack(np.indices((1, len(GRID), 4)), axis=-1)
+            t = m.ScatterND(m.ScatterND(t, places[:, :, :2], xy), places[:, :, 2:], wh)
+        else:
+            t = m.Concat(xy, wh, m.part(t, 4, 99), axis=2)
 
     def read(table):
         xy, wh, scores = table[0, :, :2], table[0, :, 2:4], table[0, :, 4:5] * table[0, :, 5:]
@@ -283,11 +288,13 @@ FAMILIES = {
     "yolov8 with a sum of bins": functools.partial(yolov8, bins=8, by_sum=True),
     "yolov8 without decoding": yolov8_raw,
     "yolov8 pose": functools.partial(yolov8, "pose"),
+    "yolov8 pose in 0..1": functools.partial(yolov8, "pose", unit=True),
     "yolov8 segment": functools.partial(yolov8, "segment"),
     "yolov10": nms_free,
     "yolo26": functools.partial(nms_free, bins=1),
     "yolox": yolox,
     "yolox decoded": functools.partial(yolox, decoded=True),
+    "yolox decoded in place": functools.partial(yolox, decoded=True, in_place=True),
     "ssd": ssd,
     "ssd with y first": functools.partial(ssd, y_first=True),
     "ssd clipped": functools.partial(ssd, clipped=True),

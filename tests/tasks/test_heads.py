@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
+import neutronkit
 from neutronkit import NeutronKitError, tasks
 from neutronkit.graph import Builder, Op, Tensor
 from support import heads
@@ -82,12 +83,14 @@ def test_channels_first_ports_are_read_too():
         assert (found.masks != expected.masks).mean() < 1e-4
 
 
-def test_key_points():
-    detector, model = heads.yolov8("pose"), float_model("yolov8 pose")
+@pytest.mark.parametrize("name", ["yolov8 pose", "yolov8 pose in 0..1"])
+def test_key_points(name):
+    detector, model = heads.FAMILIES[name](), float_model(name)
     assert tasks.recognise(model).name == "pose"
     outputs = onnx_outputs(detector)
     rows, *_ = expected_objects(detector, outputs)
     expected = outputs[0][0].T[rows, 4 + heads.CLASSES :].reshape(len(rows), heads.POINTS, 3)
+    expected[..., :2] *= SIZE if "0..1" in name else 1
     for found in whole_and_cut(model):
         np.testing.assert_allclose(found.keypoints, expected, atol=0.01)
 
@@ -258,3 +261,24 @@ def test_trained_models(corpus, path, family):
     model = converted(heads.onnx.load(file)) if file.suffix == ".onnx" else heads.read_model(file)
     task = tasks.recognise(model)
     assert (task.name, task.family) == ("detect", family)
+
+
+def test_yunet_finds_the_faces_that_opencv_finds_with_it(corpus):
+    path = corpus / "onnx/yunet_n_320.onnx"
+    theirs = cv2.FaceDetectorYN.create(str(path), "", (320, 320), 0.6, 0.3)
+    model, faces = converted(heads.onnx.load(path)), 0
+    cut = tasks.cut(model, tasks.recognise(model))
+    built = heads.write_model(tasks.attach(cut.model, cut.task))
+    for file in sorted(corpus.glob("data/photos/coco_*"))[:12]:
+        photo = cv2.resize(cv2.imread(str(file)), (320, 320))
+        (found,) = neutronkit.predict(built, photo[..., ::-1], confidence=0.6, iou=0.3).results
+        expected = theirs.detect(photo)[1]
+        assert len(found) == (0 if expected is None else len(expected))
+        for at in range(len(found)):
+            np.testing.assert_allclose(found.scores[at], expected[at, 14], atol=1e-3)
+            np.testing.assert_allclose(found.boxes[at, :2], expected[at, :2].clip(0), atol=0.1)
+            np.testing.assert_allclose(
+                found.keypoints[at, :, :2].flat, expected[at, 4:14], atol=0.1
+            )
+        faces += len(found)
+    assert faces >= 3

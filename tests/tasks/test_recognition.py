@@ -148,6 +148,21 @@ def test_a_quantized_input_implies_its_preprocessing():
     assert tasks.recognise(model).image.mean == (127.5,) * 3
 
 
+@pytest.mark.parametrize(
+    ("normalized", "std"),
+    [
+        (lambda m, x: m.Div(m.Sub(x, np.full((3, 1, 1), 0.45, np.float32)), 0.22), 255),
+        (lambda m, x: m.Add(m.Mul(x, 1 / 127.5), -1.0), 1),
+    ],
+)
+def test_a_graph_that_normalizes_its_input_is_given_plain_pixels(normalized, std):
+    m = heads.OnnxBuilder()
+    x = m.Conv(normalized(m, m.input((1, 3, 8, 8))), m.random(2, 3, 3, 3), pads=[1] * 4)
+    task = tasks.recognise(converted(m.model(x)))
+    usual = task.preprocessing.filled_from(Preprocessing(mean=127, std=128))
+    assert (usual.mean, usual.std) == (0, std)
+
+
 def stored_model():
     model = float_model("yolov8 pose")
     how = Preprocessing(mean=(1, 2, 3), std=60, color="bgr", resize="letterbox", pad_value=7)

@@ -29,7 +29,7 @@ from neutronkit.progress import track
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
 from neutronkit.tasks.portable.fields import Quantization
-from neutronkit.tasks.portable.prediction import drawing_names, json_entry
+from neutronkit.tasks.portable.prediction import drawing_names, json_entry, photos_in
 from neutronkit.tasks.portable.preprocess import Preprocessor
 from neutronkit.tasks.predictions import PredictResult
 from neutronkit.tflite import Session
@@ -140,7 +140,7 @@ def _listed(inputs: Photo | Sequence[Photo]) -> list[_Input]:
         if not isinstance(item, str | os.PathLike):
             photos.append(_Input(f"array_{at}", _checked(np.asarray(item))))
         elif (path := Path(item)).is_dir():
-            if not (found := file_types.with_suffix(file_types.walk(path), file_types.IMAGES)):
+            if not (found := photos_in(path)):
                 raise NeutronKitError(f"{path}: this folder holds no photos.")
             photos += [_Input(str(file), file) for file in found]
         elif not path.exists():

@@ -4,7 +4,7 @@ import numpy as np
 
 from neutronkit.datasets import Preprocessing
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Graph, Model, Shape, Tensor
+from neutronkit.graph import Graph, Links, Model, Shape, Tensor
 from neutronkit.tasks.portable.preprocess import ImageFormat
 from neutronkit.tasks.portable.results import Size
 from neutronkit.tflite.metadata import normalization
@@ -59,11 +59,13 @@ def as_preprocessing(image: ImageFormat) -> Preprocessing:
 
 
 def stated_preprocessing(model: Model, tensor: Tensor) -> Preprocessing:
-    """The mean and std that the file's metadata or the input's quantization give, if any."""
+    """The mean and std that the file's metadata or its graph give, if any."""
     if stated := normalization(model):
         mean, std = stated
         if {len(mean), len(std)} <= {1, 3} and np.isfinite(mean + std).all() and min(std) >= 1:
             return Preprocessing(mean=mean, std=std)
+    if peak := _peak_that_graph_normalizes(model.main, tensor):
+        return Preprocessing(mean=0, std=255 / peak)
     if tensor.quant is not None and tensor.is_quantized:
         bounds = np.iinfo(tensor.dtype)
         span = tensor.quant.dequantize(np.array([bounds.min, bounds.max]))
@@ -73,3 +75,25 @@ def stated_preprocessing(model: Model, tensor: Tensor) -> Preprocessing:
     elif tensor.dtype == np.uint8:
         return Preprocessing(mean=0, std=1)
     return Preprocessing()
+
+
+def _peak_that_graph_normalizes(graph: Graph, tensor: Tensor) -> float | None:
+    """1 or 255, if the graph itself subtracts a mean that only suits pixels up to that value."""
+    links, scale, offset = Links(graph), 1.0, 0.0
+    while (op := links.only_user(tensor)) is not None:
+        constants = [t for t in op.inputs if t.is_constant and t.is_float]
+        if op.kind in ("ADD", "MUL") and constants:
+            value = float(constants[0].value.mean())
+        elif op.kind in ("DIV", "SUB") and constants == [op.inputs[1]]:
+            value = float(constants[0].value.mean())
+            value = -value if op.kind == "SUB" else 1 / (value or 1)
+        elif op.kind in ("CAST", "RESHAPE", "TRANSPOSE"):
+            tensor = op.output
+            continue
+        else:
+            break
+        is_sum = op.kind in ("ADD", "SUB")
+        scale, offset = (scale, offset + value) if is_sum else (scale * value, offset * value)
+        tensor = op.output
+    mean = -offset / scale if scale else 0.0
+    return 1.0 if 0.3 < mean < 0.7 else 255.0 if 80 < mean < 180 else None

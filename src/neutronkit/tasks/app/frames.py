@@ -13,13 +13,9 @@ import numpy as np
 
 from neutronkit.tasks.app.inference import Unusable
 from neutronkit.tasks.portable.pixels import opencv
-from neutronkit.tasks.portable.prediction import drawing_names
+from neutronkit.tasks.portable.prediction import drawing_names, is_photo, photos_in
 from neutronkit.tasks.portable.results import Array
 
-_PHOTOS = (
-    *(".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".webp", ".avif"),
-    *(".ppm", ".pgm", ".pnm", ".tif", ".tiff"),
-)
 _USUAL_RATE = 25.0
 
 
@@ -40,7 +36,7 @@ def find_sources(inputs: Sequence[str]) -> list[str]:
     sources = []
     for text in inputs:
         if Path(text).is_dir():
-            photos = [str(path) for path in sorted(Path(text).rglob("[!.]*")) if _is_photo(path)]
+            photos = [str(path) for path in photos_in(Path(text))]
             if not photos:
                 raise Unusable(f"{text}: this folder holds no photos.")
             sources += photos
@@ -55,7 +51,7 @@ def read_frames(sources: Sequence[str], most: int | None) -> Iterator[Frame]:
     """`most` frames from each stream. A damaged photo among several is skipped."""
     cv2 = opencv()
     for source in sources:
-        if not _is_photo(source):
+        if not is_photo(source):
             yield from itertools.islice(_stream(source), most)
         elif (pixels := cv2.imread(source, cv2.IMREAD_COLOR)) is not None:
             yield Frame(source, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
@@ -63,15 +59,12 @@ def read_frames(sources: Sequence[str], most: int | None) -> Iterator[Frame]:
             print(f"Warning: skipped {source}, which cannot be read.", file=sys.stderr)
 
 
-def _is_photo(source: str | Path) -> bool:
-    return Path(source).suffix.lower() in _PHOTOS
-
-
 def _stream(source: str) -> Iterator[Frame]:
     cv2 = opencv()
     is_camera_number = source.isdecimal() and not Path(source).exists()
     capture = cv2.VideoCapture(int(source) if is_camera_number else source)
     try:
+        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)  # so that a camera's frames are never stale
         is_read, pixels = capture.read()
         if not is_read:
             raise Unusable(f"{source}: OpenCV gets no picture from it, as a video or a camera.")
@@ -91,7 +84,7 @@ class Recorder:
     def __init__(self, folder: Path, sources: Sequence[str]) -> None:
         names = drawing_names([Path(s if Path(s).is_file() else "camera") for s in sources])
         self._paths = {
-            source: folder / name if _is_photo(source) else (folder / name).with_suffix(".avi")
+            source: folder / name if is_photo(source) else (folder / name).with_suffix(".avi")
             for source, name in zip(sources, names, strict=True)
         }
         self._videos: dict[str, Any] = {}

@@ -13,7 +13,7 @@ from neutronkit.tasks.heads.detr import DETR
 from neutronkit.tasks.heads.family import Context, Family, Layout
 from neutronkit.tasks.heads.fastestdet import FASTESTDET
 from neutronkit.tasks.heads.proof import Reading, agree
-from neutronkit.tasks.heads.ssd import POSTPROCESS, SSD
+from neutronkit.tasks.heads.ssd import POSTPROCESS, SOFTMAX_SSD, SSD
 from neutronkit.tasks.heads.tables import Columns, FeatureMap, feature_maps, field_at
 from neutronkit.tasks.heads.tail import Tail, session_of, tail_of
 from neutronkit.tasks.heads.trace import Trace, trace
@@ -27,7 +27,7 @@ from neutronkit.tasks.portable.fields import Field, Tensors
 from neutronkit.tasks.portable.results import Size
 from neutronkit.tflite import InterpreterError
 
-FAMILIES = (YOLOV8, YOLOV5, YOLOX, SSD, YUNET, FASTESTDET, DETR)
+FAMILIES = (YOLOV8, YOLOV5, YOLOX, SSD, SOFTMAX_SSD, YUNET, FASTESTDET, DETR)
 _SUPPRESSING = (POSTPROCESS, "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 
 

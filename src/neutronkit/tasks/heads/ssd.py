@@ -11,18 +11,23 @@ from neutronkit.tasks.portable.results import Size
 from neutronkit.tflite.metadata import custom_options
 
 POSTPROCESS = "TFLite_Detection_PostProcess"
+_DECODED = "^(aaee|e{4})$"
 
 
-def _read(level: FeatureMap, context: Context) -> Layout | None:
+def _read_with_sigmoid(level: FeatureMap, context: Context) -> Layout | None:
+    """As TensorFlow's object detection API builds it."""
     for op in context.tail.ops:
         if op.custom_code == POSTPROCESS:
             box, scores = level.take("^r{4}$"), level.take("^(s+|p+)$")
             return _from_operator(op, box, scores, context.size) if box and scores else None
-    box, scores = level.take("^(aaee|e{4})$"), level.take("^(s+|pp+)$")
-    if not (box and scores):
-        return None
-    background = 0 if scores.activation == "softmax" else None
-    return Layout(BoxCoding("exponential"), box, scores, background=background)
+    box, scores = level.take(_DECODED), level.take("^s+$")
+    return Layout(BoxCoding("exponential"), box, scores) if box and scores else None
+
+
+def _read_with_softmax(level: FeatureMap, context: Context) -> Layout | None:
+    """As the paper has it, and UltraFace and the other PyTorch versions."""
+    box, scores = level.take(_DECODED), level.take("^pp+$")
+    return Layout(BoxCoding("exponential"), box, scores, background=0) if box and scores else None
 
 
 def _from_operator(op: Op, box: Columns, scores: Columns, size: Size) -> Layout | None:
@@ -42,4 +47,5 @@ def _from_operator(op: Op, box: Columns, scores: Columns, size: Size) -> Layout 
     )
 
 
-SSD = Family("SSD", _read, Preprocessing(mean=127.5, std=127.5))
+SSD = Family("SSD", _read_with_sigmoid, Preprocessing(mean=127.5, std=127.5))
+SOFTMAX_SSD = Family("SSD", _read_with_softmax, Preprocessing(mean=127, std=128))

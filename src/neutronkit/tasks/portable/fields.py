@@ -74,7 +74,7 @@ class Tensors:
         hits: Array = (runs.max(axis=(1, 2)) >= least).nonzero()[0]
         if not len(hits):
             return hits
-        at, rows = (runs[hits] >= least).any(axis=2).nonzero()
+        at, rows = np.nonzero((runs[hits] >= least).any(axis=2))
         return np.asarray(hits[at] * run + rows)
 
 

@@ -2,11 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .results import Result, Size
+
+_PHOTOS = (
+    *(".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".pnm", ".tif", ".tiff"),
+)
+
+
+def is_photo(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in _PHOTOS
+
+
+def photos_in(folder: Path) -> list[Path]:
+    """Also those in subfolders, but no hidden ones. 2.jpg comes before 10.jpg."""
+
+    def is_hidden(path: Path) -> bool:
+        return any(part.startswith(".") for part in path.relative_to(folder).parts)
+
+    found = [p for p in folder.rglob("*") if is_photo(p) and not (is_hidden(p) or p.is_dir())]
+    return sorted(found, key=lambda p: (re.sub("[0-9]+", lambda n: n[0].zfill(20), str(p)), p))
 
 
 def json_entry(file: str, size: Size, result: Result, names: Sequence[str]) -> dict[str, Any]:
