@@ -161,6 +161,7 @@ def with_postprocess():
 
 def test_tflites_custom_operator():
     model = with_postprocess()
+    assert tasks.recognise(model).decoder.class_count == heads.CLASSES
     (boxes, classes, scores, _), _ = heads.stored_outputs(model, SAMPLE)
     boxes = np.clip(boxes[0][:, [1, 0, 3, 2]], 0, 1) * np.tile(SIZE, 2)
     for found in whole_and_cut(model, iou=1.0, limit=25):

@@ -73,6 +73,14 @@ def test_thresholds_and_labels():
     assert {entry["name"] for entry in usual.images[0]["detections"]} <= set("xyz")
 
 
+def test_labels_may_list_the_background_but_must_fit():
+    plain = neutronkit.predict(finished("ssd"), PHOTO, labels=["x", "y", "z"])
+    listed = neutronkit.predict(finished("ssd"), PHOTO, labels=["BACKGROUND", "x", "y", "z"])
+    assert listed.images == plain.images
+    with pytest.raises(NeutronKitError, match=r"4 names, and .* has 3 classes"):
+        neutronkit.predict(finished("ssd"), PHOTO, labels=["w", "x", "y", "z"])
+
+
 def test_a_damaged_photo_among_others_is_skipped(folder):
     (folder / "photos/b.jpg").write_bytes(b"no photo")
     result = neutronkit.predict("m.tflite", "photos")

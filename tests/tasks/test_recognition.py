@@ -58,6 +58,22 @@ def test_the_task_follows_from_the_graph(ending, name, is_guess):
     assert (task.name, task.is_guess) == (name, is_guess)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_an_arbitrary_tail_is_cut_without_changing_its_outputs(seed):
+    m = heads.Net()
+    maps, steps = [m.head(8, 6), m.head(16, 6)], m.rng.integers(5, size=4)
+    x = m.Concat(*[m.Reshape(each, [1, 6, -1]) for each in maps], axis=2)
+    for step in steps:
+        x = [m.Sigmoid, m.Softmax, m.Abs, m.Transpose, lambda x: m.Mul(x, m.part(x, 0, 1))][step](x)
+    graph = m.model(m.Exp(m.Tanh(x)))
+    model = converted(graph)
+    task = tasks.recognise(model)
+    cut = tasks.cut(model, replace(task, has_head=True))
+    (found,) = decoded(cut.model, cut.task, SAMPLE).arrays
+    (expected,) = run_onnx(graph, {"images": SAMPLE.transpose(0, 3, 1, 2).copy()})
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
 def test_logits_become_probabilities():
     model, logits = built(lambda m: dense(m, 10))
     found = decoded(model, tasks.recognise(model, "classify"), SAMPLE)
@@ -129,7 +145,9 @@ def test_class_names_carry_over(properties, attachment):
     assert tasks.recognise(model).names == ("cat", "dog", "l'eau")
 
 
-@pytest.mark.parametrize("names", ["", "{0: open('x')}", "[" * 9999, "7", "{'a': 1}"])
+@pytest.mark.parametrize(
+    "names", ["", "{0: open('x')}", "[" * 9999, "7", "{'a': 1}", "['too', 'few']"]
+)
 def test_names_that_make_no_sense_are_ignored(names):
     model = float_model("yolov8").copy()
     model.metadata["onnx_metadata"] = json.dumps({"names": names}).encode()

@@ -28,11 +28,13 @@ from neutronkit.model_kind import model_kind
 from neutronkit.progress import track
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
+from neutronkit.tasks.names import class_count
 from neutronkit.tasks.portable.fields import Quantization
 from neutronkit.tasks.portable.prediction import drawing_names, json_entry, photos_in
 from neutronkit.tasks.portable.preprocess import Preprocessor
 from neutronkit.tasks.predictions import PredictResult
 from neutronkit.tflite import Session
+from neutronkit.wording import counted
 
 Photo = PathLike | Array
 
@@ -122,7 +124,12 @@ def _open(
     if preprocessing is not None:
         task = replace(task, preprocessing=preprocessing.filled_from(task.preprocessing))
     if labels is not None:
-        task = replace(task, names=read_class_names(labels), notes=())
+        task = tasks.with_names(task, read_class_names(labels))
+        if (count := class_count(task, file.model.main)) not in (None, len(task.names)):
+            raise NeutronKitError(
+                f"the labels have {counted(len(task.names), 'name')}, and {file.name} has "
+                f"{count:,} classes. Give one line for each, in the model's order."
+            )
     notes = task.notes
     if stored is None and task.image is not None:
         notes += (

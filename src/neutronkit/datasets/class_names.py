@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from neutronkit.datasets.known_classes import UNUSED
-from neutronkit.datasets.text_files import read_json, read_lines, read_yaml
+from neutronkit.datasets.text_files import read_json, read_text, read_yaml
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike
 from neutronkit.graph import Tensor
@@ -35,8 +35,15 @@ def read_class_names(labels: Labels) -> tuple[str, ...]:
         if isinstance(found, dict):
             found = found.get("names", found.get("id2label", found))
         return names_from(found, str(path))
-    lines = [line for _, line in read_lines(path) if not line.startswith("# ")]
-    return names_from(_by_index(lines) or [_unquoted(line) for line in lines], str(path))
+    return names_in_text(read_text(path), str(path))
+
+
+def names_in_text(text: str, where: str) -> tuple[str, ...]:
+    """One on each line."""
+    lines = [
+        line for line in map(str.strip, text.split("\n")) if line and not line.startswith("# ")
+    ]
+    return names_from(_by_index(lines) or [_unquoted(line) for line in lines], where)
 
 
 def _by_index(lines: list[str]) -> dict[int, str] | None:

@@ -34,8 +34,11 @@ def read_bytes(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
+    return decode_text(read_bytes(path, most_bytes), path)
+
+
+def decode_text(data: bytes, path: Path | str) -> str:
     """UTF-8, UTF-16 or Windows-1252, with any line ends. The result has only "\\n"."""
-    data = read_bytes(path, most_bytes)
     encoding = next((e for mark, e in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
     if encoding is None and data[:4].count(0) == 2:
         encoding = "utf-16-le" if data[0] else "utf-16-be"

@@ -5,6 +5,7 @@ from neutronkit.tasks.camera import take_camera_bytes
 from neutronkit.tasks.cutting import Cut, cut
 from neutronkit.tasks.drawing import draw
 from neutronkit.tasks.metadata import attach, read_task
+from neutronkit.tasks.names import with_names
 from neutronkit.tasks.onnx_nms import outputs_before_nms
 from neutronkit.tasks.portable.detector import Thresholds
 from neutronkit.tasks.portable.results import (
@@ -39,4 +40,5 @@ __all__ = [
     "read_task",
     "recognise",
     "take_camera_bytes",
+    "with_names",
 ]

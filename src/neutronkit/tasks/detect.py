@@ -2,18 +2,10 @@
 
 from dataclasses import replace
 
-from neutronkit.datasets import COCO_CLASSES, COCO_IDS
 from neutronkit.graph import Graph
 from neutronkit.tasks.heads.find import Head, find_head
 from neutronkit.tasks.heads.guess import guess_reader
 from neutronkit.tasks.task import Task
-
-_COCO_BY_ID = dict(zip(COCO_IDS, COCO_CLASSES, strict=True))
-_COCO_NAMES = {
-    80: tuple(COCO_CLASSES),
-    90: tuple(_COCO_BY_ID.get(number, "") for number in range(1, 91)),
-    91: tuple(_COCO_BY_ID.get(number, "") for number in range(91)),
-}
 
 
 def recognise(graph: Graph, blank: Task) -> Task | None:
@@ -23,16 +15,16 @@ def recognise(graph: Graph, blank: Task) -> Task | None:
         return None
     detector = head.cut
     has_pose = detector.points is not None and not head.family.names
-    task = replace(
+    return replace(
         blank,
         name="segment" if detector.prototypes else "pose" if has_pose else "detect",
         family=head.name,
         has_head=head.has_tail,
         preprocessing=blank.preprocessing.filled_from(head.family.preprocessing),
         decoder=head.whole,
-        notes=_convention(head),
+        names=blank.names or head.family.names,
+        assumptions=_convention(head),
     )
-    return _named(task, detector.class_count, head.family.names)
 
 
 def assume(graph: Graph, blank: Task) -> Task:
@@ -44,31 +36,16 @@ def assume(graph: Graph, blank: Task) -> Task:
             "the head is of no known family, and its outputs do not look like finished boxes, "
             "so they are left undecoded for your program."
         )
-        return replace(task, notes=(note,))
+        return replace(task, assumptions=(note,))
     columns = ", ".join(reader.levels[0].fields)
     note = (
         f"the head is of no known family. Its outputs are read as {columns}, with boxes by their "
         f"{reader.coding.kind}. Check that with `neutronkit predict --output`."
     )
-    return _named(replace(task, decoder=reader, notes=(note,)), reader.class_count, ())
+    return replace(task, decoder=reader, assumptions=(note,))
 
 
 def _convention(head: Head) -> tuple[str, ...]:
     if head.decodes_boxes:
         return ()
     return (f"the graph does not decode its boxes, so they are read as {head.name} reads them.",)
-
-
-def _named(task: Task, count: int | None, usual: tuple[str, ...]) -> Task:
-    if count and len(task.names) == count + 1:
-        return replace(task, names=task.names[1:])  # the list starts with the background
-    if task.names:
-        return task
-    if len(usual) == count:
-        return replace(task, names=usual)
-    if count not in _COCO_NAMES:
-        return task
-    note = (
-        f"the model names no classes, so its {count} are taken for COCO's. --labels names others."
-    )
-    return replace(task, names=_COCO_NAMES[count], notes=(*task.notes, note))

@@ -5,14 +5,17 @@ import io
 import json
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from neutronkit.datasets.class_names import names_from, names_in_text
+from neutronkit.datasets.text_files import decode_text
+from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Model
 
 ONNX_METADATA = "onnx_metadata"
 _MOST_BYTES = 4 << 20
-_MOST_CLASSES = 100_000
 
 
 @dataclass(frozen=True)
@@ -25,24 +28,24 @@ class Stated:
 def stated_by_exporter(model: Model) -> Stated:
     """From ONNX's properties, or the files that Ultralytics and TFLite's own tools attach."""
     properties = _mapping(model.metadata.get(ONNX_METADATA, b"").decode(errors="replace"))
-    lists = []
-    for text in _attached_texts(model.attachment):
-        if text.lstrip().startswith("{"):
-            properties |= _mapping(text)
-        else:
-            lists.append(tuple(line.strip() for line in text.strip().splitlines()))
-    names = _names(properties.get("names") or properties.get("id2label"))
-    names = names or next(iter(lists), ())
+    names: tuple[str, ...] = ()
+    with suppress(NeutronKitError):  # names that make no sense are no reason to refuse a model
+        for text in _attached_texts(model.attachment):
+            if text.lstrip().startswith("{"):
+                properties |= _mapping(text)
+            elif not names:
+                names = names_in_text(text, "the model")
+        if listed := properties.get("names") or properties.get("id2label"):
+            names = names_from(_literal(listed) if isinstance(listed, str) else listed, "the model")
     is_ultralytics = "ultralytics" in str(properties.get("author", "")).lower()
-    task = str(properties.get("task", ""))
-    return Stated(task, tuple("" if name == "???" else name for name in names), is_ultralytics)
+    return Stated(str(properties.get("task", "")), names, is_ultralytics)
 
 
 def _attached_texts(attachment: bytes) -> list[str]:
     try:
         with zipfile.ZipFile(io.BytesIO(attachment)) as archive:
             return [
-                archive.read(entry).decode("utf-8-sig", "replace")
+                decode_text(archive.read(entry), entry.filename)
                 for entry in archive.infolist()[:16]
                 if entry.filename.endswith((".txt", ".json"))
                 and "vocab" not in entry.filename
@@ -65,12 +68,3 @@ def _literal(text: str) -> Any:
 def _mapping(text: str) -> dict[str, Any]:
     value = _literal(text)
     return value if isinstance(value, dict) else {}
-
-
-def _names(value: Any) -> tuple[str, ...]:
-    value = _literal(value) if isinstance(value, str) else value
-    if isinstance(value, dict):
-        by_index = {str(key): name for key, name in value.items()}
-        last = max((int(key) for key in by_index if key.isdecimal() and len(key) < 9), default=-1)
-        value = [by_index.get(str(index), "") for index in range(min(last + 1, _MOST_CLASSES))]
-    return tuple(map(str, value)) if isinstance(value, list | tuple) else ()

@@ -10,6 +10,7 @@ from neutronkit.tasks.exporter_metadata import stated_by_exporter
 from neutronkit.tasks.heads.yolov8 import YOLOV8
 from neutronkit.tasks.image_input import image_input, stated_preprocessing
 from neutronkit.tasks.metadata import read_task
+from neutronkit.tasks.names import with_fitting_names
 from neutronkit.tasks.portable.decoders import Undecoded
 from neutronkit.tasks.portable.detector import Detector
 from neutronkit.tasks.task import TASKS, Task
@@ -42,11 +43,12 @@ def recognise(model: Model, wanted: str | None = None) -> Task:
     if stored and isinstance(stored.decoder, Detector):
         return _as_wanted(stored, wanted)
     if found := detect.recognise(model.main, blank):
-        return _as_wanted(found, wanted)
+        return with_fitting_names(_as_wanted(found, wanted), model.main)
     if stated.is_ultralytics and blank.preprocessing and not stored:
         usual = Preprocessing(resize="crop") if stated.task == "classify" else YOLOV8.preprocessing
         blank = replace(blank, preprocessing=blank.preprocessing.filled_from(usual))
-    return _unlike_known_detectors(model.main, blank, wanted, stated.task)
+    task = _unlike_known_detectors(model.main, blank, wanted, stated.task)
+    return with_fitting_names(task, model.main)
 
 
 def _blank(model: Model, names: tuple[str, ...]) -> Task:

@@ -37,6 +37,8 @@ class Task:
     has_head: bool = False
     """Whether the graph still holds decoding that `cut` would take out."""
     names: tuple[str, ...] = ()
+    has_assumed_names: bool = field(default=False, compare=False)
+    """Whether they are COCO's only because the model has as many classes."""
     image_shape: Shape | None = None
     """Of the input that takes a picture."""
     preprocessing: Preprocessing | None = None
@@ -46,8 +48,13 @@ class Task:
     tail: bytes = field(default=b"", repr=False)
     """A float TFLite model that runs between the model and the decoder."""
     output_count: int = 1
-    notes: tuple[str, ...] = field(default=(), compare=False)
-    """What was assumed."""
+    assumptions: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should be told was assumed."""
+        naming = "the model names no classes, so they are taken for COCO's. --labels names others."
+        return (*self.assumptions, naming) if self.has_assumed_names else self.assumptions
 
     @cached_property
     def size(self) -> Size | None:

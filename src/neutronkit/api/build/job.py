@@ -29,13 +29,15 @@ def prepare(start: Start, data: Data | None, labels: Labels | None, settings: Se
     # A family's usual preprocessing is taken only on request, and a model's own record always.
     if task.preprocessing and (settings.names_task or tasks.read_task(model)):
         preprocessing = preprocessing.filled_from(task.preprocessing)
-    names = read_class_names(labels) if labels else task.names
+    if labels:
+        task = tasks.with_names(task, read_class_names(labels))
     samples = None
     if data is not None:
         classes = class_count(task, model.main.outputs)
-        samples = open_samples(start, data, preprocessing, names or None, classes)
-        names = samples.class_names or names
-    task = replace(task, names=tuple(names), preprocessing=_as_built(preprocessing, start, task))
+        names = None if task.has_assumed_names else task.names or None
+        samples = open_samples(start, data, preprocessing, names, classes)
+        task = tasks.with_names(task, samples.class_names) if samples.class_names else task
+    task = replace(task, preprocessing=_as_built(preprocessing, start, task))
     notes = list(task.notes) if settings.names_task else []
 
     if settings.camera_input and task.folded is None:

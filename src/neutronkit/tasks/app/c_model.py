@@ -96,7 +96,7 @@ def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> 
         "objectness_activation": _constant(scoring.objectness_activation),
         "powers": _floats(scoring.powers),
         "first_class": int(scoring.background == 0),
-        "class_count": detector.class_count or 1,
+        "class_count": detector.score_count,
         "point_values": points.values if points else 0,
         "point_scale": _floats(points.scale if points else (0, 0)),
         "point_shift": _floats(points.shift if points else (0, 0)),

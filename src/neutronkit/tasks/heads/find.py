@@ -211,7 +211,7 @@ def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> It
     counts = [at for at, array in enumerate(outputs) if array.size == 1]
     chosen, by_class = (
         {"box": 4, "scores": 1, "label": 1},
-        {"box": 4, "scores": cut.class_count or 1},
+        {"box": 4, "scores": cut.score_count},
     )
     for columns in (chosen | extras, by_class | extras):
         for rows, fields in (*in_one_output(outputs, columns), *in_own_outputs(outputs, columns)):
@@ -226,6 +226,7 @@ def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> It
                         match.prototypes,
                         cut.needs_nms,
                         valid_rows=next((at for at in counts if at not in used), None),
+                        label_count=cut.class_count,
                     )
 
 

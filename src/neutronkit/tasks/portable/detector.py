@@ -122,12 +122,17 @@ class Detector:
     """Whether the model's own selection ranks pairs of a box and a class."""
     valid_rows: int | None = None
     """The output that says how many rows the graph has filled."""
+    label_count: int | None = None
+    """How many classes there are, if the graph chooses the class and it is known."""
 
     @property
     def class_count(self) -> int | None:
-        """None if the graph chooses the class, and so does not show how many there are."""
-        level = self.levels[0]
-        return None if level.label else len(range(level.scores.width)[self.scoring.class_columns])
+        return self.label_count if self.levels[0].label else self.score_count
+
+    @property
+    def score_count(self) -> int:
+        """How many scores a row has, without the background's."""
+        return len(range(self.levels[0].scores.width)[self.scoring.class_columns])
 
     @property
     def outputs(self) -> set[int]:
