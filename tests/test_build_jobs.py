@@ -1,0 +1,135 @@
+"""`build` with a task, with camera bytes, and with NXP's compiler in the loop."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import neutronkit
+from neutronkit import CheckFailed, NeutronKitError, Preprocessing
+from neutronkit.tflite import Session, read_model
+from support import heads
+from support.flow_b import small_cnn, sqnr
+from support.nxp_compiler import write_program
+from support.onnx_models import run_onnx
+
+DIGITS = Path(__file__).parents[1] / "examples" / "digits"
+PIXELS = np.random.default_rng(0).integers(0, 256, (20, 12, 12, 3), np.uint8)
+NCHW = PIXELS.transpose(0, 3, 1, 2) / np.float32(255)
+CNN = small_cnn().SerializeToString()
+
+
+@pytest.fixture
+def detector(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("yolo.onnx").write_bytes(heads.yolov8().onnx.SerializeToString())
+    Path("photos").mkdir()
+    for index, photo in enumerate(heads.photos(6, size=(80, 64))):
+        Image.fromarray(photo).save(f"photos/{index}.png")
+    return ("neutronkit", "build", "yolo.onnx", "--dataset", "photos", "--no-refine")
+
+
+def record_of(folder):
+    return json.loads(Path(folder, "build.json").read_text())
+
+
+def test_from_a_detector_to_boxes(cli, detector):
+    done = cli(*detector, "--task", "detect")
+    assert done.code == 0, done.err
+    record = record_of("yolo_build")
+    assert record["task"]["name"] == "detect"
+    assert record["task"]["agreement"]["boxes_kept"] > 0
+    assert record["forecast"]["cpu_operators"] == []
+    assert "top-1" not in done.out
+
+    model = "yolo_build/yolo_int8.tflite"
+    assert cli("neutronkit", "predict", model, "photos/0.png", "--json", "ours.json").code == 0
+    app = [sys.executable, "yolo_build/yolo_app/app.py", "photos/0.png", "--json", "app.json"]
+    subprocess.run(app, check=True, capture_output=True)
+    ours, apps = (json.loads(Path(n).read_text())["images"][0] for n in ("ours.json", "app.json"))
+    assert len(ours["detections"]) == len(apps["detections"]) > 0
+
+
+@pytest.mark.parametrize("flags", [[], ["--task", "detect", "--decode", "graph"]])
+def test_the_outputs_stay_unless_a_cut_is_asked_for(cli, detector, flags):
+    done = cli(*detector, *flags)
+    assert done.code == 0, done.err
+    assert len(read_model("yolo_build/yolo_int8.tflite").main.outputs) == 1
+    assert Path("yolo_build/yolo_app").exists() == bool(flags)
+    advice = [note for note in record_of("yolo_build")["notes"] if "With --task detect" in note]
+    assert [note.count(" ms") for note in advice] == ([] if flags else [2])
+
+
+def test_an_app_does_not_keep_an_earlier_builds_vendor_model(cli, detector, tmp_path):
+    compiler = write_program(tmp_path / "nc")
+    assert cli(*detector, "--task", "detect", "--vendor-compiler", compiler).code == 0
+    in_app = Path("yolo_build/yolo_app/model_vendor.tflite")
+    assert in_app.read_bytes() == Path("yolo_build/yolo_vendor.tflite").read_bytes()
+    assert cli(*detector, "--task", "detect").code == 0
+    assert not in_app.exists()
+
+
+@pytest.mark.parametrize("color", ["rgb", "bgr"])
+def test_camera_bytes_go_straight_in(color):
+    mean, std = np.float32([120, 110, 100]), np.float32([60, 50, 70])
+    preprocessing = Preprocessing(mean=mean, std=std, color=color)
+    result = neutronkit.build(
+        CNN, PIXELS // 2 + 64, preprocessing=preprocessing, camera_input=True, refine=False
+    )
+    (port,) = result.inputs
+    assert (port.type, port.scale, port.zero_point) == ("uint8", 1, 0)
+    frame = PIXELS[:1] // 2 + 64
+    normalized = ((frame[..., ::-1] if color == "bgr" else frame) - mean) / std
+    (expected,) = run_onnx(small_cnn(), {"x": normalized.transpose(0, 3, 1, 2)})
+    session = Session(result.int8_model)
+    assert sqnr(expected, session.outputs[0].quant.dequantize(session.run([frame])[0])) > 25
+
+
+def test_camera_input_refuses_samples_that_are_no_pixels():
+    with pytest.raises(NeutronKitError, match="not pixels from 0 to 255"):
+        neutronkit.build(CNN, NCHW * 4 - 2, camera_input=True)
+
+
+def test_the_vendor_compilers_result_decides_the_offload_gate(tmp_path):
+    options = {"output": tmp_path / "out", "refine": False, "min_offload": 100}
+    forecast = neutronkit.build(CNN, NCHW, **options).forecast
+    assert (forecast.source, forecast.sdk_source) == ("forecast", "newest known")
+    good = (tmp_path / "out" / "build.json").read_text()
+
+    compiler = write_program(tmp_path / "nc", cpu=["CONV_2D"])
+    with pytest.raises(CheckFailed, match="NXP's compiler put") as failure:
+        neutronkit.build(CNN, NCHW, vendor_compiler=compiler, **options)
+
+    real = failure.value.result.forecast
+    assert (real.source, real.sdk_source) == ("vendor", "vendor compiler")
+    assert {operator.type for operator in real.cpu_operators} == {"CONV_2D"}
+    assert (tmp_path / "out" / "build.json").read_text() == good
+
+
+def test_a_model_that_came_quantized_gets_its_metric_and_no_verdict():
+    samples = DIGITS / "samples.npz"
+    made = neutronkit.build(DIGITS / "digits.onnx", samples, refine=False)
+    given = neutronkit.build(made.int8_model, samples)
+    assert (made.verdict, given.verdict) == ("good", "unknown")
+    assert given.task.int8 == pytest.approx(100 * given.accuracy) and given.accuracy > 0.95
+    assert np.isnan(given.task.float)
+    with pytest.raises(NeutronKitError, match="quantized already, so --max-drop"):
+        neutronkit.build(made.int8_model, samples, max_drop=1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mixed_precision": True}, "needs a bound"),
+        ({"camera_input": True, "input_type": "INT8"}, "Leave --input-type out"),
+        ({"task": "sing"}, "task"),
+        ({"max_drop": float("nan")}, "--max-drop"),
+    ],
+)
+def test_options_that_cannot_hold_are_refused_first(options, message):
+    with pytest.raises(NeutronKitError, match=message):
+        neutronkit.build("nowhere.onnx", NCHW, **options)
