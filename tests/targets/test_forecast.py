@@ -158,6 +158,16 @@ def test_branches_that_never_meet_are_graphs_of_their_own():
     assert result.graphs == 2
 
 
+@pytest.mark.parametrize("chip", ["imx95", "mcxn94x"])
+def test_the_quick_estimate_is_close_to_that_of_a_schedule(chip):
+    b = QuantizedBuilder()
+    x = b.conv(b.activation((1, 64, 64, 3)), 32, stride=2)
+    for filters in (64, 64, 128):
+        x = b.conv(b.depthwise(x), filters, kernel=1)
+    compiled = neutronkit.compile(b.model(x), target=chip, sdk_version="3.2.1")
+    assert compiled.forecast.npu_ms == pytest.approx(compiled.npu_ms, rel=0.2)
+
+
 def test_types_without_evidence_for_the_chip_are_named():
     def build(b):
         return b.unary("SOFTMAX", b.conv(b.activation(IMAGE), 16))

@@ -8,9 +8,9 @@ from neutronkit.targets.rules.npu import MOVERS
 from neutronkit.targets.rules.operands import CONVOLUTIONS, POOLS, WEIGHTED
 from neutronkit.targets.target import Target
 
-# A profile of YOLOv8n-pose on an i.MX 95 has 55 elements a microsecond in its int8 SOFTMAX,
-# against the target's 240 (github.com/duydev294/IMX95_benchmark).
-_SOFTMAX_COST = 4.4
+# A profile of YOLOv8n-pose on an i.MX 95 has 55 elements a microsecond in its SOFTMAX and 660 in
+# its largest SLICE, against the target's 240 (github.com/duydev294/IMX95_benchmark).
+_RELATIVE_CPU_COST = {"SOFTMAX": 4.4, "SLICE": 0.36, "STRIDED_SLICE": 0.36}
 _SHARES_MEMORY = ("CONCATENATION", "SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE")
 
 
@@ -22,7 +22,7 @@ def cpu_ms(op: Op, target: Target) -> float:
         macs *= op.output.dtype.itemsize  # a vector holds fewer of the wider numbers
         elements = float(op.output.size)
     else:
-        elements = _largest_activation(op) * (_SOFTMAX_COST if op.kind == "SOFTMAX" else 1)
+        elements = _largest_activation(op) * _RELATIVE_CPU_COST.get(op.kind, 1)
     return (macs / target.cpu_macs_per_us + elements / target.cpu_elements_per_us) / 1000
 
 
@@ -60,12 +60,14 @@ def _passes(op: Op, target: Target) -> float:
     if op.kind in POOLS:
         return float(outputs * op.options["filter_height"] * op.options["filter_width"])
     macs = multiply_accumulates(op)
-    if not macs or op.kind == "DEPTHWISE_CONV_2D":
-        return macs or _largest_activation(op)
+    if not macs:
+        return _largest_activation(op)
     # A last, partial set of filters leaves pipes idle, and a partial dot product leaves lanes idle.
     filters = op.output.shape[-1]
     depth = op.inputs[1].shape[-1] if op.kind in WEIGHTED else macs // outputs
-    if op.kind == "CONV_2D" and target.has_tcm:
+    if op.kind == "DEPTHWISE_CONV_2D":
+        depth = 1
+    if op.kind in ("CONV_2D", "DEPTHWISE_CONV_2D") and target.has_tcm:
         depth *= op.inputs[1].shape[2]  # a row of the kernel is one run in the TCM
     idle_pipes = math.ceil(filters / target.pipes) * target.pipes / filters
     return macs / depth * math.ceil(depth / target.macs_per_pipe) * idle_pipes
