@@ -1,10 +1,16 @@
 """neutronkit.quantize"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from neutronkit.api.gates import check_min_sqnr
-from neutronkit.datasets import Data, Dataset, Preprocessing, open_dataset, random_dataset
-from neutronkit.errors import NeutronKitError
+from neutronkit.api.latency import forecast_latency
+from neutronkit.api.quantize_task import Judging, TaskRequest
+from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, open_dataset, random_dataset
+from neutronkit.errors import CheckFailed, NeutronKitError
+from neutronkit.evaluation.advice import Attempt
+from neutronkit.evaluation.gates import check_max_drop, failed_gates
+from neutronkit.evaluation.metric import Metric, MetricFunction
 from neutronkit.files import (
     Loaded,
     PathLike,
@@ -51,6 +57,10 @@ def quantize(
     input_type: str | None = None,
     output_type: str | None = None,
     run_after: bool = False,
+    task: str | None = None,
+    metric: Metric | MetricFunction | None = None,
+    max_drop: float | None = None,
+    labels: Labels | None = None,
 ) -> QuantizeResult:
     """Quantize a float TFLite model to a standard one that TFLite 2.19 and LiteRT run.
 
@@ -62,12 +72,13 @@ def quantize(
         profile: What `profile` wrote or returned, or several of those to merge. Without one,
             `dataset` is profiled.
         output: Where to write the model.
-        dataset: Samples, in any form that `profile` takes. `refine` and `min_sqnr` need them.
+        dataset: Samples, in any form that `profile` takes. `refine` and the bounds need them.
+            With `task`, `metric`, `max_drop` or `labels`, some are held out to give a verdict.
         preprocessing: How images become samples.
         refine: Fit the model to the samples. Its format stays the same, but an output that joins
             very different ranges becomes float unless `output_type` is given.
-        min_sqnr: Raise the precision of a few layers until every output has this many decibels.
-        target: The chip for which `min_sqnr` states its cost.
+        min_sqnr: Widen a few layers until every output has this many decibels.
+        target: The chip by whose forecast latency the layers to widen are chosen.
         variable_type: Of activations: INT8, UINT8 or INT16.
         variable_schema: Asymmetric or Symmetric.
         constant_type: Of weights: INT8 or UINT8.
@@ -81,9 +92,14 @@ def quantize(
         input_type: INT8, UINT8, INT16 or FLOAT32. By default the variable type.
         output_type: Likewise.
         run_after: Run the result once, on a dummy input.
+        task: classify, detect, segment, pose, embed or none. It sets the metric, and by default
+            it is recognised. The model is not cut: `build` does that.
+        metric: Your own, in place of the task's, as for `evaluate`.
+        max_drop: Make a few layers float until the metric falls by at most this much.
+        labels: Class names in the model's order, or a file with one on each line.
 
     Raises:
-        CheckFailed: `min_sqnr` is out of reach. Nothing is written.
+        CheckFailed: The model cannot meet `min_sqnr` or `max_drop`. Nothing is written.
     """
     scheme, notes = make_scheme(
         variable_type,
@@ -103,19 +119,49 @@ def quantize(
         port_type(output_type, "output type"),
     )
     given = _profiles(profile)
-    _check_request(bool(given), dataset is not None, refine, min_sqnr)
+    request = TaskRequest(task, metric, max_drop, labels)
+    check_min_sqnr(min_sqnr)
+    check_max_drop(max_drop)
+    measuring = ["--refine"] * refine + ["--min-sqnr"] * (min_sqnr is not None) + request.flags
+    _check_samples(bool(given), dataset is not None, measuring)
     check_outputs([output], [model, dataset, *given])
-    goals = Goals(refine, min_sqnr, load_target(target))
-    source = load_float_model(model)
+    chip, source = load_target(target), load_float_model(model)
     samples: Dataset | None = None
-    if dataset is not None and given and not refine and min_sqnr is None:
+    judging: Judging | None = None
+    if dataset is not None and measuring:
+        judging = request.prepare(source.model, dataset, preprocessing)
+        samples = judging.calibration
+        notes += judging.notes
+    elif dataset is not None and given:
         notes.append(
-            "the data set is not used: beside a profile, it serves --refine and --min-sqnr."
+            "the data set is not used: beside a profile, it serves --refine, --task and the bounds."
         )
     elif dataset is not None:
-        samples = open_dataset(dataset, source.graph.inputs, preprocessing)
+        samples = open_dataset(dataset, source.graph.inputs, preprocessing).for_calibration()
+    goals = Goals(
+        refine=refine,
+        target=chip,
+        metric=judging.metric if judging else None,
+        min_sqnr=min_sqnr,
+        max_drop=max_drop,
+        held_out=judging.held_out if judging else None,
+        cost=forecast_latency(chip),
+        use_int16=not request.flags,
+    )
     quantized = quantize_model(source, samples, options, goals, list(map(_read, given)), notes)
     result = quantized.result
+    if judging and judging.held_out:
+        attempt = Attempt(
+            command="tflite-quantizer",
+            refined=refine,
+            mixed_precision=goals.bound is not None,
+            max_drop=max_drop,
+            min_sqnr=min_sqnr,
+        )
+        evaluation = judging.evaluate(source, quantized.model, attempt)
+        result = replace(result, evaluation=evaluation)
+        if failed := failed_gates(evaluation, min_sqnr=min_sqnr, max_drop=max_drop):
+            raise CheckFailed(f"{source.name}: {' '.join(failed)} {evaluation.next_step}", result)
     if run_after:
         _run_once(result.model, quantized.model.main)
     if output is not None:
@@ -138,11 +184,9 @@ def _percentile(value: float) -> float:
     return value
 
 
-def _check_request(profiled: bool, sampled: bool, refine: bool, min_sqnr: float | None) -> None:
-    check_min_sqnr(min_sqnr)
-    if not sampled and (refine or min_sqnr is not None):
-        flag = "--refine" if refine else "--min-sqnr"
-        raise NeutronKitError(f"{flag} measures the model on samples. Add --dataset DIR.")
+def _check_samples(profiled: bool, sampled: bool, measuring: Sequence[str]) -> None:
+    if measuring and not sampled:
+        raise NeutronKitError(f"{measuring[0]} measures the model on samples. Add --dataset DIR.")
     if not sampled and not profiled:
         raise NeutronKitError(
             "quantizing needs the ranges of the model's tensors. Give --profile, with the file "

@@ -4,14 +4,21 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from neutronkit.cli.dataset_flags import DATASET_HELP, add_image_flags, preprocessing_from
+from neutronkit.cli.dataset_flags import (
+    DATASET_HELP,
+    add_image_flags,
+    add_labels_flag,
+    preprocessing_from,
+)
 from neutronkit.cli.parser import MANY, number, one_of
+from neutronkit.cli.task_flags import add_task_flags
 
 DESCRIPTION = "Quantize a float TFLite model. The result is standard TFLite."
 EXAMPLE = """
 tflite-quantizer --input model.tflite --profile profile.csv --output int8.tflite
 tflite-quantizer --input model.tflite --refine --dataset in/ --output int8.tflite
 tflite-quantizer --input model.tflite --refine --dataset in/ --min-sqnr 30
+tflite-quantizer --input model.tflite --refine --dataset labelled/ --max-drop 1
 """
 
 _SCHEMAS = one_of("Symmetric", "Asymmetric")
@@ -28,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_number_flags(parser)
     add = parser.add_argument_group("accuracy").add_argument
     add("--refine", action="store_true", help="fit the model to --dataset, in the same format")
-    add("--min-sqnr", type=number(), metavar="DB", help="raise a few layers' precision to meet it")
+    add("--min-sqnr", type=number(), metavar="DB", help="widen a few layers to meet it")
     add("--dataset", metavar="DIR", help=f"{DATASET_HELP}; profiled if there is no --profile")
-    add("--target", default="imx95", help="the chip for --min-sqnr's cost (default: imx95)")
+    add("--target", default="imx95", help="the chip that prices wider layers (default: imx95)")
     add(
         "--quantize-operator-types-except",
         **MANY,
@@ -38,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="types that stay float, such as ADD,layernorm",
     )
     add("--keep-float", **MANY, metavar="NAME", help="operators that stay float, by output name")
+    add_task_flags(parser)
+    add_labels_flag(parser)
     add_image_flags(parser)
 
 
@@ -97,6 +106,9 @@ def run(args: argparse.Namespace) -> object:
         input_type=args.input_type,
         output_type=args.output_type,
         run_after=args.run_after_quantize,
+        task=args.task,
+        max_drop=args.max_drop,
+        labels=args.labels,
     )
     show_quantized(result, str(output), every_operator=args.verbose)
     if args.run_after_quantize:

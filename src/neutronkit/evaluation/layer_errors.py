@@ -125,7 +125,8 @@ def _survey(reference: Model, quantized: _QuantizedValues, samples: Sequence[Inp
             sums[tensor] = sums.get(tensor, 0) + both.reshape(2, -1, exact.shape[-1]).sum(1)
     for tensor, (cross, square) in sums.items():
         gain = np.divide(cross, square, out=np.ones_like(cross), where=square > 0)
-        quantized.gains[tensor] = np.maximum(gain, 1).astype(np.float32)
+        # The input of a HARD_SWISH that was taken apart is a sixth as large as its output.
+        quantized.gains[tensor] = np.maximum(gain, 1 / 6).astype(np.float32)
     return seen
 
 

@@ -27,8 +27,11 @@ class Probe:
         self._index = {tensor: index for index, tensor in enumerate(probed.tensors())}
         self._inputs, self._watched = graph.inputs, watched
 
-    def run(self, inputs: Sequence[Array]) -> Iterator[tuple[Tensor, Array]]:
-        """Each watched tensor with its value, from a fresh state. Read them before the next run."""
+    def run(self, inputs: Sequence[Array], copy: bool = True) -> Iterator[tuple[Tensor, Array]]:
+        """Each watched tensor with its value, from a fresh state. Read them before the next run.
+
+        Without `copy` they are views of the interpreter's memory, and must be gone by then.
+        """
         self._session.reset()
         self._session.feed(inputs)
         self._session.invoke()
@@ -36,5 +39,7 @@ class Probe:
         for tensor in self._watched:
             if tensor in fed:
                 yield tensor, fed[tensor]
+            elif tensor.size and not copy and tensor.is_float:
+                yield tensor, self._session.interpreter.tensor(self._index[tensor])()
             elif tensor.size:
                 yield tensor, self._session.tensor(self._index[tensor])

@@ -37,6 +37,8 @@ class Options:
     input_type: DType | None = None
     output_type: DType | None = None
     """None is the variable type, which `--refine` and `--min-sqnr` may raise to float."""
+    input_range: tuple[float, float] | None = None
+    """What the inputs cover whatever calibration saw, such as 0 to 255 for a camera's bytes."""
 
 
 def type_name(dtype: DType) -> str:

@@ -1,11 +1,9 @@
 """The quantizer from start to finish."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from neutronkit.datasets import Dataset
-from neutronkit.errors import CheckFailed
-from neutronkit.evaluation.judge import Judge
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Model, Port
@@ -13,33 +11,25 @@ from neutronkit.quantizer import summary
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import Profile
 from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.emit.graph import emit
-from neutronkit.quantizer.float_model import FloatModel
+from neutronkit.quantizer.float_model import FloatModel, computed
 from neutronkit.quantizer.options import Options, type_name
 from neutronkit.quantizer.patterns.concatenation import (
     clash_warning,
     find_clashes,
-    with_float_tails,
 )
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.planning import make_plan
-from neutronkit.quantizer.results import NpuCost, QuantizeResult, Step
+from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.quantizer.risks import risk_warnings
-from neutronkit.quantizer.search.promote import npu_cost, promote
-from neutronkit.quantizer.search.refine import MAX_SAMPLES, refine
-from neutronkit.targets import Target
+from neutronkit.quantizer.search.goals import Goals, Outcome, pursue
+from neutronkit.quantizer.search.refine import MAX_SAMPLES
 from neutronkit.tflite import write_model
 
+__all__ = ["Goals", "Quantized", "quantize_model"]
 
-@dataclass(frozen=True)
-class Goals:
-    """What is asked for beyond the vendor's quantizer."""
-
-    refine: bool
-    min_sqnr: float | None
-    target: Target
-    metric: Metric | None = None
-    """What refinement and the precision search judge by. None means decibels alone."""
+_HEADROOM = 1.25  # other photos hold more confident detections than those that calibrated
 
 
 @dataclass(frozen=True)
@@ -51,17 +41,6 @@ class Quantized:
     result: QuantizeResult
 
 
-@dataclass
-class _Findings:
-    """What the result tells besides the model. Each stage adds to it."""
-
-    notes: list[str]
-    warnings: list[str] = field(default_factory=list)
-    steps: tuple[Step, ...] = ()
-    sqnr_db: float | None = None
-    npu_cost: NpuCost | None = None
-
-
 def quantize_model(
     source: FloatModel,
     dataset: Dataset | None,
@@ -71,27 +50,29 @@ def quantize_model(
     notes: Sequence[str] = (),
 ) -> Quantized:
     """Quantize a model in memory. Without profiles, the data set is profiled first."""
-    found = _Findings([*notes, *source.notes])
+    notes, warnings = [*notes, *source.notes], list[str]()
     if dataset is not None:
-        found.notes += dataset.notes
-        found.warnings += dataset.warnings
+        notes += dataset.notes
+        warnings += dataset.warnings
     profiles_given = bool(profiles)
     if dataset is not None and not profiles_given:
         taken = profile_model(source, dataset)
-        found.warnings += taken.warnings
+        warnings += taken.warnings
         profiles = [taken.profile]
     calibration = calibration_from(source, profiles)
-    found.warnings += calibration.warnings
+    warnings += calibration.warnings
     plan = make_plan(source.graph, calibration.histograms, options)
-    if dataset is not None and (goals.refine or goals.min_sqnr is not None):
+    outcome = Outcome(_with_port_ranges(plan, goals.metric))
+    if dataset is not None and (goals.refine or goals.bound):
         samples, spoiled = finite_part(spread(dataset, MAX_SAMPLES))
         if profiles_given:  # otherwise profiling has said the same of these samples
-            found.warnings += [*spoiled, *few_samples_warning(len(samples))]
-        plan = _improved(source, plan, samples, goals, found)
-    found.notes += summary.float_port_notes(plan)
-    found.warnings += [clash_warning(clash, refined=goals.refine) for clash in find_clashes(plan)]
-    if goals.min_sqnr is None:
-        found.warnings += risk_warnings(plan, calibration.histograms)
+            warnings += [*spoiled, *few_samples_warning(len(samples))]
+        outcome = pursue(goals, source, outcome.plan, samples)
+    plan = outcome.plan
+    notes += [*outcome.notes, *summary.float_port_notes(plan)]
+    warnings += [clash_warning(clash, refined=goals.refine) for clash in find_clashes(plan)]
+    if not goals.bound:
+        warnings += risk_warnings(plan, calibration.histograms)
     graph = emit(plan)
     model = source.model.with_main(graph)
     result = QuantizeResult(
@@ -102,35 +83,26 @@ def quantize_model(
         calibration.inputs,
         summary.quantized_operators(plan),
         summary.exceptions(plan),
-        found.steps,
-        found.sqnr_db,
-        found.npu_cost,
-        tuple(found.notes),
-        tuple(dict.fromkeys(found.warnings)),
+        outcome.steps,
+        outcome.sqnr_db,
+        outcome.npu_cost,
+        tuple(notes),
+        tuple(dict.fromkeys(warnings)),
+        outcome.tried,
     )
     return Quantized(model, profiles, result)
 
 
-def _improved(
-    source: FloatModel, plan: Plan, samples: Dataset, goals: Goals, found: _Findings
-) -> Plan:
-    starts, unseen = [plan], []
-    if goals.refine:
-        plain = with_float_tails(plan)
-        refined = refine(source.model, plain, samples, goals.metric)
-        found.steps, found.sqnr_db = refined.steps, refined.judge.score(emit(refined.plan)).worst
-        found.notes += refined.notes
-        # Equalized layers are not quite the original even in float, so a high target may need that.
-        starts, unseen = [refined.plan, plain], [refined.judge]
-    if goals.min_sqnr is None:
-        return starts[0]
-    judge = Judge(source.model, samples, goals.metric)
-    for start in starts:
-        if promoted := promote(source.model, start, samples, [*unseen, judge], goals.min_sqnr):
-            found.sqnr_db = judge.score(emit(promoted)).worst
-            found.npu_cost = npu_cost(emit(start), emit(promoted), goals.target)
-            return promoted
-    raise CheckFailed(
-        f"{source.name}: --min-sqnr {goals.min_sqnr:g} is out of reach, even with every layer in "
-        "float. Ask for less, or leave out --input-type and --output-type, whose rounding counts."
-    )
+def _with_port_ranges(plan: Plan, metric: Metric | None) -> Plan:
+    """Inputs get the range that was asked for, and outputs only as much as the task can use."""
+    graph, asked = plan.graph, plan.options.input_range
+    inputs = dict.fromkeys(computed(graph.inputs), Range(*asked)) if asked else {}
+    useful = {
+        graph.outputs[at]: ends for at, ends in (metric.useful_ranges() if metric else {}).items()
+    }
+    outputs = {
+        tensor: Range(*(_HEADROOM * end for end in plan.observed[tensor])).within(Range(*ends))
+        for tensor, ends in useful.items()
+        if tensor in plan.observed
+    }
+    return replace(plan, observed=plan.observed | outputs, pinned=plan.pinned | inputs)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.graph import Port
 
 
@@ -46,7 +47,7 @@ class Step:
 
 @dataclass(frozen=True)
 class NpuCost:
-    """What meeting an SQNR target took off the NPU, by the chip's mapping rules."""
+    """What meeting a bound took off the NPU, by the chip's mapping rules."""
 
     target: str
     operators: int
@@ -54,6 +55,20 @@ class NpuCost:
     npu_operators_after: int
     npu_mac_share_before: float
     npu_mac_share_after: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A mix of precisions that the search tried, as measured on held-out samples."""
+
+    label: str
+    widened_operators: int
+    ms: float
+    """The forecast latency, which is an estimate."""
+    drop: float | None
+    """Of the task's metric, if --max-drop was given."""
+    sqnr_db: float | None
+    chosen: bool
 
 
 @dataclass(frozen=True)
@@ -72,3 +87,7 @@ class QuantizeResult:
     npu_cost: NpuCost | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    tried: tuple[Candidate, ...] = ()
+    """What the search for `min_sqnr` or `max_drop` measured, in that order."""
+    evaluation: EvaluateResult | None = None
+    """From `quantize` with `task`, `metric`, `labels` or `max_drop`, on held-out samples."""

@@ -11,6 +11,8 @@ from neutronkit.report.build_record import BuildResult
 from neutronkit.report.console import byte_size, table
 from neutronkit.report.evaluate_view import describe_output, metric_rows, verdict_rows
 from neutronkit.report.html import render_report
+from neutronkit.report.html.tradeoff import Chart, Point, chart
+from neutronkit.report.quantize_view import describe_search
 from neutronkit.targets.forecast import Forecast
 from neutronkit.wording import counted
 
@@ -53,7 +55,26 @@ def html_report(result: BuildResult) -> str:
         evaluation=result.evaluation,
         failed_checks=result.failed_checks,
         forecast=result.forecast,
+        chart=_tradeoff(result),
         summary=summary(result),
+    )
+
+
+def _tradeoff(result: BuildResult) -> Chart | None:
+    """What --mixed-precision tried, in the terms of the bound that it was given."""
+    tried = result.quantization.tried if result.quantization else ()
+    by_drop = any(candidate.drop is not None for candidate in tried)
+    points = [
+        Point(candidate.label, candidate.ms, value, candidate.chosen)
+        for candidate in tried
+        if (value := candidate.drop if by_drop else candidate.sqnr_db) is not None
+    ]
+    if len(points) < 2:
+        return None
+    bound = result.options.get("max_drop" if by_drop else "min_sqnr")
+    title = f"Drop in {result.task.metric}" if by_drop and result.task else "SQNR, dB"
+    return chart(
+        points, title, bound if isinstance(bound, int | float) else None, rising=not by_drop
     )
 
 
@@ -81,6 +102,8 @@ def _kept_float(result: BuildResult) -> _Rows:
         first = next(operator for operator in exceptions if operator.reason == reason)
         others = f" and {count - 1} more" if count > 1 else ""
         yield "Not INT8", f"{first.type} {first.name!r}{others}: {reason}"
+    if result.quantization and len(result.quantization.tried) > 1:
+        yield "Mixed precision", describe_search(result.quantization.tried)
 
 
 def _vendor(forecast: Forecast) -> _Rows:

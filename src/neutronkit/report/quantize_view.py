@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from neutronkit.graph import Port
 from neutronkit.quantizer.results import (
+    Candidate,
     InputRange,
     NpuCost,
     OtherPrecision,
@@ -12,6 +13,7 @@ from neutronkit.quantizer.results import (
     QuantizeResult,
 )
 from neutronkit.report.console import byte_size, note, say, table, warn
+from neutronkit.report.evaluate_view import verdict_lines
 from neutronkit.wording import counted, some
 
 
@@ -27,6 +29,8 @@ def show_profile(result: ProfileResult, output: str) -> None:
 
 def show_quantized(result: QuantizeResult, output: str, *, every_operator: bool = False) -> None:
     note(result.notes)
+    if result.evaluation:
+        say(*verdict_lines(result.evaluation))
     total = result.quantized_operators + len(result.exceptions)
     say(
         f"Wrote {output} ({byte_size(len(result.model))}): {result.quantized_operators:,} of "
@@ -40,9 +44,19 @@ def show_quantized(result: QuantizeResult, output: str, *, every_operator: bool 
         say("Refinement, on held-out samples:", *table(rows, "<>"))
     if result.sqnr_db is not None:
         say(f"SQNR of the worst output: {result.sqnr_db:.1f} dB.")
+    if len(result.tried) > 1:
+        say(f"Mixed precision: {describe_search(result.tried)}")
     if result.npu_cost:
         say(_cost(result.npu_cost))
     warn(result.warnings)
+
+
+def describe_search(tried: Sequence[Candidate]) -> str:
+    chosen = next(candidate for candidate in tried if candidate.chosen)
+    return (
+        f"{chosen.label}, out of {counted(len(tried), 'choice')} tried. The "
+        f"forecast latency is an estimated {chosen.ms:.3g} ms, and was {tried[0].ms:.3g} ms."
+    )
 
 
 def _calibration(inputs: Sequence[InputRange]) -> list[str]:
@@ -74,7 +88,7 @@ def _exceptions(operators: Sequence[OtherPrecision], shown: int) -> list[str]:
 
 def _cost(cost: NpuCost) -> str:
     if cost.npu_operators_after >= cost.npu_operators_before:
-        return f"Meeting the target takes no operator off the NPU of {cost.target}."
+        return f"Meeting the bound takes no operator off the NPU of {cost.target}."
     return (
         f"Cost in NPU offload, by the rules of NXP's compiler for {cost.target}: "
         f"{cost.npu_operators_after} of {cost.operators} operators map, down from "

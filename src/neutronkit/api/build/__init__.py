@@ -152,8 +152,10 @@ def build(
                 "apply. Build from its float original."
             )
         job = prepare(start, dataset, labels, settings)
-        judge = judge_as_given if start.is_quantized else quantize_and_judge
-        quantized = judge(start, job, settings, metric)
+        if start.is_quantized:
+            quantized = judge_as_given(start, job, settings, metric)
+        else:
+            quantized = quantize_and_judge(start, job, settings, metric, destination.sdk.version)
         built = compile_and_verify(start, job, quantized, settings, destination.sdk)
         try:
             if destination.compiler and not failed_accuracy_checks(built.result, settings):

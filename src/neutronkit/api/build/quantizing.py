@@ -9,6 +9,7 @@ from neutronkit.api.build.samples import hash_samples
 from neutronkit.api.build.settings import Settings
 from neutronkit.api.build.start import Start
 from neutronkit.api.judging import evaluate_graphs
+from neutronkit.api.latency import forecast_latency
 from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.advice import Attempt
@@ -50,7 +51,11 @@ class Quantized:
 
 
 def quantize_and_judge(
-    start: Start, job: Job, settings: Settings, own_metric: Metric | MetricFunction | None
+    start: Start,
+    job: Job,
+    settings: Settings,
+    own_metric: Metric | MetricFunction | None,
+    sdk_version: str,
 ) -> Quantized:
     if job.samples is None or len(job.samples) < 2:
         raise NeutronKitError(
@@ -67,6 +72,11 @@ def quantize_and_judge(
     reference, reference_task = source.model, job.task
     if job.task.tail and job.task.gives is tasks.Outputs:
         # Nothing can read an unknown head's cut outputs, so the whole models are compared.
+        if settings.mixed_precision:
+            raise NeutronKitError(
+                f"{start.name}: its head is of no known family, so --mixed-precision cannot judge "
+                "the cut model. Add --decode graph."
+            )
         whole, reference_task = job.uncut
         reference = float_model(whole, float_file).model
     metric = _metric(job.task, reference, split.evaluation, settings, own_metric)
@@ -74,8 +84,11 @@ def quantize_and_judge(
     goals = Goals(
         refine=settings.refine,
         min_sqnr=settings.min_sqnr if settings.mixed_precision else None,
+        max_drop=settings.max_drop if settings.mixed_precision else None,
         target=settings.target,
-        metric=metric,
+        metric=metric if reference is source.model else None,
+        held_out=split.evaluation,
+        cost=forecast_latency(settings.target, sdk_version),
     )
     quantized = quantize_model(source, split.calibration, _options(start, settings), goals)
     evaluation = evaluate_graphs(
@@ -190,6 +203,7 @@ def _options(start: Start, settings: Settings) -> Options:
             "UINT8" if settings.camera_input else settings.input_type, "input type"
         ),
         output_type=port_type(settings.output_type, "output type"),
+        input_range=(0.0, 255.0) if settings.camera_input else None,
     )
 
 

@@ -23,14 +23,15 @@ _PER_CHANNEL = (
 )
 
 
-def number_channels(graph: Graph, measured: set[Tensor]) -> dict[Tensor, Array]:
-    """The numbers of the measured tensors' channels. All others are fixed."""
-    numbering = _Numbering(measured)
-    for tensor in (*graph.inputs, *graph.outputs):
+def number_channels(graph: Graph, scalable: set[Tensor]) -> dict[Tensor, Array]:
+    """The numbers of the scalable tensors' channels. All others are fixed."""
+    tensors = [tensor for tensor in computed(graph.tensors()) if tensor.rank]
+    numbering = _Numbering(set(tensors))
+    for tensor in (*graph.inputs, *graph.outputs, *(t for t in tensors if t not in scalable)):
         numbering.fix(tensor)
     for op in graph.ops:
         numbering.add(op)
-    return {tensor: numbering.roots(tensor) for tensor in graph.tensors() if tensor in measured}
+    return {tensor: numbering.roots(tensor) for tensor in tensors if tensor in scalable}
 
 
 def absorbed_input(op: Op) -> Tensor | None:
@@ -48,20 +49,20 @@ def absorbed_input(op: Op) -> Tensor | None:
 
 
 class _Numbering:
-    def __init__(self, measured: set[Tensor]) -> None:
-        self._measured = measured
+    def __init__(self, tensors: set[Tensor]) -> None:
+        self._tensors = tensors
         self._numbers: dict[Tensor, Array] = {}
         self._parent = [FIXED]
 
     def add(self, op: Op) -> None:
         tensors = computed([*op.inputs, *op.outputs])
-        known = op.outputs and self._measured.issuperset(tensors)
+        known = op.outputs and self._tensors.issuperset(tensors)
         if not (known and (absorbed_input(op) or self._pass_through(op))):
             for tensor in tensors:
                 self.fix(tensor)
 
     def fix(self, tensor: Tensor) -> None:
-        if tensor in self._measured:
+        if tensor in self._tensors:
             self._tie(self._of(tensor), np.full(tensor.shape[-1], FIXED))
 
     def roots(self, tensor: Tensor) -> Array:

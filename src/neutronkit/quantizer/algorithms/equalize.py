@@ -1,99 +1,173 @@
 """Equalization: scaling narrow channels up, so that each uses all of its tensor's integers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from neutronkit.evaluation.workload import effort
 from neutronkit.graph import ABSENT, Array, Op, Tensor
 from neutronkit.quantizer.algorithms.channels import FIXED, absorbed_input, number_channels
+from neutronkit.quantizer.algorithms.clipping import FreeRange, best_span, free_ranges, with_ranges
+from neutronkit.quantizer.algorithms.gates import Gated, find_gated, with_split_gates, without_gates
 from neutronkit.quantizer.algorithms.matrices import (
     by_column,
     from_matrices,
     groups,
     weight_matrices,
 )
-from neutronkit.quantizer.algorithms.reach import channel_reaches, hard_bounds
 from neutronkit.quantizer.algorithms.statistics import Statistics
-from neutronkit.quantizer.calibrate.ranges import Range
+from neutronkit.quantizer.calibrate.ranges import EVERYTHING, Range
+from neutronkit.quantizer.calibrate.saturation import selects
 from neutronkit.quantizer.emit.weights import has_weights
 from neutronkit.quantizer.float_model import computed, real
 from neutronkit.quantizer.plan import Plan
 from neutronkit.tflite.quant_rules import QUANT_RULES
 
-_MAX_GAIN = 64.0
+_GAINS = np.geomspace(1, 64, 49)[:, None]
+_ROUNDS = 3
 # Weight errors count for this much less, as rounding with feedback cancels most of them.
-_WEIGHT_DISCOUNT = 64.0
+_WEIGHT_DISCOUNT = 8.0
+_GATE_EFFORT = 15  # what a split gate costs for each element, in multiplications
+_MOST_GATE_COST = 0.06  # of the whole model's latency, roughly
+_GATE_PRICE = 6.0  # each percent more latency must remove this many percent of the noise
 
 
 def equalize(plan: Plan, statistics: Statistics) -> Plan:
-    numbers = number_channels(plan.graph, set(statistics.channels) - set(plan.pinned))
-    numbers = {tensor: row for tensor, row in numbers.items() if row.max() != FIXED}
-    bounds = hard_bounds(plan)
-    reaches = {t: channel_reaches(statistics.channels[t], bounds[t], plan.levels) for t in numbers}
-    room = np.full(1 + max((row.max() for row in numbers.values()), default=0), np.inf)
-    for tensor, row in numbers.items():
-        np.minimum.at(room, row, _room(*reaches[tensor], bounds[tensor]))
-    # A channel that was never seen alive may yet come to life, at any size.
-    room = np.where(np.isfinite(room), np.minimum(room, _MAX_GAIN), 1.0)
-    room[FIXED] = 1
-    gain = room
-    for _ in range(3):
-        gain = np.clip(_balanced_gains(plan, statistics, numbers, gain), 1, room)
+    free = free_ranges(plan, statistics)
+    gated = _worth_splitting(plan, free)
+    # Once a gate is apart, its input's range may pass the point where the gate is flat.
+    opened = {each.input for each in gated}
+    free = [[replace(m, limits=EVERYTHING) if m.tensor in opened else m for m in g] for g in free]
+    numbers = _numbers(plan, free, gated)
+    if not numbers:
+        return plan
+    gain = _best_gains(plan, statistics, free, numbers)
     gains = {t: gain[row].astype(np.float32) for t, row in numbers.items() if gain[row].max() > 1}
     if not gains:
         return plan
+    gated = [each for each in gated if each.input in gains]
+    plan = with_ranges(replace(plan, gains=gains), free)
+    sixths = [each.input for each in gated if each.logistic is None]
+    gains = gains | {x: gains[x] / np.float32(6) for x in sixths}
+    observed = plan.observed | {x: Range(*(end / 6 for end in plan.observed[x])) for x in sixths}
     graph = replace(plan.graph, ops=[_scaled(op, gains) for op in plan.graph.ops])
-    spans = {
-        t: Range(-float(np.max(reaches[t][0] * g)), float(np.max(reaches[t][1] * g)))
-        for t, g in gains.items()
+    return with_split_gates(replace(plan, graph=graph, observed=observed, gains=gains), gated)
+
+
+def _numbers(
+    plan: Plan, free: Sequence[Sequence[FreeRange]], gated: list[Gated]
+) -> dict[Tensor, Array]:
+    """The numbers of the channels of each tensor in which some may be scaled."""
+    measured = {
+        member.tensor
+        for members in free
+        for member in members
+        if member.noise.alive.shape == member.tensor.shape[-1:]
     }
-    return replace(plan, graph=graph, observed=plan.observed | spans, gains=gains)
+    measured |= {t for op in plan.graph.ops if selects(op) for t in computed(op.outputs) if t.rank}
+    numbers = number_channels(without_gates(plan.graph, gated), measured - set(plan.pinned))
+    return {tensor: row for tensor, row in numbers.items() if row.max() != FIXED}
 
 
-def _room(below: Array, above: Array, bounds: Range) -> Array:
-    """For each channel, the gain that takes it to an edge of the range that suits most channels.
+def _worth_splitting(plan: Plan, free: Sequence[Sequence[FreeRange]]) -> list[Gated]:
+    """The activations whose channels are so uneven that one more layer pays."""
+    gated = find_gated(plan)
+    if not gated:
+        return []
+    scalable, now, at_best = _numbers(plan, free, gated), {}, {}
+    for members in free:
+        span = best_span(members, {}, plan.levels)
+        for member in members:
+            now[member.tensor] = member.cost(span, 1.0, plan.levels).sum()
+            gained = member.cost(span, _GAINS / 2, plan.levels).min(0).sum()
+            at_best[member.tensor] = gained if member.tensor in scalable else now[member.tensor]
+    total, whole = sum(filter(np.isfinite, at_best.values())), effort(plan.graph)
 
-    One outlier may make a range lopsided. Its short side then grows, so that the others fit.
+    def price(each: Gated) -> float:
+        """An NPU takes a time for each operator, as well as for each element."""
+        return 1 / len(plan.graph.ops) + _GATE_EFFORT * each.input.size / whole
+
+    def worth(each: Gated) -> float:
+        saved = sum(now[t] - at_best[t] for t in (each.input, each.product.output) if t in now)
+        return float(saved / (total or np.inf) / price(each))
+
+    ranked = sorted((each for each in gated if worth(each) > _GATE_PRICE), key=worth, reverse=True)
+    chosen, left = [], _MOST_GATE_COST
+    for each in ranked:
+        if price(each) <= left:
+            chosen.append(each)
+            left -= price(each)
+    return chosen
+
+
+def _best_gains(
+    plan: Plan,
+    statistics: Statistics,
+    free: Sequence[Sequence[FreeRange]],
+    numbers: dict[Tensor, Array],
+) -> Array:
+    """The gain of each channel number. Gains and ranges are improved in turn."""
+    free = [members for members in free if any(m.tensor in numbers for m in members)]
+    gain = np.ones(1 + max(row.max() for row in numbers.values()))
+    spans = [_first_span(members, numbers, plan.levels) for members in free]
+    for _ in range(_ROUNDS):
+        costs = _weight_noise(plan, statistics, numbers, gain)[:, None] * _GAINS.T**2
+        for members, span in zip(free, spans, strict=True):
+            for member in members:
+                if member.tensor in numbers:
+                    cost = member.cost(span, _GAINS, plan.levels)
+                    np.add.at(costs, numbers[member.tensor], cost.T)
+        # A channel that was never seen alive costs nothing anywhere, and so keeps a gain of 1.
+        gain = _GAINS[costs.argmin(1), 0]
+        gain[FIXED] = 1
+        gains = {tensor: gain[row] for tensor, row in numbers.items()}
+        spans = [best_span(members, gains, plan.levels) for members in free]
+    return gain
+
+
+def _first_span(members: Sequence[FreeRange], numbers: dict[Tensor, Array], levels: int) -> Array:
+    """The range that would be best if each channel could take any gain.
+
+    One channel may make a range lopsided. Its short side then grows, so that the others fit.
     """
-    alive, low, high = (below > 0) | (above > 0), below.max(), above.max()
+    peaks = np.max([member.noise.peaks.max(1) for member in members], axis=0)
+    limits = np.max([np.abs(member.limits) for member in members], axis=0)
+    sides = np.geomspace(peaks.min(), peaks.max(), 6) if peaks.all() else [0.0]
+    spans = [np.minimum(1.25 * np.maximum(peaks, side), limits) for side in sides]
 
-    def gains(edges: Range) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(alive, np.fmin(abs(edges.low) / below, edges.high / above), np.inf)
+    def cost(span: Array) -> float:
+        return sum(
+            m.cost(span, _GAINS[::2] if m.tensor in numbers else _GAINS[:1], levels).min(0).sum()
+            for m in members
+        )
 
-    def typical_step(edges: Range) -> float:
-        return float(np.log(edges.width / np.minimum(gains(edges)[alive], _MAX_GAIN)).sum())
-
-    sides = np.geomspace(min(low, high), max(low, high), 8) if low and high else [0.0]
-    choices = [Range(-max(low, side), max(high, side)).within(bounds) for side in sides]
-    return gains(min(choices, key=typical_step))
+    return np.asarray(min(spans, key=cost))
 
 
-def _balanced_gains(
+def _weight_noise(
     plan: Plan, statistics: Statistics, numbers: dict[Tensor, Array], gain: Array
 ) -> Array:
-    """The gains at which rounding a channel costs its readers as much as rounding its weights.
+    """For each channel number, the noise from rounding the weights that read it, at a gain of 1.
 
-    A gain g divides the former noise by g^2. It shrinks the channel's weights too, which then
-    round more coarsely beside the others of their filter: that multiplies the latter by g^2.
+    A gain g shrinks those weights, which then round more coarsely beside the others of their
+    filter. That multiplies this noise by g^2.
     """
-    activation_noise, weight_noise = np.zeros(len(gain)), np.zeros(len(gain))
+    noise = np.zeros(len(gain))
     for op in plan.graph.ops:
         source = absorbed_input(op)
         if source not in numbers or not has_weights(op) or groups(op) == source.shape[-1]:
             continue
+        if op.output not in statistics.noise or op.output not in statistics.targets:
+            continue
         row, matrices = numbers[source], weight_matrices(op)
         steps = np.abs(matrices / by_column(op, gain[row].astype(np.float32))).max(-1) / 127
-        squares = np.square(matrices).sum(1).reshape(groups(op), -1, len(row) // groups(op))
-        taps, variance = squares.shape[1], statistics.channels[source].rows.var(0)
-        of_activations = squares.sum(1).reshape(-1) * (plan.ranges[source].width / 255) ** 2
-        of_weights = np.repeat(np.square(steps).sum(1), len(row) // groups(op)) * taps * variance
-        total = of_activations.sum() or 1.0  # so that each reader counts alike
-        np.add.at(activation_noise, row, of_activations / total)
-        np.add.at(weight_noise, row, of_weights / total)
-    ratio = np.full(len(gain), np.inf)
-    np.divide(_WEIGHT_DISCOUNT * activation_noise, weight_noise, out=ratio, where=weight_noise > 0)
-    return np.asarray(ratio**0.25)
+        importance = np.resize(statistics.noise[op.output].importance, steps.shape)
+        by_group = (importance * np.square(steps)).sum(1) / 12
+        taps = matrices.shape[-1] * groups(op) // len(row)
+        power = np.mean([part.input_power for part in statistics.targets[op.output]], axis=0)
+        np.add.at(noise, row, np.repeat(by_group, len(row) // groups(op)) * taps * power)
+    return noise / _WEIGHT_DISCOUNT
 
 
 def _scaled(op: Op, gains: dict[Tensor, Array]) -> Op:

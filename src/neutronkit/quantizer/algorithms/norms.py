@@ -18,7 +18,7 @@ _UNDOING = Override(FLOAT, "it undoes equalization ahead of a float layer normal
 
 
 def equalize_up_to_norms(plan: Plan, statistics: Statistics) -> Plan:
-    channels = statistics.channels
+    channels = statistics.noise
     readers = {
         op: norm.input
         for norm in find_layer_norms(plan.graph)
@@ -33,8 +33,8 @@ def equalize_up_to_norms(plan: Plan, statistics: Statistics) -> Plan:
             observed=plan.observed | {copy: plan.observed[x] for x, copy in copies.items()},
             overrides=plan.overrides | dict.fromkeys(copies.values(), _UNDOING),
         )
-        with_copies = channels | {copy: channels[x] for x, copy in copies.items()}
-        result = equalize(wider, replace(statistics, channels=with_copies))
+        with_copies = channels | {copy: channels[x].unrounded() for x, copy in copies.items()}
+        result = equalize(wider, replace(statistics, noise=with_copies))
         if result.gains.keys() >= copies.keys():
             return result if result.gains else plan
         readers = {op: x for op, x in readers.items() if x in result.gains}

@@ -1,83 +1,184 @@
-"""What algorithms know beyond a profile: the samples, and the values of each channel."""
+"""What algorithms know beyond a profile: each channel's extremes, and how much its errors matter.
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+An error e in a tensor changes the outputs by about g * e, where g is the tensor's gradient. The
+gradients start from random signs at the outputs, scaled by how much the task needs each of them.
+So for a detector they are large around the objects, and next to nothing in the background.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from neutronkit.datasets import Dataset
-from neutronkit.evaluation.probe import Probe
-from neutronkit.graph import Array, Model, Tensor
+from neutronkit.datasets import Dataset, Sample
+from neutronkit.evaluation.metric import Metric
+from neutronkit.evaluation.sampling import spread
+from neutronkit.evaluation.workload import effort
+from neutronkit.graph import Array, Graph, Model, Op, Tensor
+from neutronkit.graph.ops import operands
 from neutronkit.progress import track
-from neutronkit.quantizer.calibrate.profiler import coprime_stride
-from neutronkit.quantizer.calibrate.ranges import HUGE, Range
+from neutronkit.quantizer.algorithms.channel_noise import ChannelNoise, Extremes, Tally
+from neutronkit.quantizer.algorithms.gradients import backward
+from neutronkit.quantizer.algorithms.targets import Targets, places_per_sample
+from neutronkit.quantizer.calibrate.ranges import Range
+from neutronkit.quantizer.calibrate.saturation import hard_bounds, selects
+from neutronkit.quantizer.calibrate.scan import Values, scan
+from neutronkit.quantizer.emit.weights import has_weights
+from neutronkit.quantizer.float_model import computed
+from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
+from neutronkit.tflite.quant_rules import QUANT_RULES
 
-_KEPT_VALUES = 1 << 18  # of each tensor
-_KEPT_IN_ALL = 1 << 26
-
-
-@dataclass(frozen=True, eq=False)
-class Channels:
-    """A channel is an index of the last axis. Every array has one column for each."""
-
-    lows: Array
-    highs: Array
-    """The extremes, with one row for each sample."""
-    rows: Array
-    """An even selection of the values."""
-    stands_for: float
-    """How many rows there were for each that was kept."""
-
-    def accounts_for(self, span: Range) -> bool:
-        """Whether these samples reach most of the way to both ends of the range."""
-        missed = max(self.lows.min() - span.low, span.high - self.highs.max())
-        return bool(missed <= span.width / 3)
-
-
-ChannelsByTensor = dict[Tensor, Channels]
+_EFFORT = 1e11  # for the samples whose gradients are taken
+_FEWEST_SAMPLES = 24
+_BACKGROUND = 0.02  # of the weight goes to the outputs that the task ignores in this sample
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
+    """Every value is that of the float graph before equalization."""
+
     model: Model
     """The float model, for the subgraphs that its operators call."""
     samples: Dataset
     """Those that an algorithm may fit to. None of them judges the result."""
-    channels: ChannelsByTensor
-    """The values of the float graph's tensors, before any equalization."""
+    noise: dict[Tensor, ChannelNoise]
+    """For the tensors that an operator computes and rounds, and whose range is free."""
+    targets: dict[Tensor, list[Targets]]
+    """For the output of each layer with weights, by sample."""
 
 
-def measure(model: Model, plan: Plan, samples: Dataset) -> Statistics:
-    gathered = _gather(model.with_main(plan.graph), plan.observed, samples)
+def measure(model: Model, plan: Plan, samples: Dataset, metric: Metric | None = None) -> Statistics:
+    """`model` is the plan's float model, in the form that `metric` judges."""
+    graph, bounds = model.main, hard_bounds(plan.graph, plan.observed, plan.precisions)
+    count = max(int(_EFFORT / effort(graph)), _FEWEST_SAMPLES)
+    extremes, powers = _survey(model, plan, spread(samples, 2 * count), bounds)
+    samples = spread(samples, count)
+    layers = places_per_sample([op for op in graph.ops if _is_fitted(op, plan)], len(samples))
+    summarize = partial(_weigh, graph, metric, powers, extremes, layers)
+    watched = [tensor for tensor in graph.tensors() if not tensor.is_constant]
+    tallies: dict[Tensor, Tally] = {}
+    targets: dict[Tensor, list[Targets]] = {op.output: [] for op in layers}
+    for found in scan(model, watched, track(samples, "Weighing errors"), summarize):
+        # As in `Score.typical`, the few samples near a decision must not drown the others.
+        effect = sum(t.rounding.sum() * plan.ranges[x].width ** 2 for x, t in found.tallies.items())
+        weight = 1 / np.sqrt(effect) / len(samples) if effect else 0.0
+        for tensor, tally in found.tallies.items():
+            tallies[tensor] = tally.added_to(tallies.get(tensor), weight)
+        for tensor, part in found.targets.items():
+            targets[tensor].append(part.scaled(weight))
+    noise = {
+        tensor: ChannelNoise(extremes[tensor], tally)
+        for tensor, tally in tallies.items()
+        if tally.rounding.any()
+    }
+    complete = {tensor: parts for tensor, parts in targets.items() if len(parts) == len(samples)}
+    return Statistics(model, samples, noise, complete)
+
+
+def _survey(
+    model: Model, plan: Plan, samples: Dataset, bounds: dict[Tensor, Range]
+) -> tuple[dict[Tensor, Extremes], dict[Tensor, float]]:
+    """The extremes of the tensors with a free range, and the energy of those that end a path."""
+    free = [t for op in model.main.ops if _rounds(op) for t in computed(op.outputs)]
+    kept = plan.settled.union(plan.pinned)
+    free = [t for t in free if t.rank and t in plan.observed and t not in kept]
+    ends = _path_ends(model.main)
+
+    def summarize(_at: int, _sample: Sample, values: Values) -> tuple[Values, list[float]]:
+        peaks = {t: Extremes.of_sample(values[t]) for t in free if _is_whole(values, t)}
+        return peaks, [float(np.square(_finite(values.get(t, np.zeros(1)))).sum()) for t in ends]
+
+    watched = list(dict.fromkeys([*free, *ends]))
+    found = scan(model, watched, track(samples, "Measuring channels"), summarize)
+    peaks, energies = zip(*found, strict=True)
+    extremes = {
+        tensor: Extremes.of([row[tensor] for row in peaks], bounds[tensor])
+        for tensor in free
+        if all(tensor in row for row in peaks)
+    }
     # Where the profile saw far more than these samples show, its range stays.
-    channels = {t: seen for t, seen in gathered.items() if seen.accounts_for(plan.ranges[t])}
-    return Statistics(model, samples, channels)
+    usable = {t: seen for t, seen in extremes.items() if seen.account_for(plan.ranges[t])}
+    return usable, dict(zip(ends, np.mean(energies, axis=0).tolist(), strict=True))
 
 
-def _gather(model: Model, tensors: Iterable[Tensor], dataset: Dataset) -> ChannelsByTensor:
-    """Tensors that hold NaN, an infinity or a varying number of values are left out."""
-    seen: dict[Tensor, list[tuple[Array, Array, Array]]] = {t: [] for t in tensors if t.rank}
-    probe = Probe(model, list(seen))
-    budget = min(_KEPT_VALUES, _KEPT_IN_ALL // max(1, len(seen))) // len(dataset)
-    for turn, sample in enumerate(track(dataset, "Measuring channels")):
-        for tensor, value in probe.run(sample.arrays):
-            if value.shape == tensor.shape:
-                seen[tensor].append(_summary(value, budget, turn))
-    statistics = {}
-    for tensor in [tensor for tensor, found in seen.items() if len(found) == len(dataset)]:
-        lows, highs, rows = (np.vstack(part) for part in zip(*seen.pop(tensor), strict=True))
-        if lows.min() > -HUGE and highs.max() < HUGE:
-            statistics[tensor] = Channels(lows, highs, rows, tensor.size * len(dataset) / rows.size)
-    return statistics
+def _is_fitted(op: Op, plan: Plan) -> bool:
+    if not has_weights(op) or plan.precision(op) == FLOAT or op.output in plan.pinned:
+        return False
+    return op.output.size > 0 and not operands.data(op).is_constant
 
 
-def _summary(value: Array, budget: int, turn: int) -> tuple[Array, Array, Array]:
-    channels = value.shape[-1]
-    rows = value.reshape(-1, channels)
-    # NumPy reduces long rows far faster than short ones, so take the two last axes as one first.
-    long_rows = value.reshape(-1, channels * (value.shape[-2] if value.ndim > 2 else 1))
-    low = long_rows.min(0).reshape(-1, channels).min(0)
-    high = long_rows.max(0).reshape(-1, channels).max(0)
-    stride = coprime_stride(len(rows), max(1, budget // channels))
-    return low, high, rows[(turn * 7919) % min(stride, len(rows)) :: stride].copy()
+def _rounds(op: Op) -> bool:
+    """Whether it rounds its results to a scale that we choose."""
+    return op.kind in QUANT_RULES and not QUANT_RULES[op.kind].fixed and not selects(op)
+
+
+def _path_ends(graph: Graph) -> list[Tensor]:
+    """The float outputs, and the tensors from which indices or conditions are computed."""
+    deciding = [op for op in graph.ops if computed(op.outputs) != op.outputs and op.kind != "SHAPE"]
+    return list(
+        dict.fromkeys(computed([*graph.outputs, *(t for op in deciding for t in op.inputs)]))
+    )
+
+
+def _is_whole(values: Values, tensor: Tensor) -> bool:
+    return tensor in values and values[tensor].shape == tensor.shape
+
+
+def _finite(values: Array) -> Array:
+    return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
+
+
+@dataclass
+class _Weighed:
+    """What one sample's gradients show."""
+
+    tallies: dict[Tensor, Tally] = field(default_factory=dict)
+    targets: dict[Tensor, Targets] = field(default_factory=dict)
+
+
+def _weigh(
+    graph: Graph,
+    metric: Metric | None,
+    powers: dict[Tensor, float],
+    extremes: dict[Tensor, Extremes],
+    layers: dict[Op, int],
+    at: int,
+    sample: Sample,
+    values: Values,
+) -> _Weighed:
+    rng, found = np.random.default_rng(at), _Weighed()
+    weights = _end_weights(graph, metric, powers, sample, values)
+    seeds = {
+        tensor: np.copysign(
+            np.sqrt(weight, dtype=np.float32), rng.random(values[tensor].shape, np.float32) - 0.5
+        )
+        for tensor, weight in weights.items()
+    }
+    producers = {op.output: op for op in layers}
+    for tensor, gradient in backward(graph, values, seeds, rng):
+        if not _is_whole(values, tensor):
+            continue
+        if tensor in extremes and (tally := Tally.of(values[tensor], gradient, extremes[tensor])):
+            found.tallies[tensor] = tally
+        if op := producers.get(tensor):
+            found.targets[tensor] = Targets.of(op, values, gradient, layers[op], rng)
+    return found
+
+
+def _end_weights(
+    graph: Graph, metric: Metric | None, powers: dict[Tensor, float], sample: Sample, values: Values
+) -> dict[Tensor, Array]:
+    """The weight of each squared error. Without a task, all the outputs count alike."""
+    alike = {t: np.array(1 / (power or 1)) for t, power in powers.items() if t in values}
+    if metric is None or not all(tensor in values for tensor in graph.outputs):
+        return alike
+    importance = metric.importance([values[tensor].copy() for tensor in graph.outputs], sample)
+    if importance is None:
+        return alike
+    # A sample without objects, or an output that the task does not read, still counts a little.
+    return {tensor: weight * 1e-6 for tensor, weight in alike.items()} | {
+        tensor: weight + _BACKGROUND * weight.mean()
+        for tensor, weight in zip(graph.outputs, importance, strict=True)
+        if tensor in alike and weight.any()
+    }

@@ -1,36 +1,48 @@
-"""Running a graph one operator at a time, each on all the samples."""
+"""Running a graph a few operators at a time, each time on all the samples."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
 from neutronkit.evaluation.probe import fast_session
+from neutronkit.evaluation.workload import effort
 from neutronkit.graph import OTHER, Array, Graph, Model, Op, Tensor
+from neutronkit.parallel import map_in_order, worker_count
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
-from neutronkit.tflite import write_model
+from neutronkit.tflite import Session, write_model
 
 
 class Stream:
     """Holds each live tensor's value for every sample."""
 
-    def __init__(self, model: Model, inputs: list[Tensor], samples: list[list[Array]]) -> None:
+    def __init__(
+        self, model: Model, inputs: list[Tensor], samples: Iterable[Sequence[Array]]
+    ) -> None:
         self._subgraphs = model.graphs[1:]
-        self.values = {tensor: [row[at] for row in samples] for at, tensor in enumerate(inputs)}
-        self._count = len(samples)
+        self._rows = [dict(zip(inputs, arrays, strict=True)) for arrays in samples]
 
-    def run(self, op: Op) -> None:
-        sources = [tensor for tensor in dict.fromkeys(op.inputs) if tensor in self.values]
-        graph = Graph(sources, op.outputs, [op])
-        session = fast_session(write_model(Model([graph, *self._subgraphs])))
-        has_state, results = any(tensor.is_variable for tensor in op.inputs), []
-        for turn in range(self._count):
+    def values(self, tensor: Tensor) -> list[Array]:
+        return [row[tensor] for row in self._rows]
+
+    def run(self, ops: list[Op], live: Collection[Tensor]) -> None:
+        """Run these operators, and then keep only the live tensors."""
+        sources = list({t: None for op in ops for t in op.inputs if t in self._rows[0]})
+        results = [tensor for op in ops for tensor in op.outputs if tensor in live]
+        if not results:
+            return
+        graph = Graph(sources, results, ops)
+        file = write_model(Model([graph, *self._subgraphs]))
+        has_state = any(tensor.is_variable for op in ops for tensor in op.inputs)
+        dead = [tensor for tensor in self._rows[0] if tensor not in live]
+
+        def advance(session: Session, row: dict[Tensor, Array]) -> None:
             if has_state:
                 session.reset()
-            results.append(session.run([self.values[tensor][turn] for tensor in sources]))
-        for at, tensor in enumerate(op.outputs):
-            self.values[tensor] = [row[at] for row in results]
+            row.update(zip(results, session.run([row[t] for t in sources]), strict=True))
+            for tensor in dead:
+                del row[tensor]
 
-    def drop(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors:
-            self.values.pop(tensor, None)
+        count = worker_count(effort(graph), 2 * len(file))
+        list(map_in_order([partial(advance, fast_session(file)) for _ in range(count)], self._rows))
 
 
 def can_stream(graph: Graph) -> bool:

@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from neutronkit.datasets import Dataset
-from neutronkit.evaluation.probe import Probe
+from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.graph import Array, Model, Tensor
 from neutronkit.progress import track
 from neutronkit.quantizer.calibrate.histogram import Accumulator, Histogram
 from neutronkit.quantizer.calibrate.profile_file import Profile, storable
+from neutronkit.quantizer.calibrate.scan import Values, scan
 from neutronkit.quantizer.float_model import FloatModel, computed, real
 from neutronkit.wording import some
 
@@ -49,20 +50,29 @@ def _accumulate(
     tensors = real(model.main.tensors())
     constants = [tensor for tensor in tensors if tensor.is_constant]
     seen = {tensor: Accumulator() for tensor in tensors}
-    finite = [_observe(seen[t], t.value, _COUNTED_VALUES // 8, 0, True) for t in constants]
+    counted = {tensor: _count(tensor.value, _COUNTED_VALUES // 8, 0, True) for tensor in constants}
     # A model that holds an infinity, as a mask or as padding, computes them on purpose.
-    keep_infinite = not all(finite)
-    probe = Probe(model, computed(tensors), name)
+    keep_infinite = not all(part.is_finite for part in counted.values())
+    for tensor, part in counted.items():
+        part.add_to(seen[tensor])
     budget = max(256, _COUNTED_VALUES // len(dataset))
     skipped: list[str] = []
     spoiled: dict[str, Tensor] = {}
-    for turn, sample in enumerate(track(dataset, "Profiling")):
-        if not is_finite(sample):
+
+    def is_usable(sample: Sample) -> bool:
+        if not (usable := is_finite(sample)):
             skipped.append(sample.name)
-            continue
-        for tensor, value in probe.run(sample.arrays):
-            if not _observe(seen[tensor], value, budget, turn, keep_infinite) and not keep_infinite:
-                spoiled.setdefault(sample.name, tensor)
+        return usable
+
+    def summarize(turn: int, sample: Sample, values: Values) -> tuple[str, dict[Tensor, _Counted]]:
+        return sample.name, {t: _count(v, budget, turn, keep_infinite) for t, v in values.items()}
+
+    samples = filter(is_usable, track(dataset, "Profiling"))
+    for sample_name, counted in scan(model, computed(tensors), samples, summarize, name):
+        for tensor, part in counted.items():
+            part.add_to(seen[tensor])
+            if not part.is_finite and not keep_infinite:
+                spoiled.setdefault(sample_name, tensor)
     warnings = (*spoiled_warning(skipped, len(dataset)), *_overflows(spoiled))
     return seen, len(dataset) - len(skipped), warnings
 
@@ -76,20 +86,33 @@ def _overflows(spoiled: dict[str, Tensor]) -> list[str]:
     ]
 
 
-def _observe(seen: Accumulator, value: Array, budget: int, turn: int, keep_infinite: bool) -> bool:
-    """Count at most `budget` of the values, other ones at each turn. False if one is not finite."""
+class _Counted(NamedTuple):
+    """One tensor in one sample: its extremes, and some values that each stand for `weight`."""
+
+    values: Array
+    low: float = 0.0
+    high: float = 0.0
+    weight: float = 1.0
+    is_finite: bool = True
+
+    def add_to(self, seen: Accumulator) -> None:
+        if self.values.size:
+            seen.add(self.values, self.low, self.high, self.weight)
+
+
+def _count(value: Array, budget: int, turn: int, keep_infinite: bool) -> _Counted:
+    """Pick at most `budget` of the values, other ones at each turn."""
     flat = value.reshape(-1)
     if flat.size == 0:
-        return True
+        return _Counted(flat.copy())
     low, high = float(flat.min()), float(flat.max())
     if not math.isfinite(low - high):
         kept = flat[~np.isnan(flat)] if keep_infinite else flat[np.isfinite(flat)]
-        _observe(seen, np.clip(kept, -_LARGEST, _LARGEST), budget, turn, keep_infinite)
-        return False
+        finite = np.clip(kept, -_LARGEST, _LARGEST)
+        return _count(finite, budget, turn, keep_infinite)._replace(is_finite=False)
     stride = coprime_stride(flat.size, budget)
-    picked = flat[turn % stride :: stride]
-    seen.add(picked, low, high, flat.size / picked.size)
-    return True
+    picked = flat[turn % stride :: stride].copy()
+    return _Counted(picked, low, high, flat.size / picked.size)
 
 
 def coprime_stride(size: int, budget: int) -> int:

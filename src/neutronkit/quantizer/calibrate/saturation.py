@@ -8,9 +8,9 @@ import math
 from collections.abc import Mapping
 from functools import reduce
 
-from neutronkit.graph import Graph, Op, Tensor, kinds
+from neutronkit.graph import Graph, Links, Op, Tensor, kinds
 from neutronkit.quantizer.calibrate.ranges import EVERYTHING, NOTHING, ZERO, Range, Ranges
-from neutronkit.quantizer.float_model import computed
+from neutronkit.quantizer.float_model import computed, real
 from neutronkit.tflite.quant_rules import QUANT_RULES, DType
 
 CLAMPS = {kind: Range(*bounds) for kind, bounds in kinds.CLAMPS.items()}
@@ -28,9 +28,31 @@ def selects(op: Op) -> bool:
     return shares_scale(op) and op.kind not in kinds.BLENDS and op.activation == "NONE"
 
 
+def silu_gate(op: Op, links: Links) -> Op | None:
+    """The LOGISTIC, if this is the MUL of x * LOGISTIC(x) and nothing else reads the gate."""
+    if op.kind == "MUL" and op.activation == "NONE":
+        for x, gate in (op.inputs, op.inputs[::-1]):
+            logistic = links.made_by(gate, "LOGISTIC")
+            if logistic and logistic.inputs[0] is x and links.only_user(gate):
+                return logistic
+    return None
+
+
+def hard_bounds(graph: Graph, ranges: Ranges, precision: Mapping[Tensor, DType]) -> Ranges:
+    """For each tensor, the limits that its values cannot pass or that its readers do not see."""
+    bounds = dict.fromkeys(ranges, EVERYTHING)
+    for op in graph.ops:
+        for tensor in computed(op.outputs):
+            inherited = [bounds.get(source, EVERYTHING) for source in real(op.inputs)]
+            span = reduce(Range.union, inherited, ZERO) if shares_scale(op) else EVERYTHING
+            activation = op.kind if op.kind in CLAMPS else op.activation
+            bounds[tensor] = span.within(CLAMPS.get(activation, EVERYTHING))
+    return narrowed(graph, bounds, precision)
+
+
 def narrowed(graph: Graph, ranges: Ranges, precision: Mapping[Tensor, DType]) -> Ranges:
     """The model's own inputs and outputs keep the ranges that calibration saw."""
-    result = dict(ranges)
+    result, links = dict(ranges), Links(graph)
     needed = dict.fromkeys([*graph.inputs, *graph.outputs], EVERYTHING)
     for op in reversed(graph.ops):
         outputs = [tensor for tensor in op.outputs if tensor in ranges]
@@ -41,6 +63,8 @@ def narrowed(graph: Graph, ranges: Ranges, precision: Mapping[Tensor, DType]) ->
             wanted = reduce(Range.union, (result[tensor] for tensor in outputs))
         elif outputs and op.output in precision and precision[op.output].itemsize == 1:
             wanted = _FLAT_IN_8_BITS.get(op.kind, wanted)
+            if logistic := silu_gate(op, links):  # the gate is exactly 0 below this
+                wanted = Range(_FLAT_IN_8_BITS[logistic.kind].low, math.inf)
         for tensor in computed(op.inputs):
             needed[tensor] = needed.get(tensor, NOTHING).union(wanted)
     return result

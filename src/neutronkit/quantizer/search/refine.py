@@ -8,8 +8,10 @@ from neutronkit.evaluation.judge import Judge
 from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Model
 from neutronkit.quantizer.algorithms import Algorithm
-from neutronkit.quantizer.algorithms.clipping import least_error_ranges
+from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
 from neutronkit.quantizer.algorithms.fit import correct_biases, round_weights_to_data
+from neutronkit.quantizer.algorithms.inputs import fit_input_grids
+from neutronkit.quantizer.algorithms.logits import centre_logits
 from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
 from neutronkit.quantizer.algorithms.pooling import rescale_pools
 from neutronkit.quantizer.algorithms.statistics import measure
@@ -25,8 +27,9 @@ MAX_SAMPLES = 256
 _HELD_OUT = 4  # one sample in this many
 ALGORITHMS: dict[str, Algorithm] = {
     "a scale for each pool": rescale_pools,
+    "input grid": fit_input_grids,
+    "MSE ranges": least_noise_ranges,
     "equalization": equalize_up_to_norms,
-    "MSE ranges": least_error_ranges,
 }
 _NOT_FITTED = (
     "biases and weights were not fitted: the model has resource variables or sizes that depend on "
@@ -52,16 +55,24 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
     trials = Trials(model, plan, held_out, metric)
     notes = apply_rewrites(model, trials, fitting, dataset)
     plan = trials.best
-    statistics = measure(model, plan, fitting)
+    centred = centre_logits(plan, model.with_main(trials.judged_form(plan.graph)), fitting)
+    if _applies(plan, centred) and trials.propose("centred logits", centred):
+        plan = centred
+    statistics = measure(model.with_main(trials.judged_form(plan.graph)), plan, fitting, metric)
     # Errors of the mean would hide what the other steps gain, so each is judged without them.
-    corrects = trials.attempt("bias correction", correct_biases(plan, statistics))
+    corrected = correct_biases(plan, statistics)
+    corrects = corrected is not plan and trials.propose("bias correction", corrected)
     for name, algorithm in ALGORITHMS.items():
         changed = algorithm(plan, statistics)
-        if changed is not plan and keeps_given_weights(plan.graph, changed.graph):
+        if _applies(plan, changed):
             trial = correct_biases(changed, statistics) if corrects else changed
-            plan = changed if trials.attempt(name, trial) else plan
+            plan = changed if trials.propose(name, trial) else plan
     if (rounded := round_weights_to_data(plan, statistics)) is not plan:
-        trials.attempt("weight rounding", rounded)
+        trials.propose("weight rounding", rounded)
     if not can_stream(plan.graph):
         notes.append(_NOT_FITTED)
-    return Refined(trials.best, tuple(trials.steps), Judge(model, held_out, metric), tuple(notes))
+    return Refined(trials.best, tuple(trials.steps), trials.exact_judge(), tuple(notes))
+
+
+def _applies(plan: Plan, changed: Plan) -> bool:
+    return changed is not plan and keeps_given_weights(plan.graph, changed.graph)

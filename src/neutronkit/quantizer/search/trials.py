@@ -1,7 +1,8 @@
 """Judging refinements on held-out samples.
 
 A step may gain one decibel, and a few dozen samples measure that far less exactly. So the measure
-is steadied in three ways: by `Score.typical`, by `softened` and by `_jittered`.
+is steadied by `Score.typical`, by `softened` and by `_jittered`, and a step stays only if its gain
+is beyond what the choice of samples can explain.
 """
 
 from dataclasses import replace
@@ -13,8 +14,8 @@ from neutronkit.evaluation.judge import Judge, Score
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Graph, Links, Model, Op, Tensor, kinds
-from neutronkit.quantizer.algorithms.reach import hard_bounds
 from neutronkit.quantizer.calibrate.ranges import Range
+from neutronkit.quantizer.calibrate.saturation import hard_bounds
 from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
@@ -23,43 +24,84 @@ from neutronkit.quantizer.results import Step
 
 _TEMPERATURE = 3.0
 _JITTER = 0.04
-_MOST_REPEATS = 10
-_EFFORT = 4e10  # for one measurement
+_MOST_REPEATS = 6
+_EFFORT = 2e10  # for one measurement
+_CONFIDENCE = 0.8  # of the interval: one time in ten, a step without effect looks like a gain
+# Resampling a handful of samples understates their spread, so the gain must also be large.
+_LEAST_GAIN_TIMES_SAMPLES = 3.0
 
 
 class Trials:
     """Keeps the best plan so far."""
 
     def __init__(self, model: Model, plain: Plan, held_out: Dataset, metric: Metric | None) -> None:
-        self._judge = Judge(model.with_main(softened(model.main)), held_out, metric)
+        self._softens = bool(_softmax_heads(model.main)) and not (metric and metric.sparse)
+        self._model, self._held_out, self._metric = model, held_out, metric
+        self._judge = Judge(model.with_main(self.judged_form(model.main)), held_out, metric)
         affordable = int(_EFFORT / (effort(plain.graph) * len(held_out)))
         self._repeats = min(max(affordable, 1), _MOST_REPEATS)
-        self.best, self._score = plain, self._measure(plain)
+        self._least_gain = _LEAST_GAIN_TIMES_SAMPLES / len(held_out)
+        self.best, self._best_score = plain, self._measure(plain)
+        self._last_score = self._best_score
+        self._pending: list[int] = []
         self.steps: list[Step] = []
 
     def attempt(self, name: str, plan: Plan, allowed_loss_db: float = 0.0) -> bool:
         """Whether the plan replaces the best. One with other merits may be allowed a loss."""
         if plan is self.best:
             return False
-        gain = self._measure(plan) - self._score
-        kept = gain > -allowed_loss_db
+        score = self._measure(plan)
+        kept = self._is_clearly_better(score, allowed_loss_db)
+        self.steps.append(Step(name, score.typical - self._best_score.typical, kept))
         if kept:
-            self.best, self._score = plan, self._score + gain
-        self.steps.append(Step(name, gain, kept))
+            self.best, self._best_score, self._last_score, self._pending = plan, score, score, []
         return kept
 
-    def _measure(self, plan: Plan) -> float:
-        heads = _softmax_heads(plan.graph)
+    def propose(self, name: str, plan: Plan) -> bool:
+        """Whether later steps should build on this one, as it seems to gain.
+
+        A gain too small to be sure of is kept only once later ones make their sum clear.
+        """
+        score = self._measure(plan)
+        self.steps.append(Step(name, score.typical - self._last_score.typical, False))
+        if not self.steps[-1].gain_db > 0:
+            return False
+        self._last_score = score
+        self._pending.append(len(self.steps) - 1)
+        if self._is_clearly_better(score):
+            for at in self._pending:
+                self.steps[at] = replace(self.steps[at], kept=True)
+            self.best, self._best_score, self._pending = plan, score, []
+        return True
+
+    def _is_clearly_better(self, score: Score, allowed_loss_db: float = 0.0) -> bool:
+        gain = score.gain_over(self._best_score, _CONFIDENCE)
+        return min(gain.low, gain.db - self._least_gain) > -allowed_loss_db
+
+    def exact_judge(self) -> Judge:
+        """A judge of the held-out samples that compares the model as it is."""
+        return Judge(self._model, self._held_out, self._metric) if self._softens else self._judge
+
+    def judged_form(self, graph: Graph) -> Graph:
+        """A detector's scores, and those that a user's metric reads, must stay as they are."""
+        return softened(graph) if self._softens else graph
+
+    def _measure(self, plan: Plan) -> Score:
+        heads = _softmax_heads(plan.graph) if self._softens else {}
         in_float = {op.output: Override(FLOAT, "softened") for op in heads.values()}
-        soft = replace(plan, graph=softened(plan.graph)).with_overrides(in_float, set(heads))
+        soft = replace(plan, graph=self.judged_form(plan.graph)).with_overrides(
+            in_float, set(heads)
+        )
         plans = [soft, *(_jittered(soft, seed) for seed in range(1, self._repeats))]
-        scores = [self._judge.score(emit(each)) for each in plans]
-        return Score.mean(scores).typical
+        return Score.mean([self._judge.score(emit(each), with_card=False) for each in plans])
 
 
 def _jittered(plan: Plan, seed: int) -> Plan:
     """With slightly wider ranges: as good a plan, whose values happen to round differently."""
-    rng, bounds = np.random.default_rng(seed), hard_bounds(plan)
+    rng, bounds = (
+        np.random.default_rng(seed),
+        hard_bounds(plan.graph, plan.observed, plan.precisions),
+    )
     ranges = {
         tensor: Range(*np.multiply(span, 1 + _JITTER * rng.random())).within(bounds[tensor])
         for tensor, span in plan.observed.items()

@@ -1,0 +1,74 @@
+"""The task, the metric and the held-out samples by which `quantize` judges its result."""
+
+from dataclasses import dataclass
+
+from neutronkit import tasks
+from neutronkit.api.judging import evaluate_graphs
+from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, open_dataset, split_dataset
+from neutronkit.evaluation.advice import Attempt
+from neutronkit.evaluation.metric import Metric, MetricFunction
+from neutronkit.evaluation.results import EvaluateResult
+from neutronkit.graph import Model
+from neutronkit.quantizer.float_model import FloatModel
+from neutronkit.tasks.scoring import choose_metric, class_count
+
+
+@dataclass(frozen=True)
+class Judging:
+    task: tasks.Task
+    metric: Metric | None
+    calibration: Dataset
+    held_out: Dataset | None = None
+    """None if the user asked for no verdict, so that all the samples calibrate."""
+    notes: tuple[str, ...] = ()
+
+    def evaluate(self, source: FloatModel, model: Model, attempt: Attempt) -> EvaluateResult:
+        assert self.held_out is not None
+        return evaluate_graphs(
+            source.model,
+            model,
+            self.held_out,
+            name=source.name,
+            task=self.task,
+            metric=self.metric,
+            attempt=attempt,
+            layers=False,
+        )
+
+
+@dataclass(frozen=True)
+class TaskRequest:
+    task: str | None
+    metric: Metric | MetricFunction | None
+    max_drop: float | None
+    labels: Labels | None
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that were given. Any of them asks for a verdict."""
+        names = ("--task", "a metric", "--max-drop", "--labels")
+        given = (self.task, self.metric, self.max_drop, self.labels)
+        return [name for name, value in zip(names, given, strict=True) if value is not None]
+
+    def prepare(self, model: Model, data: Data, preprocessing: Preprocessing | None) -> Judging:
+        graph, task = model.main, tasks.recognise(model, self.task)
+        # A float model that `build` wrote knows how its samples are prepared.
+        if (stored := tasks.read_task(model)) and stored.preprocessing:
+            preprocessing = (preprocessing or Preprocessing()).filled_from(stored.preprocessing)
+        samples = open_dataset(
+            data,
+            graph.inputs,
+            preprocessing,
+            labels=self.labels or task.names or None,
+            class_count=class_count(task, graph.outputs),
+        )
+        metric = choose_metric(
+            task, graph.outputs, samples, own=self.metric, named=self.task, max_drop=self.max_drop
+        )
+        if not self.flags:
+            return Judging(task, metric, samples.for_calibration())
+        split = split_dataset(samples, most_calibration=len(samples))
+        counts = (
+            f"{len(split.calibration):,} samples calibrate, and {len(split.evaluation):,} judge."
+        )
+        return Judging(task, metric, split.calibration, split.evaluation, (counts, *split.notes))
