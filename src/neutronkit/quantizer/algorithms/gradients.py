@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 
+from neutronkit.evaluation.sqnr import energy
 from neutronkit.graph import Array, Graph, Op, Tensor, Window, kinds, strided_slices, windows
 from neutronkit.graph.ops import operands
 from neutronkit.quantizer.calibrate.saturation import CLAMPS
@@ -70,7 +71,7 @@ def _has_rule(op: Op) -> bool:
 
 
 def _mean_square(values: Array) -> float:
-    return float(np.square(np.nan_to_num(values, posinf=0, neginf=0), dtype=np.float64).mean())
+    return energy(np.nan_to_num(values, posinf=0, neginf=0)) / (values.size or 1)
 
 
 def _value(values: Values, tensor: Tensor) -> Array:

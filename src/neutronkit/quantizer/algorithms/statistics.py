@@ -31,6 +31,7 @@ from neutronkit.tflite.quant_rules import QUANT_RULES
 
 _EFFORT = 1e11  # for the samples whose gradients are taken
 _FEWEST_SAMPLES = 24
+_FEWEST_FOR_RANGES = 3  # fewer samples say nothing of how far the next will reach
 _BACKGROUND = 0.02  # of the weight goes to the outputs that the task ignores in this sample
 
 
@@ -70,7 +71,7 @@ def measure(model: Model, plan: Plan, samples: Dataset, metric: Metric | None = 
     noise = {
         tensor: ChannelNoise(extremes[tensor], tally)
         for tensor, tally in tallies.items()
-        if tally.rounding.any()
+        if tally.rounding.any() and len(samples) >= _FEWEST_FOR_RANGES
     }
     complete = {tensor: parts for tensor, parts in targets.items() if len(parts) == len(samples)}
     return Statistics(model, samples, noise, complete)

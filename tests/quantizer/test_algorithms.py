@@ -1,0 +1,134 @@
+"""What each refinement is for, on a small model that needs it."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import neutronkit
+from neutronkit.datasets import open_dataset
+from neutronkit.evaluation.metric import Metric
+from neutronkit.quantizer.algorithms import equalize
+from neutronkit.quantizer.algorithms.statistics import measure
+from neutronkit.quantizer.calibrate.calibration import calibration_from
+from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.float_model import load_float_model
+from neutronkit.quantizer.options import Options
+from neutronkit.quantizer.planning import make_plan
+from support.float_models import (
+    FloatBuilder,
+    fidelity,
+    operators,
+    samples_for,
+    small_cnn,
+)
+
+GATED = {
+    "silu": lambda b, x: b.apply("MUL", x, b.apply("LOGISTIC", x)),
+    "hard swish": lambda b, x: b.op("HARD_SWISH", [x]),
+}
+
+
+def kept(result):
+    return [step.name for step in result.steps if step.kept]
+
+
+def test_a_silus_input_spends_no_integers_where_its_gate_is_shut():
+    b = FloatBuilder()
+    x = b.layer("CONV_2D", b.input("x", (1, 8, 8, 1)), [[[[1.0]]], [[[10.0]]]], [0, -60])
+    model = b.model(GATED["silu"](b, x))
+    samples = samples_for(model)
+    quantized = neutronkit.quantize(model, dataset=samples).model
+    assert operators(quantized)[0].output.quant.scale < 11 / 255
+    assert fidelity(model, quantized, samples) > 30
+
+
+@pytest.mark.parametrize("activation", GATED)
+def test_equalization_passes_through_a_gate(activation, monkeypatch):
+    monkeypatch.setattr(equalize, "_MOST_GATE_COST", 1)  # one operator is much in so small a model
+    b, gains = FloatBuilder(), np.array([30, *[0.5] * 7])
+    x = GATED[activation](b, b.conv(b.input("x", (1, 8, 8, 3)), 8, gains=gains))
+    model = b.model(b.conv(b.depthwise(x, gains=1 / gains), 4))
+    samples, unseen = samples_for(model, 32), samples_for(model, 16, seed=1)
+    plain, refined = (neutronkit.quantize(model, dataset=samples, refine=r) for r in (False, True))
+    assert len(operators(refined.model)) == len(operators(plain.model)) + 1
+    assert fidelity(model, refined.model, unseen) > fidelity(model, plain.model, unseen) + 15
+    layers = neutronkit.evaluate(model, refined.model, unseen).layers
+    assert min(layer.sqnr_db for layer in layers) > 10  # it sees through the gains
+
+
+def test_logits_that_move_together_are_centred():
+    b = FloatBuilder()
+    x = b.input("x", (1, 8))
+    weights = b.rng.normal(size=(5, 8)) + 10 * b.rng.normal(size=8)
+    model = b.model(b.apply("SOFTMAX", b.layer("FULLY_CONNECTED", x, weights), beta=1.0))
+    samples, unseen = samples_for(model, 64), samples_for(model, 64, seed=1)
+    plain, refined = (neutronkit.quantize(model, dataset=samples, refine=r) for r in (False, True))
+    assert "centred logits" in kept(refined)
+    assert fidelity(model, refined.model, unseen) > fidelity(model, plain.model, unseen) + 10
+
+
+def test_an_input_with_fewer_levels_than_the_type_is_stored_exactly():
+    b = FloatBuilder()
+    model = b.model(
+        b.apply("SUB", *b.multi_op("SPLIT", [b.ints(1), b.input("x", (1, 64))], num_splits=2))
+    )
+    levels = b.rng.integers(-90, 90, (32, 1, 32)) + b.rng.integers(0, 3, (32, 2, 32))
+    result = neutronkit.quantize(model, dataset=levels.reshape(32, 64) * 0.37, refine=True)
+    assert result.inputs[0].scale == pytest.approx(0.37, rel=1e-4)
+
+
+class LeftHalf(Metric):
+    """Stands for a detector's metric, to which most of the output is background."""
+
+    in_points, sparse = False, True
+
+    def record(self, answer, truth):
+        return -float(np.abs(answer[0] - truth[0])[:, :, :4].mean())
+
+    def importance(self, outputs, sample):
+        return [np.broadcast_to((np.arange(8) < 4)[:, None], outputs[0].shape).astype("f4")]
+
+
+def test_statistics_weigh_what_the_task_uses():
+    b = FloatBuilder()
+    x = b.conv(b.input("x", (1, 8, 8, 4)), 8, kernel=1, name="inner")
+    source = load_float_model(b.model(b.conv(x, 4, kernel=1)))
+    inner = source.graph.ops[0].output
+    samples = open_dataset(b.rng.normal(size=(8, 8, 8, 4)), source.graph.inputs)
+    calibration = calibration_from(source, [profile_model(source, samples).profile])
+    plan = make_plan(source.graph, calibration.histograms, Options())
+
+    def share_of_left_half(metric):
+        targets = measure(source.model, plan, samples, metric).targets[inner]
+        left = sum(part.weights[part.places % 8 < 4].sum() for part in targets)
+        return left / sum(part.weights.sum() for part in targets)
+
+    assert share_of_left_half(None) == pytest.approx(0.5, abs=0.05)
+    assert share_of_left_half(LeftHalf()) > 0.8
+
+
+@pytest.mark.parametrize(("count", "seed"), [(2, 0), (2, 1), (5, 0), (12, 2)])
+def test_refinement_does_no_harm_with_few_samples(count, seed):
+    b = FloatBuilder(seed)
+    even = b.model(b.dense(b.dense(b.input("x", (1, 24)), 32, act="RELU"), 8))
+    for model in (even, small_cnn(seed)):
+        samples, unseen = samples_for(model, count, seed=seed), samples_for(model, 64, seed=9)
+        plain, refined = (
+            neutronkit.quantize(model, dataset=samples, refine=r).model for r in (False, True)
+        )
+        assert fidelity(model, refined, unseen) > fidelity(model, plain, unseen) - 0.5
+
+
+def test_a_wide_layer_needs_no_matrix_of_its_width_squared():
+    b, width = FloatBuilder(), 8000
+    model = b.model(b.dense(b.input("x", (1, width)), 4))
+    samples = samples_for(model, 16)
+    tracemalloc.start()
+    try:
+        result = neutronkit.quantize(model, dataset=samples, refine=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "weight rounding" in [step.name for step in result.steps]
+    assert peak < 4 * width**2
