@@ -51,7 +51,7 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
         raise NeutronKitError(
             "--refine holds samples out to judge by, so it needs at least 2. Give it 100 or more."
         )
-    fitting, held_out = dataset.split(max(1, len(dataset) // _HELD_OUT))
+    fitting, held_out = dataset.split(max(min(2, len(dataset) // 2), len(dataset) // _HELD_OUT))
     trials = Trials(model, plan, held_out, metric)
     notes = apply_rewrites(model, trials, fitting, dataset)
     plan = trials.best

@@ -28,7 +28,7 @@ _MOST_REPEATS = 6
 _EFFORT = 2e10  # for one measurement
 _CONFIDENCE = 0.8  # of the interval: one time in ten, a step without effect looks like a gain
 # Resampling a handful of samples understates their spread, so the gain must also be large.
-_LEAST_GAIN_TIMES_SAMPLES = 3.0
+_LEAST_GAIN_DB = 3.0  # with two samples
 
 
 class Trials:
@@ -40,7 +40,7 @@ class Trials:
         self._judge = Judge(model.with_main(self.judged_form(model.main)), held_out, metric)
         affordable = int(_EFFORT / (effort(plain.graph) * len(held_out)))
         self._repeats = min(max(affordable, 1), _MOST_REPEATS)
-        self._least_gain = _LEAST_GAIN_TIMES_SAMPLES / len(held_out)
+        self._least_gain = _LEAST_GAIN_DB / max(len(held_out) - 1, 0.3)
         self.best, self._best_score = plain, self._measure(plain)
         self._last_score = self._best_score
         self._pending: list[int] = []
