@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Collection
 
 from neutronkit.graph import Editor, Graph, Links, Op, Replacement, Rule, Skip, kinds, rewrite
+from neutronkit.optimizer.duplicates import merge_duplicates
 from neutronkit.optimizer.moves import merge_reshapes
-from neutronkit.optimizer.scope import close_batch
+from neutronkit.optimizer.scope import close_batch, hidden
 from neutronkit.optimizer.sdk import channels, moving, selection, splitting
 from neutronkit.optimizer.sdk.limits import Limits, Rewrite
 from neutronkit.targets import Target, timing
+from neutronkit.targets.forecast import forecast
 from neutronkit.targets.rules import rule_book, vendor
 from neutronkit.targets.sdk import Sdk
 
@@ -28,15 +30,19 @@ def fit_sdk(graph: Graph, target: Target, sdk_version: str) -> Counter[str]:
         if not trial.applied:
             return Counter()
         if not (useless := trial.useless_sites()):
-            return _Fitting(graph, limits, spared).applied
+            break
         spared |= useless
+    before, after = (forecast(each, target, sdk_version) for each in (graph, trial.graph))
+    if after.graphs > before.graphs > 0 and after.total_ms >= before.total_ms:
+        return Counter()
+    return _Fitting(graph, limits, spared).applied
 
 
 class _Fitting:
     """Rewrites a graph, except at the `spared` sites. A site is an operator's first position."""
 
     def __init__(self, graph: Graph, limits: Limits, spared: Collection[int]) -> None:
-        self._graph, self._limits = graph, limits
+        self.graph, self._limits = graph, limits
         self._cpu_ms = [timing.cpu_ms(op, limits.target) for op in graph.ops]
         self._site = {op: index for index, op in enumerate(graph.ops)}
         self._built: set[Op] = set()
@@ -50,10 +56,12 @@ class _Fitting:
             )
         if self.applied:
             rewrite(graph, [Rule("merge_reshapes", ("RESHAPE",), self._merge)], shapes=False)
+            with hidden(op for op in graph.ops if op not in self._built):
+                merge_duplicates(graph)  # slices of one tensor each padded it for themselves
 
     def useless_sites(self) -> set[int]:
         """Those whose replacement stays on the CPU, or is a graph of its own that saves no time."""
-        graph, target = self._graph, self._limits.target
+        graph, target = self.graph, self._limits.target
         on_cpu = self._limits.book.check(graph)
         failed = (op for op in on_cpu if op in self._built and op.kind not in kinds.RESHAPES)
         useless = {self._site[op] for op in failed}
