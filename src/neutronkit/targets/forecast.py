@@ -12,7 +12,7 @@ from neutronkit.graph import Graph, Links, Op, Tensor, kinds
 from neutronkit.targets import timing
 from neutronkit.targets.rules import Reason, rule_book, vendor
 from neutronkit.targets.rules.vendor.measures import channels_of
-from neutronkit.targets.sdk import NEWEST_SDK, Sdk, SdkSource
+from neutronkit.targets.sdk import NEWEST_SDK, Sdk, SdkSource, spell_release
 from neutronkit.targets.target import Target
 from neutronkit.wording import counted, some
 
@@ -120,7 +120,7 @@ def account(
     result = Forecast(
         source=source,
         target=target.name,
-        sdk_version=sdk_version,
+        sdk_version=spell_release(Sdk.parse(sdk_version).release),
         sdk_source=sdk_source,
         operators=len(graph.ops),
         offload_percent=100 * len(on_npu) / len(graph.ops) if graph.ops else 0.0,
