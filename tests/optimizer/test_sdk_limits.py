@@ -153,6 +153,20 @@ def test_a_large_prelu_is_split_for_the_older_sdks():
     assert graph.type_counts()["PRELU"] == 2
 
 
+def test_a_ragged_product_is_padded_for_the_older_sdks():
+    b = QuantizedBuilder()
+    graph = b.finish(b.binary("MUL", b.activation((1, 9, 2)), b.random_constant((9, 2), b.quant())))
+    assert fitted(graph, "imxrt700", "3.0.0").cpu_operators == ()
+
+
+def test_decoding_is_not_rewritten_onto_neutron_s():
+    b = QuantizedBuilder()
+    boxes = b.reshape(b.conv(b.activation(IMAGE), 12), (1, 105, 4))
+    graph = b.finish(b.slice(boxes, 2, 0, 2))
+    assert not fit_sdk(graph, load_target("imx95"), "3.0.1")
+    assert fitted(graph, "imxrt700", "3.0.0").cpu_operators == ()
+
+
 def test_a_rewrite_is_left_out_where_its_result_would_stay_on_the_cpu():
     b = QuantizedBuilder()
     x = b.transpose(b.conv(b.activation((1, 16, 80, 4)), 64, kernel=1), (0, 2, 3, 1))

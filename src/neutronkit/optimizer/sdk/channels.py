@@ -6,6 +6,7 @@ from itertools import accumulate, chain
 import numpy as np
 
 from neutronkit.graph import Editor, Op, Replacement, Skip, Tensor
+from neutronkit.optimizer.matching import rebuild
 from neutronkit.optimizer.sdk.limits import Limits, Rewrite, repeat_factors
 from neutronkit.optimizer.sdk.selection import FILL, can_pick, pick_channels
 from neutronkit.optimizer.slices import select, selection
@@ -99,10 +100,20 @@ def pad_sliced_channels(editor: Editor, op: Op, limits: Limits) -> Replacement:
     return editor.reshape(select(editor, _widen(editor, x, 0, extra), picks), op.output.shape)
 
 
+def pad_multiplied_channels(editor: Editor, op: Op, limits: Limits) -> Replacement:
+    channels = math.prod(op.output.shape[-1:])
+    wide = [x for x in op.inputs if x.shape[-1:] == (channels,)]
+    if not (extra := limits.missing_channels(channels)) or not all(map(can_pick, wide)) or not wide:
+        return Skip("the channels are fine, or cannot be padded")
+    inputs = [_widen(editor, x, 0, extra) if x in wide else x for x in op.inputs]
+    return editor.slice(rebuild(editor, op, inputs), -1, 0, channels)
+
+
 REWRITES: dict[Rewrite, tuple[str, ...]] = {
     mean_over_height_and_width: ("MEAN",),
     pad_channels: (*RESIZES, "MEAN", "PRELU"),
     replace_channel_padding: ("PAD", "PADV2"),
     pad_sliced_channels: ("SLICE", "STRIDED_SLICE"),
+    pad_multiplied_channels: ("MUL",),
     pad_joined_channels: ("CONCATENATION",),
 }

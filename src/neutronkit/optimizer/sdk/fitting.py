@@ -24,7 +24,9 @@ def fit_sdk(graph: Graph, target: Target, sdk_version: str) -> Counter[str]:
     """
     close_batch(graph)
     limits = Limits(Sdk.parse(sdk_version).release, target, rule_book(target, sdk_version))
-    spared: set[int] = set()
+    # A convolution that a rewrite adds there would pass for a layer, and fool the forecast.
+    decoding = vendor.decoding_operators(graph, target)
+    spared = {site for site, op in enumerate(graph.ops) if op in decoding}
     while True:
         trial = _Fitting(graph.copy(), limits, spared)
         if not trial.applied:
