@@ -6,8 +6,9 @@ import pytest
 from neutronkit.optimizer.sdk import fit_sdk
 from neutronkit.targets import load_target
 from neutronkit.targets.forecast import forecast
-from neutronkit.tflite import Session, write_model
+from neutronkit.tflite import Session, read_model, write_model
 from support.quantized import QuantizedBuilder, random_inputs
+from support.random_graphs import random_model
 
 NEAREST, BILINEAR = "RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR"
 IMAGE = (1, 5, 7, 6)
@@ -157,6 +158,15 @@ def test_a_ragged_product_is_padded_for_the_older_sdks():
     b = QuantizedBuilder()
     graph = b.finish(b.binary("MUL", b.activation((1, 9, 2)), b.random_constant((9, 2), b.quant())))
     assert fitted(graph, "imxrt700", "3.0.0").cpu_operators == ()
+
+
+@pytest.mark.parametrize("seed", [44, 55, 71, 76, 85])
+@pytest.mark.parametrize(("chip", "version"), [("imxrt700", "3.0.0"), ("imx95", "3.2.1")])
+def test_fitting_adds_a_graph_only_to_save_time(seed, chip, version):
+    graph = read_model(random_model(seed)).main
+    before = forecast(graph, load_target(chip), version)
+    after = fitted(graph, chip, version)
+    assert after.graphs <= max(1, before.graphs) or after.total_ms < before.total_ms
 
 
 def test_decoding_is_not_rewritten_onto_neutron_s():
