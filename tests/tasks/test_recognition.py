@@ -31,6 +31,11 @@ def upsampled(m, planes):
     return m.Resize(m.head(8, planes), None, [1.0, 1.0, 8.0, 8.0], mode="linear")
 
 
+def as_pytorch_normalizes(m):
+    x = dense(m, 20)
+    return m.Div(x, m.Expand(m.Clip(m.ReduceL2(x, axes=[1]), 1e-12), [1, 20]))
+
+
 def built(ending):
     m = heads.Net()
     graph = m.model(ending(m))
@@ -45,6 +50,7 @@ def built(ending):
         (lambda m: dense(m, 10), "classify", True),
         (lambda m: dense(m, 128), "embed", True),
         (lambda m: m.LpNormalization(dense(m, 20)), "embed", False),
+        (as_pytorch_normalizes, "embed", False),
         (lambda m: upsampled(m, 5), "segment", True),
         (lambda m: m.ArgMax(upsampled(m, 5), axis=1), "segment", False),
         (lambda m: m.Sigmoid(upsampled(m, 1)), "segment", True),

@@ -13,7 +13,7 @@ _DATA_DEPENDENT = "the size of its result depends on the data, and the NPU needs
 _RANDOM = Unsupported("it draws random numbers", "Make the noise an input of the model.")
 _NO_LOWERING = {
     "NonMaxSuppression": Unsupported(
-        _DATA_DEPENDENT, "Cut before it, and suppress the boxes in your application."
+        _DATA_DEPENDENT, "`neutronkit build --task detect` cuts before it, and does it on the host."
     ),
     **dict.fromkeys(
         ("NonZero", "Unique", "Compress"),

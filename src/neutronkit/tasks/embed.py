@@ -34,10 +34,15 @@ def _normalizes(op: Op | None, links: Links) -> bool:
     """Whether the operator divides a vector by its length."""
     if op is None or op.kind not in ("DIV", "MUL"):
         return op is not None and op.kind == "L2_NORMALIZATION"
-    divisor = origin_of(min(op.inputs, key=lambda tensor: tensor.size), links)
-    if divisor is not None and divisor.kind in ("MAXIMUM", "ADD"):  # a guard against zero
-        divisor = origin_of(divisor.inputs[0], links)
-    return divisor is not None and divisor.kind in ("SQRT", "RSQRT")
+    return any(_is_a_root(tensor, links) for tensor in op.inputs)
+
+
+def _is_a_root(tensor: Tensor, links: Links) -> bool:
+    """Past a guard against zero, and a broadcast."""
+    op = origin_of(tensor, links)
+    while op is not None and op.kind in ("ADD", "BROADCAST_TO", "MAXIMUM", "TILE"):
+        op = origin_of(op.inputs[0], links)
+    return op is not None and op.kind in ("SQRT", "RSQRT")
 
 
 def _could_be_features(graph: Graph, output: Tensor, last: Op | None) -> bool:

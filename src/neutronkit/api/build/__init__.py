@@ -141,11 +141,14 @@ def build(
 
     with nullcontext() if output is None else output_folder(output) as folder:
         check_outputs([folder / name for name in all_names(stem)] if folder else [], [model])
-        if settings.cuts_decoding and not outputs:
-            outputs = tasks.outputs_before_nms(model)
+        before_nms = tasks.outputs_before_nms(model) if settings.cuts_decoding else ()
+        is_nms_left_out, outputs = bool(before_nms and not outputs), outputs or before_nms
         start = start_from(
             model, input_shapes, dimensions, outputs, input_values, has_samples=dataset is not None
         )
+        if is_nms_left_out:
+            note = "the graph's NMS is left to the host, with predict's --confidence and --iou."
+            start = replace(start, notes=(note, *start.notes))
         if start.is_quantized and (flags := settings.float_only_flags):
             raise NeutronKitError(
                 f"{start.name}: this model is quantized already, so {' and '.join(flags)} cannot "

@@ -149,6 +149,7 @@ class Detector:
         else:
             kept = np.arange(min(len(found.rows), thresholds.limit))
         corners = placement.to_photo(found.boxes[kept].reshape(-1, 2, 2))
+        corners[:, 1] = corners.max(axis=1)  # a model may predict a negative size
         boxes = np.minimum(np.maximum(corners, 0), np.array(placement.photo, np.float32))
         boxes, rows = boxes.reshape(-1, 4), found.rows[kept]
         points = self.keypoints(tensors, rows)

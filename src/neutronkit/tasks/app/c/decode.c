@@ -211,9 +211,11 @@ int nk_detect(const nk_detector *m, outputs_t outputs, float confidence, float i
         if (!is_suppressed) found[kept++] = found[i];
     }
     for (int i = 0; i < kept; i++)
-        for (int edge = 0; edge < 4; edge++)
-            found[i].box[edge] =
-                clamp(found[i].box[edge], 0.0f, (float)(edge % 2 ? m->height : m->width));
+        for (int axis = 0; axis < 2; axis++) {
+            float *box = found[i].box, side = (float)(axis ? m->height : m->width);
+            box[axis] = clamp(box[axis], 0.0f, side);
+            box[axis + 2] = clamp(box[axis + 2], box[axis], side);
+        }
     return kept;
 }
 
