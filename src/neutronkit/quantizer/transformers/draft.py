@@ -10,6 +10,7 @@ from neutronkit.quantizer.calibrate.ranges import Range
 
 Pin = Range | Callable[[Mapping[Tensor, Range]], Range]
 """A tensor's range, or how it follows from the extremes that calibration will see."""
+_COPIES = ("RESHAPE", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "GATHER", "CONCATENATION")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ class Draft(Builder):
         self.links = Links(original)
         self.pins = pins
 
+    def append(self, op: Op) -> None:
+        """A copy of a pinned tensor gets its range. With a narrower one, both would be clipped."""
+        super().append(op)
+        if op.kind in _COPIES:
+            first, *others = [self.pins.get(t) for t in op.inputs if t.is_float] or [None]
+            if first is not None and all(pin == first for pin in others):
+                self.pins.setdefault(op.output, first)
+
     def done(self) -> Graph:
         remove_dead_ops(self.graph)
         return self.graph
@@ -75,6 +84,11 @@ class Draft(Builder):
         self.graph.ops[-1].outputs = [tensor]
         if isinstance(self.pins.get(result), Range):
             self.pins[tensor] = self.pins[result]
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        if x.is_constant and x.is_float:
+            return self.floats(x.value.reshape(shape))
+        return super().reshape(x, shape)
 
     def like(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
         """The same operator on other inputs."""

@@ -89,7 +89,7 @@ class _Block:
                 pair = self._head(a.queries, head, query_basis), self._head(a.keys, head, key_basis)
                 distances.append(scorer.distances(a, head, *pair, visible_depth(keys, split)))
                 values.append(self._head(a.values, head, value_bases[head]))
-            joined = d.pinned(d.concatenation(distances, 1), d.pins[distances[0]])
+            joined = d.concatenation(distances, 1)
             mixed = weighted_values(d, joined, d.concatenation(values, 1), split)
             results += [d.slice(mixed, 1, at, at + 1) for at in range(len(heads))]
         self._finish(d.concatenation(results, -1), value_bases)

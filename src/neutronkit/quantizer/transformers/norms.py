@@ -11,8 +11,10 @@ import numpy as np
 
 from neutronkit.graph import Array, Graph, Links, Op, Tensor
 from neutronkit.quantizer.transformers.draft import Draft, scaled
+from neutronkit.quantizer.transformers.sums import Sum
 
 _EVEN = 1.6  # tokens whose sizes differ by less need no first step
+_SCALE_FIRST = 2.0  # from this spread on, the addends are scaled before they are added
 _NEGLIGIBLE = 1e-5  # epsilon, as a share of the least variance
 _HEADROOM = 1.4  # for tokens that calibration did not see
 _TINY = 1e-12
@@ -66,25 +68,29 @@ def _channel_mean(links: Links, tensor: Tensor) -> Op | None:
     return mean if tensor.shape == (*mean.inputs[0].shape[:-1], 1) else None
 
 
-def normalize(d: Draft, norm: Norm, x: Tensor, sizes: Array, scale: Tensor | None = None) -> Tensor:
-    """Divide centred tokens by their root mean square.
-
-    `x` is the norm's input times `scale`, and `sizes` are the sizes of its tokens in the samples.
-    """
-    scales = [] if scale is None else [d.reshape(scale, (*x.shape[:-1], 1))]
-    is_uneven = sizes.max() > _EVEN * sizes.min()
-    if is_uneven:
-        magnitude = mean_magnitude(d, x)
+def normalize(d: Draft, norm: Norm, stream: Sum, sizes: Array) -> Tensor:
+    """Divide centred tokens by their root mean square. `sizes` are those in the samples."""
+    x, sizes = stream.rounded(d), sizes * stream.scale_in_samples
+    scales = [] if stream.scale is None else [d.reshape(stream.scale, (*x.shape[:-1], 1))]
+    if sizes.max() > _EVEN * sizes.min():
+        magnitude = mean_magnitude(d, x if stream.error is None else stream.parts[0])
         floor = 0.1 * float(sizes.min()) + _TINY  # a token may be all zeros
         padded = d.pinned(d.apply("ADD", magnitude, floor), d.pins[magnitude])
         root = d.unclipped(d.apply("RSQRT", padded), _HEADROOM**0.5)
         scales.append(d.unclipped(d.apply("MUL", root, root), _HEADROOM))
-        x = d.apply("MUL", x, scales[-1])
+        if stream.error is None and sizes.max() < _SCALE_FIRST * typical_size(sizes):
+            stream = Sum(parts=(x,))
+        x = stream.times(d, scales[-1]).rounded(d)
     mean = d.reduce("MEAN", d.unclipped(d.apply("MUL", x, x)))
     variance = d.apply("ADD", mean, _epsilon(d, norm, scales, sizes))
     for tensor in (mean, variance):
         d.pinned(tensor, lambda seen: scaled(seen[variance], _HEADROOM))
     return d.apply("MUL", x, d.unclipped(d.apply("RSQRT", variance), _HEADROOM))
+
+
+def typical_size(sizes: Array) -> float:
+    """Not the median, as padding may make the large tokens the majority."""
+    return float(np.quantile(sizes, 0.25))
 
 
 def mean_magnitude(d: Draft, x: Tensor) -> Tensor:

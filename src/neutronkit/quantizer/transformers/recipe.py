@@ -21,6 +21,7 @@ class Rewrite(Enum):
 
     ROTATION = "rotated residual stream"
     TOKEN_SCALES = "a scale for each token"
+    COMPENSATION = "compensated residual sums"
     NEURONS = "large neurons apart"
     BALANCE = "balanced queries, keys and values"
     PROBABILITIES = "small probabilities apart"
@@ -58,7 +59,15 @@ def rewritten(blocks: Blocks, measured: Measurements, chosen: frozenset[Rewrite]
     balance, split = Rewrite.BALANCE in chosen, Rewrite.PROBABILITIES in chosen
     graph = rewrite_attention(graph, blocks.attention, measured, pins, balance=balance, split=split)
     rotate, scale = Rewrite.ROTATION in chosen, Rewrite.TOKEN_SCALES in chosen
-    graph = rewrite_streams(graph, blocks.norms, measured, pins, rotate=rotate, scale_tokens=scale)
+    graph = rewrite_streams(
+        graph,
+        blocks.norms,
+        measured,
+        pins,
+        rotate=rotate,
+        scale_tokens=scale,
+        compensate=Rewrite.COMPENSATION in chosen,
+    )
     graph = spell_gelu(graph, pins)
     return Candidate(graph, {tensor: pins[tensor] for tensor in graph.tensors() if tensor in pins})
 

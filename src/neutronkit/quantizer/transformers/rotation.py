@@ -15,8 +15,15 @@ from neutronkit.quantizer.transformers.balance import rotation, rotation_keeping
 from neutronkit.quantizer.transformers.draft import Dense, Draft, Pin, bias_of, has_parameters
 from neutronkit.quantizer.transformers.measure import Measurements
 from neutronkit.quantizer.transformers.norms import Norm, normalize
-from neutronkit.quantizer.transformers.streams import Stream, find_streams, is_sum, moves_tokens
-from neutronkit.quantizer.transformers.token_scales import TokenScale, shrinking_factors, times
+from neutronkit.quantizer.transformers.streams import (
+    CHOICES,
+    Stream,
+    find_streams,
+    is_sum,
+    moves_tokens,
+)
+from neutronkit.quantizer.transformers.sums import Sum, compensated
+from neutronkit.quantizer.transformers.token_scales import evened, with_branches_scaled
 
 _LAYERS = ("FULLY_CONNECTED", "CONV_2D")
 
@@ -32,20 +39,12 @@ class _View:
 
 
 @dataclass(frozen=True)
-class _Part:
-    """An addend of a stream, in the stream's basis."""
-
-    tensor: Tensor
-    scale: TokenScale | None = None
-    is_stream: bool = False
-
-
-@dataclass(frozen=True)
 class _Basis:
     matrix: Array | None
     """None leaves the channels as they are."""
     is_centred: bool = False
     scales_tokens: bool = False
+    compensates: bool = False
 
 
 def rewrite_streams(
@@ -56,10 +55,11 @@ def rewrite_streams(
     *,
     rotate: bool,
     scale_tokens: bool,
+    compensate: bool,
 ) -> Graph:
     rewriter = _Rewriter(Draft(graph, pins), measured)
     for seed, stream in enumerate(find_streams(graph, norms)):
-        rewriter.plan(stream, seed, rotate, scale_tokens)
+        rewriter.plan(stream, seed, rotate, scale_tokens, compensate)
     for op in graph.ops:
         rewriter.visit(op)
     return rewriter.draft.done()
@@ -70,10 +70,12 @@ class _Rewriter:
         self.draft, self._measured = draft, measured
         self._streams: dict[Tensor, tuple[Stream, _Basis]] = {}
         self._norms: dict[Tensor, Norm] = {}
-        self._stored: dict[Tensor, _Part] = {}
+        self._stored: dict[Tensor, Sum] = {}
         self._views: dict[Tensor, _View] = {}
 
-    def plan(self, stream: Stream, seed: int, rotate: bool, scale_tokens: bool) -> None:
+    def plan(
+        self, stream: Stream, seed: int, rotate: bool, scale_tokens: bool, compensate: bool
+    ) -> None:
         """Each stream gets a rotation of its own. With one for all, a post-norm shortcut's matrix
         would be nearly diagonal, and its small entries would round away."""
         writer = self.draft.links.producer(stream.sums[0])
@@ -85,7 +87,11 @@ class _Rewriter:
                 or moves_tokens(writer, stream.width)
             )
         )
-        basis = _Basis(None, scales_tokens=scale_tokens and stream.is_closed and stream.is_chain)
+        basis = _Basis(
+            None,
+            scales_tokens=scale_tokens and stream.is_closed and stream.is_chain,
+            compensates=compensate and len(stream.sums) > 1,
+        )
         if is_rounded_already:
             basis = _Basis(None)
         elif rotate and stream.is_closed and all(norm.centres for norm in stream.norms):
@@ -119,7 +125,7 @@ class _Rewriter:
         if len(op.outputs) == 1 and self._is_restored(op.output):
             matrix = self._streams[op.output][1].matrix
             assert matrix is not None
-            view = _View(self._stored[op.output].tensor, matrix.T, np.zeros(len(matrix)))
+            view = _View(self._stored[op.output].rounded(d), matrix.T, np.zeros(len(matrix)))
             self._show(op.output, view, op)
 
     def _is_restored(self, tensor: Tensor) -> bool:
@@ -196,14 +202,12 @@ class _Rewriter:
         return d.like(op, [view.stored, d.floats(weights @ view.matrix.T), d.floats(bias)])
 
     def _normalize(self, norm: Norm) -> None:
-        d, part, (_, basis) = self.draft, self._stored[norm.input], self._streams[norm.input]
-        x, sizes = part.tensor, self._measured.sizes[norm.input]
+        d, stream, (_, basis) = self.draft, self._stored[norm.input], self._streams[norm.input]
         if norm.centres and not basis.is_centred:
-            x = d.apply("SUB", x, d.unclipped(d.reduce("MEAN", x)))
-        if part.scale is not None and len(part.scale.in_samples) == len(sizes):
-            result = normalize(d, norm, x, sizes * part.scale.in_samples, part.scale.tensor)
-        else:
-            result = normalize(d, norm, x, sizes)
+            x = stream.rounded(d)
+            centred = d.apply("SUB", x, d.unclipped(d.reduce("MEAN", x)))
+            stream = replace(stream, parts=(centred,), error=None)
+        result = normalize(d, norm, stream, self._measured.sizes[norm.input])
         if basis.matrix is None:
             d.write(result, norm.output)
         else:
@@ -212,66 +216,48 @@ class _Rewriter:
 
     def _store(self, tensor: Tensor) -> None:
         d, (_, basis) = self.draft, self._streams[tensor]
-        if basis.matrix is None and not basis.scales_tokens:
-            self._stored[tensor] = _Part(tensor, is_stream=True)
-            return
-        # The stream comes last: the branches are smaller, and their sum rounds less.
-        parts = sorted(self._addends(tensor, basis.matrix), key=lambda part: part.is_stream)
-        scale = next((part.scale for part in parts if part.scale), None)
-        earlier = [] if scale is None else [scale.tensor]
-        addends = [times(d, p.tensor, [] if p.is_stream else earlier) for p in parts]
-        sizes = self._measured.sizes.get(tensor)
-        before = np.ones(1) if scale is None else scale.in_samples
-        if basis.scales_tokens and sizes is not None and len(before) in (1, len(sizes)):
-            found = shrinking_factors(d, d.total(addends), sizes * before)
-            if found:
-                factors, product = found
-                addends = [self._shrunk(addend, factors) for addend in addends]
-                first, *others = [*earlier, *factors]
-                scale = TokenScale(times(d, first, others), before * product)
-        self._stored[tensor] = _Part(d.total(addends), scale, is_stream=True)
+        stream = _joined_constants(d, self._addends(tensor, basis.matrix))
+        if basis.scales_tokens and tensor in self._measured.sizes:
+            stream = evened(d, stream, self._measured.sizes[tensor])
+        stream = with_branches_scaled(d, stream)
+        if basis.compensates:
+            stream = compensated(d, stream)
+        elif tensor is not self._streams[tensor][0].sums[-1]:
+            stream = replace(stream, parts=(stream.rounded(d),))
+        self._stored[tensor] = stream
 
-    def _shrunk(self, addend: Tensor, factors: list[Tensor]) -> Tensor:
-        """The large tokens must reach their factors whole."""
-        d = self.draft
-        if addend.is_constant:
-            return times(d, addend, factors)
-        result = times(d, addend, factors)
-        if addend not in d.pins:
-            d.unclipped(addend)
-        return result
-
-    def _addends(self, tensor: Tensor, matrix: Array | None) -> list[_Part]:
-        """Tensors whose sum is `tensor @ matrix`."""
+    def _addends(self, tensor: Tensor, matrix: Array | None) -> Sum:
+        """`tensor @ matrix`, before anything is added up."""
         d, op = self.draft, self.draft.links.producer(tensor)
         if tensor in self._stored and self._streams[tensor][1].matrix is matrix:
-            return [self._stored[tensor]]
+            return self._stored[tensor]
         width = tensor.shape[-1] if matrix is None else len(matrix)
         view = self._views.get(tensor)
         if view and matrix is not None:
-            return [_Part(d.reshape(self._project(view, matrix), tensor.shape))]
+            return Sum((d.reshape(self._project(view, matrix), tensor.shape),))
         if op and is_sum(op, width):
-            inputs = (_broadcast(t, tensor) for t in op.inputs)
-            return [part for addend in inputs for part in self._addends(addend, matrix)]
+            first, second = (self._addends(_broadcast(t, tensor), matrix) for t in op.inputs)
+            return first + second
         if op and op.kind in kinds.RESHAPES and tensor.shape[-1] == op.inputs[0].shape[-1]:
-            parts = self._addends(op.inputs[0], matrix)
-            return [replace(part, tensor=self._reshape(part.tensor, tensor)) for part in parts]
-        if op and moves_tokens(op, width) and matrix is not None:
-            inputs = [self._sum(t, matrix) if t.is_float else t for t in op.inputs]
-            return [_Part(d.like(op, inputs))]
-        if op and moves_tokens(op, width) and op.inputs[0] in self._stored:
-            return [_Part(d.like(op, [self._stored[op.inputs[0]].tensor, *op.inputs[1:]]))]
-        return [_Part(tensor if matrix is None else self._rotated(tensor, matrix))]
+            return self._addends(op.inputs[0], matrix).map(lambda x: d.reshape(x, tensor.shape))
+        if op and op.kind in CHOICES and op.inputs[0] in self._stored and moves_tokens(op, width):
+            chosen = self._stored[op.inputs[0]].map(lambda x: d.like(op, [x, *op.inputs[1:]]))
+            return Sum(parts=chosen.parts, error=chosen.error)  # only a norm reads it
+        if matrix is None:
+            return Sum((tensor,))
+        if op and moves_tokens(op, width):
+            return self._moved(op, matrix)
+        return Sum((self._rotated(tensor, matrix),))
 
-    def _sum(self, tensor: Tensor, matrix: Array) -> Tensor:
-        return self.draft.total([part.tensor for part in self._addends(tensor, matrix)])
-
-    def _reshape(self, x: Tensor, like: Tensor) -> Tensor:
+    def _moved(self, op: Op, matrix: Array) -> Sum:
         d = self.draft
-        if x.is_constant:
-            return d.floats(x.value.reshape(like.shape))
-        result = d.reshape(x, like.shape)
-        return d.pinned(result, d.pins[x]) if x in d.pins else result
+        inputs = [self._addends(t, matrix).rounded(d) if t.is_float else t for t in op.inputs]
+        if op.kind != "CONCATENATION" or not any(tensor.is_constant for tensor in inputs):
+            return Sum((d.like(op, inputs),))
+        # A class token is added with the positions, so that it need not share the patches' range.
+        blanks = [d.floats(np.zeros(t.shape)) if t.is_constant else t for t in inputs]
+        values = [t.value if t.is_constant else np.zeros(t.shape) for t in inputs]
+        return Sum((d.like(op, blanks), d.floats(np.concatenate(values, op.options["axis"]))))
 
     def _rotated(self, tensor: Tensor, matrix: Array) -> Tensor:
         """`tensor @ matrix`, within the operator that writes it if that can be."""
@@ -290,7 +276,7 @@ class _Rewriter:
             factor = op.input(1)
             per_channel = factor.size == 1 or factor.size == factor.shape[-1] == width
             if op.kind == "MUL" and factor.is_constant and per_channel:
-                return self._sum(op.inputs[0], factor.value.reshape(-1, 1) * matrix)
+                return self._addends(op.inputs[0], factor.value.reshape(-1, 1) * matrix).rounded(d)
         return d.reshape(d.dense(tensor, matrix.T, np.zeros(width)), tensor.shape)
 
     def _rotated_layer(self, op: Op, matrix: Array) -> Tensor:
@@ -302,6 +288,13 @@ class _Rewriter:
         weights = np.tensordot(matrix.T, op.inputs[1].value, 1)
         result = d.like(op, [op.inputs[0], d.floats(weights), d.floats(bias_of(op) @ matrix)])
         return d.unclipped(result) if op.output in d.pins else result
+
+
+def _joined_constants(d: Draft, stream: Sum) -> Sum:
+    constants = [tensor.value for tensor in stream.branches if tensor.is_constant]
+    if len(constants) < 2:
+        return stream
+    return replace(stream, branches=(*computed(list(stream.branches)), d.floats(sum(constants))))
 
 
 def _broadcast(tensor: Tensor, like: Tensor) -> Tensor:

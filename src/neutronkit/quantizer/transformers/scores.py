@@ -120,8 +120,6 @@ class Scorer:
             elif places.size < x.size:
                 part = d.slice(d.reshape(x, (x.size,)), 0, first, first + places.size)
             self._parts[key] = d.reshape(part, places.shape)
-            if x in d.pins:
-                d.pins[self._parts[key]] = d.pins[x]
         return self._parts[key]
 
 

@@ -7,7 +7,7 @@ from neutronkit.graph import Graph, Links, Op, Tensor, kinds
 from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.transformers.norms import Norm
 
-_CHOICES = ("SLICE", "STRIDED_SLICE", "GATHER", "TRANSPOSE")
+CHOICES = ("SLICE", "STRIDED_SLICE", "GATHER", "TRANSPOSE")
 _BLENDS = ("CONCATENATION", "MEAN", "TILE", "BROADCAST_TO")
 
 
@@ -52,7 +52,7 @@ def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
             carried.add(tensor)
             is_last = tensor in read and inside_norms.issuperset(links.users(tensor))
             adds = op.kind in ("ADD", *kinds.RESHAPES) and len(parts) == 1
-            stream.is_chain &= adds or (op.kind in _CHOICES and is_last)
+            stream.is_chain &= adds or (op.kind in CHOICES and is_last)
         users = [user for user in links.users(tensor) if user not in inside_norms]
         leaves = links.is_output(tensor) or any(owners.get(u.output) is not stream for u in users)
         if tensor in read or (parts and leaves and tensor.shape[-1] == stream.width):
@@ -78,7 +78,7 @@ def moves_tokens(op: Op, width: int) -> bool:
     if op.kind in kinds.RESHAPES:
         return True
     x, y = op.input(0), op.output
-    if op.kind not in (*_CHOICES, *_BLENDS) or op.activation != "NONE" or x.is_constant:
+    if op.kind not in (*CHOICES, *_BLENDS) or op.activation != "NONE" or x.is_constant:
         return op.kind == "CONCATENATION" and op.activation == "NONE" and _keeps(op, width)
     if not all(tensor.is_constant or tensor.is_float for tensor in op.inputs):
         return False

@@ -5,50 +5,57 @@ only ever read through a normalization, so each token can be stored times any po
 long as all that is added to it later is multiplied by the same.
 """
 
-from dataclasses import dataclass
+import os
+from dataclasses import replace
 
 import numpy as np
 
 from neutronkit.graph import Array, Tensor
 from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.transformers.draft import Draft
-from neutronkit.quantizer.transformers.norms import mean_magnitude
+from neutronkit.quantizer.transformers.norms import mean_magnitude, typical_size
+from neutronkit.quantizer.transformers.sums import Sum, times
 
-_UNEVEN = 2.2  # scaling rounds the stream once more, which pays from this spread on
-_TYPICAL = 0.25  # the quantile of the sizes; padding may make large tokens the majority
-_KNEE = 1.25  # tokens up to this many times the typical size are all scaled alike
-_TWO_STEPS = 60.0  # a larger spread would leave the smallest factor too few steps
+_UNEVEN = float(
+    os.environ.get("UNEVEN", 6.0)
+)  # scaling rounds every later branch once more, which pays from this spread on
+_KNEE = 1.25  # tokens up to this many times the typical size all get the same factor
+_TWO_STEPS = 60  # with a larger spread, the least factor would have too few steps
 _MAGNITUDE = 0.8  # of a normal variable whose root mean square is 1
 
 
-@dataclass(frozen=True)
-class TokenScale:
-    tensor: Tensor
-    in_samples: Array
-    """About what it is for each token that was measured."""
+def with_branches_scaled(d: Draft, stream: Sum) -> Sum:
+    scale = stream.scale
+    branches = (x if scale is None else times(d, x, scale) for x in stream.branches)
+    return replace(stream, branches=(), parts=(*branches, *stream.parts))
 
 
-def shrinking_factors(d: Draft, rough: Tensor, sizes: Array) -> tuple[list[Tensor], Array] | None:
-    """Factors that bring large tokens down to the others' size, if they are worth having.
-
-    `rough` is the stream without them. The array is their product for the measured tokens.
-    """
-    typical = float(np.quantile(sizes, _TYPICAL))
+def evened(d: Draft, stream: Sum, sizes: Array) -> Sum:
+    """With its large tokens brought down to the others' size, if it has any."""
+    sizes = sizes * stream.scale_in_samples
+    typical = typical_size(sizes)
     if not sizes.max() > _UNEVEN * typical > 0:
-        return None
+        return stream
+    for branch in stream.branches:
+        if branch not in d.pins and not branch.is_constant:
+            d.unclipped(branch)  # its large tokens must reach their factors whole
+    rough = with_branches_scaled(d, stream).rounded(d)
     knee = _KNEE * _MAGNITUDE * typical
-    magnitude = mean_magnitude(d, d.unclipped(rough))
+    factors = _factors(d, rough, knee, two_steps=sizes.max() > _TWO_STEPS * typical)
+    if len(factors) > 1:
+        stream = with_branches_scaled(d, stream)  # the product of all may round to 0
+    for factor in factors:
+        scale = factor if stream.scale is None else times(d, stream.scale, factor)
+        stream = replace(stream.times(d, factor), scale=scale)
+    after = stream.scale_in_samples / np.maximum(_MAGNITUDE * sizes, knee)
+    return replace(stream, scale_in_samples=after)
+
+
+def _factors(d: Draft, x: Tensor, knee: float, two_steps: bool) -> list[Tensor]:
+    """Their product is the reciprocal of each token's mean magnitude, or at most of `knee`."""
+    magnitude = mean_magnitude(d, d.unclipped(x))
     limited = d.pinned(d.apply("MAXIMUM", magnitude, knee), d.pins[magnitude])
     root = d.pinned(d.apply("RSQRT", limited), Range(0.0, knee**-0.5))
-    product = 1 / np.maximum(_MAGNITUDE * sizes, knee)
-    if sizes.max() > _TWO_STEPS * typical:
-        return [root, root], product
-    return [d.pinned(d.apply("MUL", root, root), Range(0.0, 1 / knee))], product
-
-
-def times(d: Draft, x: Tensor, factors: list[Tensor]) -> Tensor:
-    """`x` with each token scaled. What must not be clipped before must not be after."""
-    for factor in factors:
-        product = d.apply("MUL", x, d.reshape(factor, (*x.shape[:-1], 1)))
-        x = d.unclipped(product) if x in d.pins else product
-    return x
+    if two_steps:
+        return [root, root]
+    return [d.pinned(d.apply("MUL", root, root), Range(0.0, 1 / knee))]
