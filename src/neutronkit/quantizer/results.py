@@ -46,6 +46,22 @@ class Step:
 
 
 @dataclass(frozen=True)
+class TransformerRewrites:
+    """How a transformer was rewritten, in float, before it was quantized."""
+
+    attention_blocks: int
+    norms: int
+    steps: tuple[Step, ...]
+    """Each gain is over the model with all the other rewrites."""
+    added_multiplications_percent: float
+    float_sqnr_db: float
+    """Of the rewritten float model against the original."""
+    sqnr_before_db: float
+    sqnr_after_db: float
+    """In INT8 without and with the rewrites, on held-out samples, before any refinement."""
+
+
+@dataclass(frozen=True)
 class NpuCost:
     """What meeting a bound took off the NPU, by the chip's mapping rules."""
 

@@ -133,8 +133,8 @@ def _selection(op: Op, shape: Shape) -> tuple[Tensor, Addend] | None:
     """For a SELECT that masks: what it lets through, and its mask."""
     if op.kind not in _SELECTS:
         return None
-    condition, *branches = op.inputs
-    for hides_where, fill, kept in ((True, *branches), (False, *branches[::-1])):
+    condition, chosen, other = op.inputs
+    for hides_where, fill, kept in ((True, chosen, other), (False, other, chosen)):
         if fill.is_constant and fill.value.max() <= MASKING:
             return kept, Addend(condition, shape, 1.0, hides_where)
     return None
@@ -152,8 +152,6 @@ def _addends(links: Links, tensor: Tensor, shape: Shape, factor: float) -> list[
 
 
 def _operand(links: Links, tensor: Tensor, flipped: bool, batch: Shape) -> Operand | None:
-    if tensor.is_constant:
-        return None
     traced = trace(links, tensor)
     width = traced.source.shape[-1]
     picks = [rows_and_columns(matrices(t.places, flipped, batch), width) for t in traced.terms]

@@ -1,5 +1,7 @@
 """A plan for a rewritten graph, whose tensors no profile of the original describes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from neutronkit.datasets import Dataset
@@ -26,4 +28,6 @@ def plan_for(candidate: Candidate, model: Model, plain: Plan, samples: Dataset) 
             seen[tensor] = seen.get(tensor, NOTHING).union(span)
     pinned = {tensor: resolve(pin, seen) for tensor, pin in candidate.pins.items()}
     histograms = {t: Histogram(*span, np.zeros(0)) for t, span in (seen | pinned).items()}
-    return make_plan(candidate.graph, histograms, plain.options, pinned)
+    plan = make_plan(candidate.graph, histograms, replace(plain.options, method="MinMax"), pinned)
+    ports = {t: span for t, span in plain.pinned.items() if t in candidate.graph.inputs}
+    return replace(plan, options=plain.options, pinned=plan.pinned | ports)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neutronkit.graph import Array, Graph, Tensor, kinds
-from neutronkit.quantizer.transformers.attention import Attention, Operand
+from neutronkit.quantizer.transformers.attention import Attention, Operand, matrices
 from neutronkit.quantizer.transformers.balance import balanced, balanced_pairs
 from neutronkit.quantizer.transformers.draft import Dense, Draft, Pin
 from neutronkit.quantizer.transformers.measure import Measurements
@@ -111,7 +111,8 @@ class _Block:
         a = self._attention
         matrix = np.eye(a.keys.columns.shape[-1])
         centre = origin = np.zeros(len(matrix))
-        if self._balance and self._layer(a.queries) and self._layer(a.keys):
+        takes_basis = (x.tensor.is_constant or self._layer(x) for x in (a.queries, a.keys))
+        if self._balance and all(takes_basis):
             sharing = a.heads[self._sharing(a.keys, head)]
             _, queries = self._measured.moments_of(a.queries, sharing)
             mean, keys = self._measured.moments_of(a.keys, sharing)
@@ -145,6 +146,9 @@ class _Block:
         """One head's operand, as [window, 1, token, channel]."""
         windows = self._attention.heads[head]
         parts = operand.rows[windows], operand.columns[:, windows[0]], operand.factors[:, windows]
+        if operand.tensor.is_constant:  # such as learned queries
+            value = matrices(operand.tensor.value, operand.flipped, self._attention.batch)
+            return self._draft.floats((value[windows, None] - basis.centre) @ basis.matrix)
         key = (operand.source, *(part.tobytes() for part in (*parts, basis.matrix)))
         if key not in self._made:
             self._made[key] = self._make(operand, windows, basis)

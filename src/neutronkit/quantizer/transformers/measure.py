@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from neutronkit.datasets import Dataset
 from neutronkit.evaluation.probe import Probe
 from neutronkit.graph import Array, Model, Tensor
 from neutronkit.progress import track
+from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.transformers.attention import Attention, Operand, matrices
 from neutronkit.quantizer.transformers.norms import Norm
 
@@ -42,10 +44,11 @@ def measure(
     for a in attention:
         for operand in (a.queries, a.keys, a.values):
             operands[operand.tensor][operand.flipped] = a
-    probe = Probe(model, list({**channels, **centres, **operands}))
+    constants = [(tensor, tensor.value) for tensor in operands if tensor.is_constant]
+    probe = Probe(model, computed(list({**channels, **centres, **operands})))
     found, sizes = Measurements({}, {}, {}), defaultdict(list)
     for sample in track(samples, "Measuring tokens and heads"):
-        for tensor, value in probe.run(sample.arrays):
+        for tensor, value in chain(constants, probe.run(sample.arrays)):
             rows = value.reshape(-1, value.shape[-1] if value.ndim else 1)
             if tensor in channels:
                 lows, highs = found.extremes.get(tensor, (np.inf, -np.inf))

@@ -1,19 +1,22 @@
 """Applying a choice of rewrites to a graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from neutronkit.datasets import Dataset
 from neutronkit.graph import Graph, Model, Tensor
 from neutronkit.graph.macs import multiply_accumulates
+from neutronkit.optimizer import optimize
+from neutronkit.quantizer.patterns.norms import find_layer_norms
 from neutronkit.quantizer.transformers.attention import Attention, find_attention
 from neutronkit.quantizer.transformers.draft import Pin
-from neutronkit.quantizer.transformers.gelu import spell_gelu
+from neutronkit.quantizer.transformers.gelu import is_gelu, spell_gelu
 from neutronkit.quantizer.transformers.heads import rewrite_attention
 from neutronkit.quantizer.transformers.measure import Measurements, measure
 from neutronkit.quantizer.transformers.neurons import FeedForward, find_feed_forwards, split_neurons
 from neutronkit.quantizer.transformers.norms import Norm, find_norms
 from neutronkit.quantizer.transformers.rotation import rewrite_streams
+from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 
 
 class Rewrite(Enum):
@@ -37,12 +40,38 @@ class Blocks:
     feed_forwards: list[FeedForward]
 
     @staticmethod
-    def of(graph: Graph) -> "Blocks":
-        return Blocks(graph, find_attention(graph), find_norms(graph), find_feed_forwards(graph))
+    def of(graph: Graph) -> "Blocks | None":
+        """None if there is nothing to rewrite."""
+        norms = find_norms(graph)
+        if len(norms) < sum(1 for _ in find_layer_norms(graph)):
+            # A file from another converter may spell them otherwise.
+            simplified = _optimized(graph)
+            if len(found := find_norms(simplified)) > len(norms):
+                graph, norms = simplified, found
+        attention = find_attention(graph)
+        if not (attention or norms or any(map(is_gelu, graph.ops))) or run_time_shaped(graph):
+            return None
+        return Blocks(graph, attention, norms, find_feed_forwards(graph))
+
+    def allows(self, rewrite: Rewrite) -> bool:
+        if rewrite in (Rewrite.BALANCE, Rewrite.PROBABILITIES):
+            return bool(self.attention)
+        return bool(self.feed_forwards if rewrite is Rewrite.NEURONS else self.norms)
 
     def measure(self, model: Model, samples: Dataset) -> Measurements:
         hidden = [tensor for block in self.feed_forwards for tensor in block.tensors]
         return measure(model.with_main(self.graph), samples, self.attention, self.norms, hidden)
+
+
+def _optimized(graph: Graph) -> Graph:
+    """A simplified copy with the same inputs and outputs."""
+    copy = graph.copy()
+    optimize(copy, exact=False)
+    ports = dict(zip((*copy.inputs, *copy.outputs), (*graph.inputs, *graph.outputs), strict=True))
+    for op in copy.ops:
+        op.inputs = [ports.get(tensor, tensor) for tensor in op.inputs]
+        op.outputs = [ports.get(tensor, tensor) for tensor in op.outputs]
+    return replace(graph, ops=copy.ops)
 
 
 @dataclass(frozen=True)

@@ -171,8 +171,8 @@ class _Rewriter:
                 if op.kind == "MUL":
                     return _View(view.stored, view.matrix * value, view.offset * value)
                 return replace(view, offset=view.offset + value)
-            value = np.broadcast_to(constant.value, op.output.shape).reshape(-1, width)
-            return replace(view, offset=view.offset + value) if op.kind == "ADD" else None
+            rows = np.broadcast_to(constant.value, op.output.shape).reshape(-1, width)
+            return replace(view, offset=view.offset + rows) if op.kind == "ADD" else None
         if op.kind in kinds.RESHAPES:
             return replace(view, stored=self.draft.reshape(view.stored, op.output.shape))
         alike = all(

@@ -5,7 +5,6 @@ only ever read through a normalization, so each token can be stored times any po
 long as all that is added to it later is multiplied by the same.
 """
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +15,7 @@ from neutronkit.quantizer.transformers.draft import Draft
 from neutronkit.quantizer.transformers.norms import mean_magnitude, typical_size
 from neutronkit.quantizer.transformers.sums import Sum, times
 
-_UNEVEN = float(
-    os.environ.get("UNEVEN", 6.0)
-)  # scaling rounds every later branch once more, which pays from this spread on
+_UNEVEN = 6.0  # scaling rounds every later branch once more, which pays from this spread on
 _KNEE = 1.25  # tokens up to this many times the typical size all get the same factor
 _TWO_STEPS = 60  # with a larger spread, the least factor would have too few steps
 _MAGNITUDE = 0.8  # of a normal variable whose root mean square is 1
