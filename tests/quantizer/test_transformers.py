@@ -1,0 +1,206 @@
+"""The rewrites for transformers, against ONNX Runtime on the model as it was."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+import neutronkit
+from neutronkit.datasets import open_dataset
+from neutronkit.evaluation.sqnr import real_values, stored_values
+from neutronkit.graph import Builder, Model
+from neutronkit.quantizer.emit.graph import emit
+from neutronkit.quantizer.float_model import load_float_model
+from neutronkit.quantizer.options import Options
+from neutronkit.quantizer.plan import Plan
+from neutronkit.quantizer.transformers import search
+from neutronkit.quantizer.transformers.calibration import plan_for
+from neutronkit.quantizer.transformers.draft import Draft
+from neutronkit.quantizer.transformers.gelu import spell_gelu
+from neutronkit.quantizer.transformers.recipe import Blocks, Rewrite, rewritten
+from neutronkit.quantizer.transformers.tracing import take_rows
+from neutronkit.tflite import Session, read_model, write_model
+from tests.support.onnx_models import OnnxBuilder, run_onnx
+from tests.support.transformer_models import Transformer
+
+ALL = frozenset(Rewrite)
+FORMS = {
+    "pre-norm": Transformer(),
+    "post-norm": Transformer(post_norm=True, mask="added"),
+    "spelled norm, fused projection": Transformer(norm="spelled", fused=True, mask="subtracted"),
+    "keras norm": Transformer(norm="keras", mask="selected"),
+    "rms, gated, rotary, shared keys": Transformer(
+        norm="rms", gated=True, rotary=True, key_heads=2, mask="causal"
+    ),
+    "guarded softmax": Transformer(mask="guarded"),
+    "windows": Transformer(windows=True),
+    "class token": Transformer(class_token=True),
+    "stream as an output": Transformer(hidden_states=True),
+    "massive token": Transformer(massive_token=300),
+}
+
+
+def decibels(expected, found):
+    return 10 * np.log10(np.sum(expected**2) / (np.sum((expected - found) ** 2) + 1e-30))
+
+
+def sqnr(config, model, count=6):
+    """Of the worst output, on samples that nothing was calibrated on."""
+    samples, graph = config.samples(count, seed=1), read_model(model).main
+    session, original = Session(model, "builtin"), converted(config)[0]
+    pairs = []
+    for at in range(count):
+        feed = {name: values[at] for name, values in samples.items()}
+        found = session.run(stored_values(graph.inputs, [feed[t.name] for t in graph.inputs]))
+        pairs.append(zip(run_onnx(original, feed), map(real_values, graph.outputs, found)))  # noqa: B905
+    return min(decibels(*np.swapaxes(output, 0, 1)) for output in zip(*pairs, strict=True))
+
+
+@cache
+def converted(config):
+    original = config.model()
+    return original, neutronkit.convert(original.SerializeToString()).model
+
+
+@cache
+def measured(config):
+    model = load_float_model(converted(config)[1]).model
+    samples = open_dataset(config.samples(24), model.main.inputs, None)
+    blocks = Blocks.of(model.main)
+    return model, samples, blocks, blocks.measure(model, samples)
+
+
+def quantized(config, chosen=ALL):
+    model, samples, blocks, measurements = measured(config)
+    candidate = rewritten(blocks, measurements, chosen)
+    return emit(plan_for(candidate, model, Plan(model.main, Options(), {}), samples))
+
+
+@pytest.mark.parametrize("config", FORMS.values(), ids=FORMS)
+def test_each_form_is_recognised_stays_equal_and_survives_int8(config):
+    _, _, blocks, measurements = measured(config)
+    assert (len(blocks.attention), len(blocks.norms), len(blocks.feed_forwards)) == (2, 5, 2)
+    assert sqnr(config, write_model(rewritten(blocks, measurements, ALL).graph), 2) > 55
+
+    graph = quantized(config)
+    assert not {"SOFTMAX", "GELU", "DEQUANTIZE", "TILE"} & graph.type_counts().keys()
+    assert ("TRANSPOSE" in graph.type_counts()) == config.windows
+    products = [op for op in graph.ops if op.kind == "BATCH_MATMUL"]
+    assert {tensor.quant.zero_point for op in products for tensor in op.inputs} == {0}
+    assert sqnr(config, write_model(graph)) > 15
+
+
+@pytest.mark.parametrize("left_out", Rewrite)
+def test_the_model_stays_equal_without_any_one_rewrite(left_out):
+    config = Transformer(class_token=True, massive_token=300)
+    _, _, blocks, measurements = measured(config)
+    graph = rewritten(blocks, measurements, ALL - {left_out}).graph
+    assert sqnr(config, write_model(graph), 2) > 55
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "config"),
+    [
+        (Rewrite.ROTATION, FORMS["post-norm"]),
+        (Rewrite.TOKEN_SCALES, Transformer(massive_token=3000, outlier_channels=1)),
+        (Rewrite.COMPENSATION, Transformer(layers=4)),
+        (Rewrite.PROBABILITIES, Transformer(layers=1, tokens=400, outlier_channels=1)),
+    ],
+)
+def test_a_rewrite_gains_where_its_trouble_was_planted(rewrite, config):
+    full, without = (write_model(quantized(config, chosen)) for chosen in (ALL, ALL - {rewrite}))
+    assert sqnr(config, full, 3) > sqnr(config, without, 3) + 2
+
+
+@pytest.mark.parametrize("spelling", ["added", "subtracted", "selected", "guarded"])
+def test_masked_tokens_do_not_reach_the_others(spelling):
+    config = next(config for config in FORMS.values() if config.mask == spelling)
+    graph = quantized(config)
+    session, x = Session(write_model(graph)), config.samples(1, seed=2)["x"][0]
+    mask, other = (np.arange(16) < 10).astype(np.int64)[None], x.copy()
+    other[:, 10:] *= -1
+    first, second = (session.run(stored_values(graph.inputs, [t, mask]))[0] for t in (x, other))
+    np.testing.assert_array_equal(first[:, :10], second[:, :10])
+    assert (first[:, 10:] != second[:, 10:]).mean() > 0.5
+
+
+@pytest.mark.parametrize(("approximate", "allowed"), [(False, 3e-4), (True, 2e-6)])
+def test_spelled_gelu_is_close_to_the_operator(approximate, allowed):
+    b, x = Builder(), np.linspace(-12, 12, 4001, dtype=np.float32)
+    graph = b.finish(b.op("GELU", [b.input("x", x.shape)], approximate=approximate))
+    spelled = spell_gelu(graph, {})
+    assert spelled.type_counts().keys() == {"MUL", "ADD", "LOGISTIC"}
+    expected, found = (Session(write_model(g)).run([x])[0] for g in (graph, spelled))
+    assert np.abs(expected - found).max() < allowed
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [np.arange(24).reshape(2, 3, 2, 2).transpose(1, 3, 0, 2), np.arange(6, 12), np.array([5, 1, 1])],
+)
+def test_tokens_are_taken_in_any_order(rows):
+    b, x = Builder(), np.arange(96, dtype=np.float32).reshape(1, 24, 4)
+    d = Draft(b.finish(b.input("x", x.shape)), {})
+    graph = d.finish(take_rows(d, d.graph.inputs[0], 4, rows))
+    assert ("GATHER" in graph.type_counts()) == (rows.size == 3)
+    found = Session(write_model(Model([graph]))).run([x])[0]
+    np.testing.assert_array_equal(found.reshape(-1, 4), x[0, rows.ravel()])
+
+
+def test_build_rewrites_by_default_and_the_compiled_model_is_exact():
+    config = Transformer(mask="added", massive_token=300)
+    source, samples = converted(config)[0].SerializeToString(), config.samples(20)
+    result = neutronkit.build(source, samples)
+    rewrites = result.quantization.transformer
+    assert (rewrites.attention_blocks, rewrites.norms) == (2, 5)
+    assert 0 < rewrites.added_multiplications_percent < 25
+    assert all(step.kept == (step.gain_db > 0) for step in rewrites.steps)
+    assert result.verification.bit_exact
+    assert result.forecast.graphs <= 2 and len(result.compilation.graphs) <= 2
+    assert {op.type for op in result.forecast.cpu_operators} <= {"CAST", "QUANTIZE", "RESHAPE"}
+    assert sqnr(config, result.int8_model) > 15
+
+
+ONE_LAYER = Transformer(layers=1)
+
+
+def quantize(config=ONE_LAYER, **options):
+    return neutronkit.quantize(converted(config)[1], dataset=config.samples(8), **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"rewrite_transformers": False}, {"variable_type": "INT16"}, {"except_types": "layernorm"}],
+)
+def test_the_model_is_left_as_it_is_on_request(options):
+    result = quantize(**options)
+    assert result.transformer is None
+    assert "SOFTMAX" in read_model(result.model).main.type_counts()
+
+
+def test_a_rewrite_that_changes_the_float_model_is_dropped(monkeypatch):
+    def faulty(blocks, measurements, chosen):
+        keys = [replace(attention, gain=attention.gain * 1.05) for attention in blocks.attention]
+        return rewritten(replace(blocks, attention=keys), measurements, chosen)
+
+    assert quantize().transformer is not None
+    monkeypatch.setattr(search, "rewritten", faulty)
+    result = quantize()
+    assert result.transformer is None
+    assert any("did not give this model's outputs" in note for note in result.notes)
+
+
+def test_rewrites_are_left_out_to_bound_the_multiplications(monkeypatch):
+    config = Transformer(layers=1, post_norm=True)
+    monkeypatch.setattr(search, "MOST_ADDED", 0.12)
+    result = quantize(config)
+    assert result.transformer.added_multiplications_percent < 12
+    assert any(Rewrite.ROTATION.value in note for note in result.notes)
+
+
+def test_a_convolutional_network_is_no_transformer():
+    m = OnnxBuilder()
+    model = m.model(m.Softmax(m.Flatten(m.Relu(m.features((1, 4, 6, 6))))))
+    converted = neutronkit.convert(model.SerializeToString()).model
+    assert Blocks.of(read_model(converted).main) is None
