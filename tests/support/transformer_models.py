@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from tests.support.onnx_models import OnnxBuilder
 
 WIDTH, HEADS = 64, 4
@@ -165,5 +164,7 @@ class _Writer:
         if c.massive_token and is_first:
             weights = np.zeros((8, WIDTH), np.float32)
             weights[0] = c.massive_token / 4 * m.random(WIDTH)
-            result = m.Add(result, m.MatMul(self.x, weights))
+            result = m.Add(
+                result, m.Pad(m.MatMul(self.x, weights), [0, int(c.class_token), 0, 0, 0, 0])
+            )
         return result

@@ -56,6 +56,7 @@ def quantize(
     keep_float: str | Sequence[str] = (),
     input_type: str | None = None,
     output_type: str | None = None,
+    rewrite_transformers: bool = True,
     run_after: bool = False,
     task: str | None = None,
     metric: Metric | MetricFunction | None = None,
@@ -91,6 +92,8 @@ def quantize(
         keep_float: Operators that stay float, by their output's name. `*` matches anything.
         input_type: INT8, UINT8, INT16 or FLOAT32. By default the variable type.
         output_type: Likewise.
+        rewrite_transformers: Given samples, first rewrite a transformer into an equal model that
+            survives INT8.
         run_after: Run the result once, on a dummy input.
         task: classify, detect, segment, pose, embed or none. It sets the metric, and by default
             it is recognised. The model is not cut: `build` does that.
@@ -117,6 +120,7 @@ def quantize(
         as_words(keep_float),
         port_type(input_type, "input type"),
         port_type(output_type, "output type"),
+        rewrite_transformers=rewrite_transformers,
     )
     given = _profiles(profile)
     request = TaskRequest(task, metric, max_drop, labels)

@@ -27,7 +27,7 @@ neutronkit build model_int8.tflite --vendor-compiler auto --board root@imx95
 # These reach `neutronkit.build` under their own names.
 _PASSED_ON = """output target outputs calibration_samples refine input_type output_type keep_float
 optimization_level sdk_version min_offload min_sqnr vendor_compiler vendor_timeout runtime
-task decode camera_input labels max_drop mixed_precision"""
+task decode camera_input labels max_drop mixed_precision rewrite_transformers"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +62,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         default=True,
         help="fit the INT8 model to the samples (default: on)",
+    )
+    add(
+        "--rewrite-transformers",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="rewrite a transformer so that it survives INT8 (default: on)",
     )
     add(
         "--mixed-precision",

@@ -35,6 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_number_flags(parser)
     add = parser.add_argument_group("accuracy").add_argument
     add("--refine", action="store_true", help="fit the model to --dataset, in the same format")
+    add(
+        "--rewrite-transformers",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="with --dataset, rewrite a transformer so that it survives INT8 (default: on)",
+    )
     add("--min-sqnr", type=number(), metavar="DB", help="widen a few layers to meet it")
     add("--dataset", metavar="DIR", help=f"{DATASET_HELP}; profiled if there is no --profile")
     add("--target", default="imx95", help="the chip that prices wider layers (default: imx95)")
@@ -91,6 +97,7 @@ def run(args: argparse.Namespace) -> object:
         dataset=args.dataset,
         preprocessing=preprocessing_from(args),
         refine=args.refine,
+        rewrite_transformers=args.rewrite_transformers,
         min_sqnr=args.min_sqnr,
         target=args.target,
         variable_type=args.variable_type,

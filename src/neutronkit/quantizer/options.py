@@ -39,6 +39,7 @@ class Options:
     """None is the variable type, which `--refine` and `--min-sqnr` may raise to float."""
     input_range: tuple[float, float] | None = None
     """What the inputs cover whatever calibration saw, such as 0 to 255 for a camera's bytes."""
+    rewrite_transformers: bool = True
 
 
 def type_name(dtype: DType) -> str:

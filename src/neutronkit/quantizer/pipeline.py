@@ -25,6 +25,7 @@ from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.quantizer.risks import risk_warnings
 from neutronkit.quantizer.search.goals import Goals, Outcome, pursue
 from neutronkit.quantizer.search.refine import MAX_SAMPLES
+from neutronkit.quantizer.transformers import Rewritten, rewrite_transformer
 from neutronkit.tflite import write_model
 
 __all__ = ["Goals", "Quantized", "quantize_model"]
@@ -62,7 +63,15 @@ def quantize_model(
     calibration = calibration_from(source, profiles)
     warnings += calibration.warnings
     plan = make_plan(source.graph, calibration.histograms, options)
-    outcome = Outcome(_with_port_ranges(plan, goals.metric))
+    rewritten = Rewritten(_with_port_ranges(plan, goals.metric))
+    if dataset is not None:
+        rewritten = rewrite_transformer(
+            source.model, rewritten.plan, dataset, goals.target, goals.metric
+        )
+        notes += rewritten.notes
+    outcome = Outcome(
+        _with_port_ranges(rewritten.plan, goals.metric) if rewritten.summary else rewritten.plan
+    )
     if dataset is not None and (goals.refine or goals.bound):
         samples, spoiled = finite_part(spread(dataset, MAX_SAMPLES))
         if profiles_given:  # otherwise profiling has said the same of these samples
@@ -71,7 +80,7 @@ def quantize_model(
     plan = outcome.plan
     notes += [*outcome.notes, *summary.float_port_notes(plan)]
     warnings += [clash_warning(clash, refined=goals.refine) for clash in find_clashes(plan)]
-    if not goals.bound:
+    if not goals.bound and not rewritten.summary:  # the profile is of the original
         warnings += risk_warnings(plan, calibration.histograms)
     graph = emit(plan)
     model = source.model.with_main(graph)
@@ -89,6 +98,7 @@ def quantize_model(
         tuple(notes),
         tuple(dict.fromkeys(warnings)),
         outcome.tried,
+        transformer=rewritten.summary,
     )
     return Quantized(model, profiles, result)
 

@@ -107,3 +107,5 @@ class QuantizeResult:
     """What the search for `min_sqnr` or `max_drop` measured, in that order."""
     evaluation: EvaluateResult | None = None
     """From `quantize` with `task`, `metric`, `labels` or `max_drop`, on held-out samples."""
+    transformer: TransformerRewrites | None = None
+    """None unless the model is a transformer, and was rewritten."""

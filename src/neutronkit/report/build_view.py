@@ -12,7 +12,7 @@ from neutronkit.report.console import byte_size, table
 from neutronkit.report.evaluate_view import describe_output, metric_rows, verdict_rows
 from neutronkit.report.html import render_report
 from neutronkit.report.html.tradeoff import Chart, Point, chart
-from neutronkit.report.quantize_view import describe_search
+from neutronkit.report.quantize_view import describe_rewrites, describe_search
 from neutronkit.targets.forecast import Forecast
 from neutronkit.wording import counted
 
@@ -31,6 +31,7 @@ def summary(result: BuildResult) -> list[str]:
     rows = [
         *verdict_rows(result),
         *_accuracy(result),
+        *_rewrites(result),
         *_kept_float(result),
         *_vendor(result.forecast),
         *([("Board", headline(result.benchmark))] if result.benchmark else []),
@@ -93,6 +94,11 @@ def _accuracy(result: BuildResult) -> _Rows:
         which = f" at the worst output, {worst.name!r}" if len(evaluation.outputs) > 1 else ""
         yield "Against float", describe_output(worst) + which
     yield "Samples", f"{samples.calibration} calibrated, and {samples.evaluation} others evaluated"
+
+
+def _rewrites(result: BuildResult) -> _Rows:
+    if result.quantization and result.quantization.transformer:
+        yield "Transformer", describe_rewrites(result.quantization.transformer)
 
 
 def _kept_float(result: BuildResult) -> _Rows:

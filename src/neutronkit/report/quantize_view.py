@@ -11,6 +11,8 @@ from neutronkit.quantizer.results import (
     OtherPrecision,
     ProfileResult,
     QuantizeResult,
+    Step,
+    TransformerRewrites,
 )
 from neutronkit.report.console import byte_size, note, say, table, warn
 from neutronkit.report.evaluate_view import verdict_lines
@@ -39,9 +41,12 @@ def show_quantized(result: QuantizeResult, output: str, *, every_operator: bool 
         *table([*_ports("input", result.inputs), *_ports("output", result.outputs)]),
         *_exceptions(result.exceptions, total if every_operator else 5),
     )
+    if rewrites := result.transformer:
+        say(f"Transformer: {describe_rewrites(rewrites)}.")
+        if rewrites.steps:
+            say("What each rewrite gains, on held-out samples:", *_steps(rewrites.steps))
     if result.steps:
-        rows = [(s.name, f"{s.gain_db:+.1f} dB", "" if s.kept else "dropped") for s in result.steps]
-        say("Refinement, on held-out samples:", *table(rows, "<>"))
+        say("Refinement, on held-out samples:", *_steps(result.steps))
     if result.sqnr_db is not None:
         say(f"SQNR of the worst output: {result.sqnr_db:.1f} dB.")
     if len(result.tried) > 1:
@@ -57,6 +62,19 @@ def describe_search(tried: Sequence[Candidate]) -> str:
         f"{chosen.label}, out of {counted(len(tried), 'choice')} tried. The "
         f"forecast latency is an estimated {chosen.ms:.3g} ms, and was {tried[0].ms:.3g} ms."
     )
+
+
+def describe_rewrites(rewrites: TransformerRewrites) -> str:
+    return (
+        f"{counted(rewrites.attention_blocks, 'attention block')} and "
+        f"{counted(rewrites.norms, 'norm')} rewritten for INT8 and checked in float, with "
+        f"{rewrites.added_multiplications_percent:.1f}% more multiplications"
+    )
+
+
+def _steps(steps: Sequence[Step]) -> list[str]:
+    rows = [(s.name, f"{s.gain_db:+.1f} dB", "" if s.kept else "dropped") for s in steps]
+    return table(rows, "<>")
 
 
 def _calibration(inputs: Sequence[InputRange]) -> list[str]:

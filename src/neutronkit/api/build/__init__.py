@@ -49,6 +49,7 @@ def build(
     outputs: Sequence[str] = (),
     calibration_samples: int = 200,
     refine: bool = True,
+    rewrite_transformers: bool = True,
     mixed_precision: bool = False,
     input_type: str | None = None,
     output_type: str | None = None,
@@ -78,7 +79,7 @@ def build(
         labels, metric: As for `evaluate`.
         input_shapes, dimensions, input_values, outputs: As for `convert`.
         calibration_samples: The most samples that calibrate. A fifth or more is held out.
-        refine, input_type, output_type, keep_float: As for `quantize`.
+        refine, rewrite_transformers, input_type, output_type, keep_float: As for `quantize`.
         mixed_precision: Widen layers until `max_drop` and `min_sqnr` hold.
         target, optimization_level: As for `compile`.
         sdk_version: Of NXP's SDK, to fit the model to and to forecast for. By default that of
@@ -102,6 +103,7 @@ def build(
         camera_input=camera_input,
         calibration_samples=calibration_samples,
         refine=refine,
+        rewrite_transformers=rewrite_transformers,
         mixed_precision=mixed_precision,
         input_type=input_type,
         output_type=output_type,

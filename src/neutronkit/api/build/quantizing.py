@@ -199,6 +199,7 @@ def _options(start: Start, settings: Settings) -> Options:
     return Options(
         scheme=start.scheme,
         keep_float=settings.keep_float,
+        rewrite_transformers=settings.rewrite_transformers,
         input_type=port_type(
             "UINT8" if settings.camera_input else settings.input_type, "input type"
         ),

@@ -18,6 +18,7 @@ class Settings:
     camera_input: bool
     calibration_samples: int
     refine: bool
+    rewrite_transformers: bool
     mixed_precision: bool
     input_type: str | None
     output_type: str | None

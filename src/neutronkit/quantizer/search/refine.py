@@ -19,7 +19,6 @@ from neutronkit.quantizer.algorithms.stream import can_stream
 from neutronkit.quantizer.given import keeps_given_weights
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.results import Step
-from neutronkit.quantizer.search.rewrites import apply_rewrites
 from neutronkit.quantizer.search.trials import Trials
 
 MAX_SAMPLES = 256
@@ -53,8 +52,7 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
         )
     fitting, held_out = dataset.split(max(min(2, len(dataset) // 2), len(dataset) // _HELD_OUT))
     trials = Trials(model, plan, held_out, metric)
-    notes = apply_rewrites(model, trials, fitting, dataset)
-    plan = trials.best
+    notes = []
     centred = centre_logits(plan, model.with_main(trials.judged_form(plan.graph)), fitting)
     if _applies(plan, centred) and trials.propose("centred logits", centred):
         plan = centred

@@ -46,17 +46,6 @@ class Trials:
         self._pending: list[int] = []
         self.steps: list[Step] = []
 
-    def attempt(self, name: str, plan: Plan, allowed_loss_db: float = 0.0) -> bool:
-        """Whether the plan replaces the best. One with other merits may be allowed a loss."""
-        if plan is self.best:
-            return False
-        score = self._measure(plan)
-        kept = self._is_clearly_better(score, allowed_loss_db)
-        self.steps.append(Step(name, score.typical - self._best_score.typical, kept))
-        if kept:
-            self.best, self._best_score, self._last_score, self._pending = plan, score, score, []
-        return kept
-
     def propose(self, name: str, plan: Plan) -> bool:
         """Whether later steps should build on this one, as it seems to gain.
 
@@ -74,9 +63,9 @@ class Trials:
             self.best, self._best_score, self._pending = plan, score, []
         return True
 
-    def _is_clearly_better(self, score: Score, allowed_loss_db: float = 0.0) -> bool:
+    def _is_clearly_better(self, score: Score) -> bool:
         gain = score.gain_over(self._best_score, _CONFIDENCE)
-        return min(gain.low, gain.db - self._least_gain) > -allowed_loss_db
+        return min(gain.low, gain.db - self._least_gain) > 0
 
     def exact_judge(self) -> Judge:
         """A judge of the held-out samples that compares the model as it is."""

@@ -6,13 +6,14 @@ import numpy as np
 
 from neutronkit.datasets import Dataset
 from neutronkit.evaluation.probe import Probe
-from neutronkit.graph import Model
+from neutronkit.graph import Graph, Model
 from neutronkit.progress import track
 from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import HUGE, NOTHING, Range
 from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.planning import make_plan
+from neutronkit.quantizer.precision import Overrides
 from neutronkit.quantizer.transformers.draft import resolve
 from neutronkit.quantizer.transformers.recipe import Candidate
 
@@ -28,6 +29,17 @@ def plan_for(candidate: Candidate, model: Model, plain: Plan, samples: Dataset) 
             seen[tensor] = seen.get(tensor, NOTHING).union(span)
     pinned = {tensor: resolve(pin, seen) for tensor, pin in candidate.pins.items()}
     histograms = {t: Histogram(*span, np.zeros(0)) for t, span in (seen | pinned).items()}
-    plan = make_plan(candidate.graph, histograms, replace(plain.options, method="MinMax"), pinned)
+    options = replace(plain.options, method="MinMax", keep_float=(), except_types=())
+    plan = make_plan(candidate.graph, histograms, options, pinned)
     ports = {t: span for t, span in plain.pinned.items() if t in candidate.graph.inputs}
-    return replace(plan, options=plain.options, pinned=plan.pinned | ports)
+    overrides = plan.overrides | _asked_for(plain, plan.graph)
+    return replace(plan, options=plain.options, pinned=plan.pinned | ports, overrides=overrides)
+
+
+def _asked_for(plain: Plan, graph: Graph) -> Overrides:
+    """An operator that a flag keeps in float hands that on to those that take its place."""
+    found = ((op, plain.overrides.get(op.output)) for op in plain.graph.ops if op.outputs)
+    asked = {
+        op.name: override for op, override in found if override and override.reason.startswith("--")
+    }
+    return {op.output: asked[op.name] for op in graph.ops if op.outputs and op.name in asked}

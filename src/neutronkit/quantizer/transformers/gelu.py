@@ -11,7 +11,7 @@ from neutronkit.quantizer.transformers.draft import Draft, Pin, resolve
 
 # b and c. The tanh form is exactly this formula. The other pair is within 0.0003 of the erf form.
 _TANH_FORM = (2 * math.sqrt(2 / math.pi) * 0.044715, 1 / 0.044715)
-_ERF_FORM = (0.06940179, 23.073142)
+_ERF_FORM = (0.069425, 23.0501)
 _STEEP = 3.0  # beyond this the gate is 0 or 1 in 8 bits
 _LOGITS = 6.5
 

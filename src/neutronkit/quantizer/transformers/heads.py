@@ -83,14 +83,10 @@ class _Block:
         value_bases = [self._value_basis(head) for head in range(count)]
         results = []
         for heads in np.array_split(np.arange(count), -(-count // at_once)):
-            distances, values = [], []
-            for head in heads:
-                query_basis, key_basis = self._score_bases(head)
-                pair = self._head(a.queries, head, query_basis), self._head(a.keys, head, key_basis)
-                distances.append(scorer.distances(a, head, *pair, visible_depth(keys, split)))
-                values.append(self._head(a.values, head, value_bases[head]))
-            joined = d.concatenation(distances, 1)
-            mixed = weighted_values(d, joined, d.concatenation(values, 1), split)
+            operands = {int(head): self._queries_and_keys(head) for head in heads}
+            distances = scorer.distances(a, operands, visible_depth(keys, split))
+            values = [self._head(a.values, head, value_bases[head]) for head in heads]
+            mixed = weighted_values(d, distances, d.concatenation(values, 1), split)
             results += [d.slice(mixed, 1, at, at + 1) for at in range(len(heads))]
         self._finish(d.concatenation(results, -1), value_bases)
 
@@ -106,7 +102,7 @@ class _Block:
             result = d.dense(result, weights, bias, layer.op.activation)
         d.write(result, self.last_tensor)
 
-    def _score_bases(self, head: int) -> tuple[_Basis, _Basis]:
+    def _queries_and_keys(self, head: int) -> tuple[Tensor, Tensor]:
         """A shift of all keys moves each row of scores as a whole, which softmax does not see."""
         a = self._attention
         matrix = np.eye(a.keys.columns.shape[-1])
@@ -120,7 +116,10 @@ class _Block:
                 matrix, centre = balanced(queries, keys - np.outer(mean, mean)), mean
             else:
                 matrix = balanced_pairs(queries, keys, _partners(a.keys, a.heads[head, 0]))
-        return _Basis(matrix * a.gain, origin), _Basis(np.linalg.inv(matrix).T, centre)
+        return (
+            self._head(a.queries, head, _Basis(matrix * a.gain, origin)),
+            self._head(a.keys, head, _Basis(np.linalg.inv(matrix).T, centre)),
+        )
 
     def _value_basis(self, head: int) -> _Basis:
         """Probabilities sum to 1, so the next layer can put the values' mean back."""
@@ -151,7 +150,10 @@ class _Block:
             return self._draft.floats((value[windows, None] - basis.centre) @ basis.matrix)
         key = (operand.source, *(part.tobytes() for part in (*parts, basis.matrix)))
         if key not in self._made:
+            d, writer = self._draft, self._draft.links.producer(operand.source)
+            d.source = (writer or self._attention.softmax).name
             self._made[key] = self._make(operand, windows, basis)
+            d.source = self._attention.softmax.name
         return self._made[key]
 
     def _make(self, operand: Operand, windows: Array, basis: _Basis) -> Tensor:

@@ -137,7 +137,7 @@ def _tier(
         limit = float(peaks[own].max())
         d.pinned(x, Range(max(lowest, -limit), limit))
         x = clipped(x, np.where(np.isin(neurons, own), _NO_LIMIT, limit))
-    bias = block.down.bias
+    d.source, bias = block.down.op.name, block.down.bias
     if at:
         below = float(peaks[np.setdiff1d(tiers[at - 1], neurons)].max())
         x, bias = d.unclipped(d.apply("SUB", x, clipped(x, below))), np.zeros_like(bias)
@@ -149,8 +149,10 @@ def _activation(d: Draft, block: FeedForward, neurons: Array) -> dict[Tensor, Te
     """A copy of each of the block's tensors, for some of its neurons."""
     copies = {}
     for tensor, layer in block.layers.items():
+        d.source = layer.op.name
         x = d.dense(layer.input, layer.weights[neurons], layer.bias[neurons], layer.op.activation)
         copies[tensor] = d.reshape(x, (*tensor.shape[:-1], len(neurons)))
     for op in block.activation:
+        d.source = op.name
         copies[op.output] = d.like(op, [copies.get(tensor, tensor) for tensor in op.inputs])
     return copies

@@ -24,6 +24,7 @@ from neutronkit.quantizer.transformers.streams import (
 )
 from neutronkit.quantizer.transformers.sums import Sum, compensated
 from neutronkit.quantizer.transformers.token_scales import evened, with_branches_scaled
+from neutronkit.quantizer.transformers.tracing import move, places_of, take_rows
 
 _LAYERS = ("FULLY_CONNECTED", "CONV_2D")
 
@@ -216,7 +217,7 @@ class _Rewriter:
 
     def _store(self, tensor: Tensor) -> None:
         d, (_, basis) = self.draft, self._streams[tensor]
-        stream = _joined_constants(d, self._addends(tensor, basis.matrix))
+        stream = _joined_constants(d, self._addends(tensor, basis.matrix, tensor.shape[-1]))
         if basis.scales_tokens and tensor in self._measured.sizes:
             stream = evened(d, stream, self._measured.sizes[tensor])
         stream = with_branches_scaled(d, stream)
@@ -226,32 +227,46 @@ class _Rewriter:
             stream = replace(stream, parts=(stream.rounded(d),))
         self._stored[tensor] = stream
 
-    def _addends(self, tensor: Tensor, matrix: Array | None) -> Sum:
+    def _addends(self, tensor: Tensor, matrix: Array | None, width: int) -> Sum:
         """`tensor @ matrix`, before anything is added up."""
         d, op = self.draft, self.draft.links.producer(tensor)
         if tensor in self._stored and self._streams[tensor][1].matrix is matrix:
             return self._stored[tensor]
-        width = tensor.shape[-1] if matrix is None else len(matrix)
         view = self._views.get(tensor)
         if view and matrix is not None:
             return Sum((d.reshape(self._project(view, matrix), tensor.shape),))
         if op and is_sum(op, width):
-            first, second = (self._addends(_broadcast(t, tensor), matrix) for t in op.inputs)
+            first, second = (self._addends(_broadcast(t, tensor), matrix, width) for t in op.inputs)
             return first + second
-        if op and op.kind in kinds.RESHAPES and tensor.shape[-1] == op.inputs[0].shape[-1]:
-            return self._addends(op.inputs[0], matrix).map(lambda x: d.reshape(x, tensor.shape))
-        if op and op.kind in CHOICES and op.inputs[0] in self._stored and moves_tokens(op, width):
-            chosen = self._stored[op.inputs[0]].map(lambda x: d.like(op, [x, *op.inputs[1:]]))
-            return Sum(parts=chosen.parts, error=chosen.error)  # only a norm reads it
+        if op and op.kind in (*kinds.RESHAPES, *CHOICES) and moves_tokens(op, width):
+            return self._chosen(op, self._addends(op.inputs[0], matrix, width), width)
         if matrix is None:
             return Sum((tensor,))
         if op and moves_tokens(op, width):
-            return self._moved(op, matrix)
+            return self._blended(op, matrix)
         return Sum((self._rotated(tensor, matrix),))
 
-    def _moved(self, op: Op, matrix: Array) -> Sum:
+    def _chosen(self, op: Op, stream: Sum, width: int) -> Sum:
+        """Some of the tokens, or all in another order or shape."""
         d = self.draft
-        inputs = [self._addends(t, matrix).rounded(d) if t.is_float else t for t in op.inputs]
+        if op.kind in kinds.RESHAPES:
+            return stream.map(lambda x: d.reshape(x, op.output.shape))
+        if not stream.parts:
+            stream = Sum((stream.rounded(d),))  # one move is enough
+        stream = stream.map(lambda x: _moved(d, op, x))
+        if stream.scale is None:
+            return stream
+        rows = move(op, 0, {op.inputs[0]: places_of(op.inputs[0])}).ravel()[::width] // width
+        in_samples = np.reshape(stream.scale_in_samples, (-1, stream.scale.size))[:, rows].ravel()
+        return replace(
+            stream, scale=take_rows(d, stream.scale, 1, rows), scale_in_samples=in_samples
+        )
+
+    def _blended(self, op: Op, matrix: Array) -> Sum:
+        d = self.draft
+        inputs = [
+            self._addends(t, matrix, len(matrix)).rounded(d) if t.is_float else t for t in op.inputs
+        ]
         if op.kind != "CONCATENATION" or not any(tensor.is_constant for tensor in inputs):
             return Sum((d.like(op, inputs),))
         # A class token is added with the positions, so that it need not share the patches' range.
@@ -270,13 +285,18 @@ class _Rewriter:
             return turned(tensor.value)
         if op and op.activation == "NONE" and tensor.shape[-1] == width:
             if op.kind in _LAYERS and has_parameters(op) and _is_ungrouped(op):
-                return self._rotated_layer(op, matrix)
+                source, d.source = d.source, op.name
+                result = self._rotated_layer(op, matrix)
+                d.source = source
+                return result
             if op.kind == "GATHER" and op.inputs[0].is_constant and op.options["axis"] == 0:
                 return d.like(op, [turned(op.inputs[0].value), op.inputs[1]])
             factor = op.input(1)
             per_channel = factor.size == 1 or factor.size == factor.shape[-1] == width
             if op.kind == "MUL" and factor.is_constant and per_channel:
-                return self._addends(op.inputs[0], factor.value.reshape(-1, 1) * matrix).rounded(d)
+                return self._addends(
+                    op.inputs[0], factor.value.reshape(-1, 1) * matrix, width
+                ).rounded(d)
         return d.reshape(d.dense(tensor, matrix.T, np.zeros(width)), tensor.shape)
 
     def _rotated_layer(self, op: Op, matrix: Array) -> Tensor:
@@ -288,6 +308,12 @@ class _Rewriter:
         weights = np.tensordot(matrix.T, op.inputs[1].value, 1)
         result = d.like(op, [op.inputs[0], d.floats(weights), d.floats(bias_of(op) @ matrix)])
         return d.unclipped(result) if op.output in d.pins else result
+
+
+def _moved(d: Draft, op: Op, x: Tensor) -> Tensor:
+    if x.is_constant:
+        return d.floats(move(op, 0, {op.inputs[0]: x.value}))
+    return d.like(op, [x, *op.inputs[1:]])
 
 
 def _joined_constants(d: Draft, stream: Sum) -> Sum:

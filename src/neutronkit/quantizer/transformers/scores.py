@@ -1,7 +1,6 @@
 """One head's scores, from the product of queries and keys to their distance below the largest."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,31 +25,49 @@ class Scorer:
         self._parts: dict[tuple[object, ...], Tensor] = {}
 
     def distances(
-        self, attention: Attention, head: int, queries: Tensor, keys: Tensor, depth: float
+        self, attention: Attention, operands: dict[int, tuple[Tensor, Tensor]], depth: float
     ) -> Tensor:
-        """Each score minus the largest in its row. More than `depth` below is as good as masked."""
+        """Each score minus the largest in its row, for these heads' queries and keys.
+
+        More than `depth` below is as good as masked.
+        """
+        d, span = self._draft, Range(-depth, 0.0)
+        distances, masks = [], []
+        for head, (queries, keys) in operands.items():
+            found = [x for each in attention.addends for x in self._of_head(attention, each, head)]
+            masks.append([tensor for tensor, is_mask in found if is_mask])
+            biases = [tensor for tensor, is_mask in found if not is_mask]
+            scores, largest = self._scores(queries, keys, biases, masks[-1], depth)
+            distances.append(d.pinned(d.apply("SUB", scores, largest), span))
+        # The masks come once more, so that what they hide is at the very bottom of the range.
+        if all(each == masks[0] for each in masks):
+            distances, masks = [d.concatenation(distances, 1)], masks[:1]
+        for at, own in enumerate(masks):
+            for mask in own:
+                distances[at] = d.pinned(d.apply("ADD", distances[at], mask), span)
+        return d.concatenation(distances, 1)
+
+    def _scores(
+        self, queries: Tensor, keys: Tensor, biases: list[Tensor], masks: list[Tensor], depth: float
+    ) -> tuple[Tensor, Tensor]:
+        """One head's scores, and the largest in each row that is not masked."""
         d = self._draft
-        steps = [d.op("BATCH_MATMUL", [queries, keys], adj_y=True)]
-        found = [x for addend in attention.addends for x in self._of_head(attention, addend, head)]
-        biases = [tensor for tensor, masks in found if not masks]
-        for tensor in (*biases, *(tensor for tensor, masks in found if masks)):
-            steps.append(d.apply("ADD", steps[-1], tensor))
+        scores = d.op("BATCH_MATMUL", [queries, keys], adj_y=True)
+        for bias in biases:
+            scores = d.apply("ADD", d.unclipped(scores), bias)
+        steps = [scores]
+        for mask in masks:
+            steps.append(d.apply("ADD", steps[-1], mask))
         largest = d.reduce("REDUCE_MAX", steps[-1])
-        is_masked = len(found) > len(biases)
 
         def span(seen: Mapping[Tensor, Range]) -> Range:
-            # A row that is all masked says nothing of the scores that count.
-            low, high = seen[largest]
-            low = seen[steps[len(biases)]].low if low < _HIDDEN / 2 else low
+            low, high = seen[largest].within(seen[scores])  # a row may be all masked
             room = _HEADROOM * (high - low)
-            floor = low - room - depth
-            return Range(floor if is_masked else max(floor, seen[steps[-1]].low), high + room)
+            return Range(max(low - depth, seen[scores].low) - room, high + room)
 
-        for tensor in (*steps[len(biases) :], largest):
+        for tensor in (*steps, largest):
             d.pinned(tensor, span)
-        for tensor in steps[: len(biases)]:
-            d.unclipped(tensor)
-        return d.pinned(d.apply("SUB", steps[-1], largest), Range(-depth, 0.0))
+        return scores, largest
 
     def _of_head(
         self, attention: Attention, addend: Addend, head: int
@@ -93,23 +110,24 @@ class Scorer:
             branches = [d.floats(_HIDDEN), d.floats(0.0)][:: 1 if addend.hides_where else -1]
             x = d.pinned(d.op("SELECT_V2", [x, *branches]), _MASK_RANGE)
         elif self._masks(addend):
-            x = d.apply("MUL", x, -1.0) if addend.factor < 0 else self._finite(x)
-            x = d.pinned(d.apply("MAXIMUM", x, _HIDDEN), _MASK_RANGE)
+            x = d.pinned(self._bounded(x, is_subtracted=addend.factor < 0), _MASK_RANGE)
         elif addend.factor != 1:
             x = d.apply("MUL", x, addend.factor)
         self._whole[key] = x
         return x
 
-    def _finite(self, mask: Tensor) -> Tensor:
-        """A mask that multiplies by the lowest float could not be computed in INT8."""
-        d, op = self._draft, self._draft.links.made_by(mask, "MUL")
-        if op is None:
-            return mask
-        inputs = [
-            replace(t, data=np.clip(t.value, _HIDDEN, -_HIDDEN)) if t.is_constant else t
-            for t in op.inputs
-        ]
-        return d.pinned(d.like(op, inputs), _MASK_RANGE)
+    def _bounded(self, mask: Tensor, is_subtracted: bool) -> Tensor:
+        """A mask that is -inf, or a switch times the lowest float, with values that INT8 holds."""
+        d, span = self._draft, Range(0.0, -_MASK_RANGE.low) if is_subtracted else _MASK_RANGE
+        if op := d.links.made_by(mask, "MUL"):
+            inputs = [
+                d.floats(np.clip(t.value, _HIDDEN, -_HIDDEN)) if t.is_constant else t
+                for t in op.inputs
+            ]
+            mask = d.pinned(d.like(op, inputs), span)
+        if is_subtracted:
+            return d.apply("MUL", d.pinned(d.apply("MINIMUM", mask, -_HIDDEN), span), -1.0)
+        return d.apply("MAXIMUM", mask, _HIDDEN)
 
     def _cut(self, x: Tensor, places: Array) -> Tensor:
         d, key = self._draft, (x, places.shape, places.tobytes())

@@ -37,7 +37,7 @@ def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
             tensor = pending.pop()
             if tensor not in owners:
                 owners[tensor] = stream
-                pending += _parts(links, tensor, stream.width, read)
+                pending += _parts(links, tensor, stream.width)
             elif (other := owners[tensor]) is not stream and other.width == stream.width:
                 other.norms += stream.norms
                 owners |= {t: other for t, owner in owners.items() if owner is stream}
@@ -47,12 +47,10 @@ def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
     carried: set[Tensor] = set()  # what depends on a stored sum, within its stream
     for tensor in (t for t in graph.tensors() if t in owners):
         stream, op = owners[tensor], links.producer(tensor)
-        parts = [t for t in _parts(links, tensor, stream.width, read) if t in carried]
+        parts = [t for t in _parts(links, tensor, stream.width) if t in carried]
         if op and parts:
             carried.add(tensor)
-            is_last = tensor in read and inside_norms.issuperset(links.users(tensor))
-            adds = op.kind in ("ADD", *kinds.RESHAPES) and len(parts) == 1
-            stream.is_chain &= adds or (op.kind in CHOICES and is_last)
+            stream.is_chain &= op.kind not in _BLENDS and len(parts) == 1
         users = [user for user in links.users(tensor) if user not in inside_norms]
         leaves = links.is_output(tensor) or any(owners.get(u.output) is not stream for u in users)
         if tensor in read or (parts and leaves and tensor.shape[-1] == stream.width):
@@ -62,7 +60,7 @@ def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
     return list(dict.fromkeys(owners[norm.input] for norm in norms))
 
 
-def _parts(links: Links, tensor: Tensor, width: int, read: set[Tensor]) -> list[Tensor]:
+def _parts(links: Links, tensor: Tensor, width: int) -> list[Tensor]:
     op = links.producer(tensor)
     return computed(op.inputs) if op and (is_sum(op, width) or moves_tokens(op, width)) else []
 
@@ -77,14 +75,13 @@ def moves_tokens(op: Op, width: int) -> bool:
     """Whether it moves or averages whole tokens, so that it commutes with a change of basis."""
     if op.kind in kinds.RESHAPES:
         return True
-    x, y = op.input(0), op.output
-    if op.kind not in (*CHOICES, *_BLENDS) or op.activation != "NONE" or x.is_constant:
-        return op.kind == "CONCATENATION" and op.activation == "NONE" and _keeps(op, width)
-    if not all(tensor.is_constant or tensor.is_float for tensor in op.inputs):
+    if op.kind not in (*CHOICES, *_BLENDS) or op.activation != "NONE":
         return False
+    if not all(tensor.is_constant or tensor.is_float for tensor in op.inputs):
+        return False  # a look-up
     if op.kind == "STRIDED_SLICE" and min(op.inputs[3].ints()) < 0:
         return False
-    return y.size % width == 0 and _keeps(op, width)
+    return op.output.size % width == 0 and _keeps(op, width)
 
 
 def _keeps(op: Op, width: int) -> bool:

@@ -45,8 +45,11 @@ def trace(links: Links, tensor: Tensor, depth: int = _MAX_DEPTH) -> Traced:
             terms = _through(op, op.outputs.index(tensor), operands)
             if len(terms) <= _MAX_TERMS:
                 return Traced(next(iter(operands.values())).source, terms)
-    places = np.arange(tensor.size, dtype=np.int32).reshape(tensor.shape)
-    return Traced(tensor, [Term(places, np.ones(tensor.shape, np.float32))])
+    return Traced(tensor, [Term(places_of(tensor), np.ones(tensor.shape, np.float32))])
+
+
+def places_of(tensor: Tensor) -> Array:
+    return np.arange(tensor.size, dtype=np.int32).reshape(tensor.shape)
 
 
 def _is_linear(op: Op) -> bool:
@@ -73,8 +76,8 @@ def _through(op: Op, output: int, operands: dict[Tensor, Traced]) -> list[Term]:
     moved = []
     for at in range(max(len(traced.terms) for traced in operands.values())):
         terms = {tensor: _term(traced, at) for tensor, traced in operands.items()}
-        places = _move(op, output, {tensor: term.places for tensor, term in terms.items()})
-        factors = _move(op, output, {tensor: term.factors for tensor, term in terms.items()})
+        places = move(op, output, {tensor: term.places for tensor, term in terms.items()})
+        factors = move(op, output, {tensor: term.factors for tensor, term in terms.items()})
         moved.append(Term(places, factors))
     return moved
 
@@ -85,7 +88,8 @@ def _term(traced: Traced, at: int) -> Term:
     return traced.terms[at] if at < len(traced.terms) else Term(first.places, 0 * first.factors)
 
 
-def _move(op: Op, output: int, values: dict[Tensor, Array]) -> Array:
+def move(op: Op, output: int, values: dict[Tensor, Array]) -> Array:
+    """One output of an operator that moves data, for these values of its inputs."""
     first = next(iter(values.values()))
     if op.kind in kinds.RESHAPES:
         return first.reshape(op.output.shape)
