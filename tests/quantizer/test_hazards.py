@@ -207,15 +207,16 @@ def token_with_outliers():
 
 def test_a_variance_that_would_round_to_zero_stays_float():
     model, samples = token_with_outliers()
-    result = checked(model, 8, samples)
+    result = checked(model, 8, samples, rewrite_transformers=False)
     assert {"MEAN", "RSQRT"} <= {op.type for op in result.exceptions}
     assert "outliers set the scale of peaked" in result.warnings[0]
 
 
 def test_refine_equalizes_the_input_of_a_float_normalization():
     model, samples = token_with_outliers()
-    plain = fidelity(model, neutronkit.quantize(model, dataset=samples).model, samples)
-    assert not checked(model, plain + 6, samples, refine=True).warnings
+    as_it_is = {"rewrite_transformers": False}
+    plain = fidelity(model, checked(model, 8, samples, **as_it_is).model, samples)
+    assert not checked(model, plain + 6, samples, refine=True, **as_it_is).warnings
 
 
 def test_an_ordinary_normalization_is_quantized():
