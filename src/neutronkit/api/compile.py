@@ -23,8 +23,8 @@ from neutronkit.files import (
 )
 from neutronkit.graph import Model
 from neutronkit.microcode.graph_op import Profiling
+from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.targets import Target, TargetLike, load_target
-from neutronkit.tflite import read_model
 from neutronkit.wording import choice
 
 Files = list[tuple[Path, bytes | str]]
@@ -67,8 +67,7 @@ def compile(
     check_min_offload(min_offload)
     chip = load_target(target)
     check_outputs([output, report], [model, target])
-    source = read_source(model)
-    imported = read_model(source)
+    source, imported, repairs = read_repaired(read_source(model))
     notes = [compile_checks.run_imported(source, imported)] if run_after_import else []
     result = compile_in_memory(
         imported,
@@ -89,7 +88,7 @@ def compile(
         notes.append("the effort bounds OOpt's search, and has no effect on OFast.")
     if run_after_generate:
         notes.append(compile_checks.run_generated(source, result.model, result.reference))
-    result = replace(result, notes=(*result.notes, *notes))
+    result = replace(result, notes=(*result.notes, *notes), warnings=(*repairs, *result.warnings))
 
     files = [] if report is None else _report(result, Path(report))
     if min_offload is not None and result.offload_percent < min_offload:

@@ -1,9 +1,9 @@
 """Quantizing an ONNX model to QDQ form."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from neutronkit.converter.interface import select_part
@@ -11,7 +11,7 @@ from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
 from neutronkit.converter.tensors import numpy_type, static_shape
-from neutronkit.datasets import Data, Dataset, open_dataset, random_dataset
+from neutronkit.datasets import Data, Dataset, Sample, open_dataset, random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import (
     PathLike,
@@ -22,8 +22,7 @@ from neutronkit.files import (
     write_file,
 )
 from neutronkit.graph import Tensor
-from neutronkit.onnx2quant.quantize import Feed, quantize_onnx
-from neutronkit.progress import track
+from neutronkit.onnx2quant.quantize import quantize_onnx
 
 _RANDOM_SAMPLES = 10
 
@@ -35,6 +34,10 @@ class OnnxQuantizeResult:
     quantized_tensors: int
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    verified_against: str | None = None
+    """Such as "ONNX Runtime". None if the model is unverified."""
+    sqnr_db: float | None = None
+    """Of the worst float output against the float model, on some calibration samples."""
 
 
 @protects_inputs
@@ -62,20 +65,26 @@ def onnx2quant(
         )
         part, notes = select_part(whole, options)
         opened = _open(_inputs(part), datasets)
-        count = min(map(len, opened.values()))
-        feeds = track(_feeds(opened), "Calibrating", count)
-        proto = quantize_onnx(
-            part, feeds, per_channel=per_channel, divide_by_multiplying=replace_div_with_mul
+        samples = _joined(opened)
+        made = quantize_onnx(
+            part, samples, per_channel=per_channel, divide_by_multiplying=replace_div_with_mul
         )
-    notes += [note for dataset in opened.values() for note in dataset.notes]
-    warnings = [warning for dataset in opened.values() for warning in dataset.warnings]
+    notes += [note for dataset in opened for note in dataset.notes]
+    warnings = [warning for dataset in opened for warning in dataset.warnings]
+    warnings += [*made.warnings, *made.verdict.warnings]
     if datasets is None:
         warnings.append("random data only tests the flow. For accuracy, calibrate with -c.")
-    data = proto.SerializeToString()
     if output is not None:
-        write_file(output, data)
-    quantized = sum(node.op_type == "DequantizeLinear" for node in proto.graph.node)
-    return OnnxQuantizeResult(data, count, quantized, tuple(notes), tuple(warnings))
+        write_file(output, made.data)
+    return OnnxQuantizeResult(
+        made.data,
+        len(samples),
+        made.quantized_tensors,
+        tuple(notes),
+        tuple(warnings),
+        made.verdict.reference,
+        made.verdict.sqnr_db,
+    )
 
 
 def _inputs(model: OnnxModel) -> list[Tensor]:
@@ -89,11 +98,9 @@ def _inputs(model: OnnxModel) -> list[Tensor]:
     ]
 
 
-def _open(inputs: list[Tensor], datasets: Mapping[str, Data] | None) -> dict[str, Dataset]:
+def _open(inputs: list[Tensor], datasets: Mapping[str, Data] | None) -> list[Dataset]:
     if datasets is None:
-        return {
-            x.name: random_dataset([x], _RANDOM_SAMPLES, seed=at) for at, x in enumerate(inputs)
-        }
+        return [random_dataset([x], _RANDOM_SAMPLES, seed=at) for at, x in enumerate(inputs)]
     names = [x.name for x in inputs]
     if set(datasets) != set(names):
         unknown, missing = (
@@ -109,12 +116,15 @@ def _open(inputs: list[Tensor], datasets: Mapping[str, Data] | None) -> dict[str
     if len({len(dataset) for dataset in opened.values()}) > 1:
         counts = ", ".join(f"{name!r} has {len(dataset)}" for name, dataset in opened.items())
         raise NeutronKitError(f"the inputs need equally many samples, but {counts}.")
-    return opened
+    return list(opened.values())
 
 
-def _feeds(datasets: Mapping[str, Dataset]) -> Iterator[Feed]:
-    for samples in zip(*datasets.values(), strict=True):
-        for sample in samples:
-            if not np.isfinite(sample.arrays[0]).all():
-                raise NeutronKitError(f"the sample {sample.name} holds NaN or infinity. Remove it.")
-        yield {name: sample.arrays[0] for name, sample in zip(datasets, samples, strict=True)}
+def _joined(datasets: Sequence[Dataset]) -> Dataset:
+    """One data set for all the inputs, from one for each."""
+
+    def load(index: int) -> Sample:
+        parts = [dataset[index] for dataset in datasets]
+        return Sample(parts[0].name, tuple(part.arrays[0] for part in parts))
+
+    loaders = [partial(load, index) for index in range(len(datasets[0]))]
+    return Dataset(loaders, is_random=datasets[0].is_random)

@@ -15,6 +15,7 @@ from neutronkit.files import (
 )
 from neutronkit.graph import Graph, Model
 from neutronkit.optimizer.check import check_same_outputs
+from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.optimizer.result import OptimizeResult, UnmappedOperator
 from neutronkit.optimizer.scope import has_open_batch
 from neutronkit.optimizer.sdk import fit_sdk
@@ -22,7 +23,7 @@ from neutronkit.runtime.model_file import is_npu_graph
 from neutronkit.targets import Target, TargetLike, load_target
 from neutronkit.targets.forecast import forecast
 from neutronkit.targets.rules import rule_book
-from neutronkit.tflite import InterpreterError, read_model, write_model
+from neutronkit.tflite import InterpreterError, write_model
 
 
 @protects_inputs
@@ -51,16 +52,18 @@ def optimize_file(
     """`optimize`, which also gives the graph, for a stage that goes on with it."""
     chip = load_target("imx95" if target is None else target)
     rules = rule_book(chip, sdk_version)
-    imported = read_model(source)
+    source, imported, warnings = read_repaired(source)
     _refuse_compiled(imported, source.name)
-    graph, notes, warnings = imported.main, _notes(imported), []
+    graph, notes = imported.main, _notes(imported)
     before, exact = graph.type_counts(), optimizer.is_quantized(graph)
 
     applied = _rewrite(graph, chip, sdk_version)
     data = write_model(imported)
+    is_verified = True
     try:
         check_same_outputs(source, data, exact=exact)
     except InterpreterError as error:
+        is_verified = False
         warnings.append(f"the result is unverified. {error}")
 
     targeted = target is not None or sdk_version is not None
@@ -80,7 +83,7 @@ def optimize_file(
         graph.type_counts(),
         dict(applied.most_common()),
         exact,
-        not warnings,
+        is_verified,
         tuple(unmapped),
         tuple(notes),
         tuple(warnings),

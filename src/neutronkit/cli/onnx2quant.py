@@ -105,5 +105,11 @@ def run(args: argparse.Namespace) -> object:
         f"Wrote {output}: {counted(result.quantized_tensors, 'quantized tensor')}, calibrated on "
         f"{counted(result.samples, 'sample')}, {byte_size(len(result.model))}."
     )
+    if result.verified_against:
+        figure = "" if result.sqnr_db is None else f": {result.sqnr_db:.1f} dB at the worst output"
+        say(
+            f"Compared with the float model in {result.verified_against}, on calibration "
+            f"samples{figure}."
+        )
     warn(result.warnings)
     return result

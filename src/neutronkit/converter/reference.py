@@ -1,7 +1,8 @@
 """Running the ONNX model with code that we did not write."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -59,6 +60,11 @@ def _plainest_opsets(model: OnnxModel) -> dict[str, int]:
 
 
 def run_onnx_runtime(model: OnnxModel, sample: Mapping[str, Array]) -> list[Array]:
+    return load_in_onnx_runtime(model)(sample)
+
+
+def load_in_onnx_runtime(model: OnnxModel) -> Callable[[Mapping[str, Array]], list[Array]]:
+    """A function from a sample to the outputs."""
     import onnxruntime
 
     proto, weights = to_proto(model)
@@ -67,15 +73,25 @@ def run_onnx_runtime(model: OnnxModel, sample: Mapping[str, Array]) -> list[Arra
     settings.log_severity_level = 4  # its errors come as exceptions too
     settings.intra_op_num_threads = 1
     settings.enable_cpu_mem_arena = settings.enable_mem_pattern = False
+    with _explained():
+        session = onnxruntime.InferenceSession(
+            proto.SerializeToString(), settings, ["CPUExecutionProvider"], enable_fallback=False
+        )
+
+    def run(sample: Mapping[str, Array]) -> list[Array]:
+        with _explained():
+            return list(map(np.asarray, session.run(model.outputs, {**weights, **sample})))
+
+    return run
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
         with native_call(ONNX_RUNTIME, "running the model"):
-            session = onnxruntime.InferenceSession(
-                proto.SerializeToString(), settings, ["CPUExecutionProvider"], enable_fallback=False
-            )
-            results = session.run(model.outputs, {**weights, **sample})
+            yield
     except Exception as error:  # its exceptions share no other base
         raise CannotRun(_brief(error)) from error
-    return [np.asarray(result) for result in results]
 
 
 def run_reference_evaluator(model: OnnxModel, sample: Mapping[str, Array]) -> list[Array]:

@@ -1,1 +1,1 @@
-"""Flow B's first step: ONNX Runtime's quantizer, steered towards what converts to INT8 TFLite."""
+"""Flow B's first step: a QDQ model with our quantizer's scales, placed for INT8 TFLite."""

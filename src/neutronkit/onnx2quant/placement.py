@@ -1,125 +1,151 @@
-"""Where the QuantizeLinear/DequantizeLinear pairs go, and which scales TFLite dictates."""
+"""Which nodes of an ONNX model compute on integers, and at which scales.
+
+The model is converted and planned as the TFLite quantizer would plan it, so masks, indices and
+fragile normalizations get the same care. The decisions are then read back by ONNX's names.
+"""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
 
 from neutronkit.converter.build import build_graph
-from neutronkit.converter.node import Node
-from neutronkit.converter.onnx_file import read_onnx
+from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.converter.options import ConvertOptions
-from neutronkit.converter.ordering import reads
+from neutronkit.datasets import Dataset
 from neutronkit.files import Loaded
+from neutronkit.graph import Graph, Model, Quant, Tensor
 from neutronkit.optimizer import recognize_formulas
-from neutronkit.tflite.quant_rules import INT8, QUANT_RULES
+from neutronkit.quantizer.calibrate.calibration import calibration_from
+from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.emit.scales import Scales
+from neutronkit.quantizer.float_model import float_model
+from neutronkit.quantizer.options import Options
+from neutronkit.quantizer.plan import Plan
+from neutronkit.quantizer.planning import make_plan
+from neutronkit.tflite.quant_rules import INT8
 
-_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_FIXED_SCALE = {
-    "Sigmoid": "LOGISTIC",
-    "Softmax": "SOFTMAX",
-    "Tanh": "TANH",
-    "LogSoftmax": "LOG_SOFTMAX",
-}
+LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "FusedConv", "FusedGemm")
 _OTHERS = (
     "Add Sub Mul Div Sum Mean Max Min Pow Neg Abs Exp Log Sqrt Reciprocal Erf Where"
+    " Sigmoid Softmax Tanh LogSoftmax"
     " Relu Clip LeakyRelu PRelu Elu Gelu HardSigmoid HardSwish Softplus Mish BatchNormalization"
     " MaxPool AveragePool GlobalMaxPool GlobalAveragePool Resize ArgMax ArgMin"
     " ReduceMean ReduceSum ReduceMax ReduceMin Concat Split Slice Gather Pad Tile Expand"
     " Reshape Transpose Flatten Squeeze Unsqueeze DepthToSpace SpaceToDepth Identity"
 )
-QUANTIZED_TYPES = (*_LAYERS, *_FIXED_SCALE, *_OTHERS.split())
-# Quantizing their output is enough: the converter gives its parameters to their inputs.
-_PASSING_SCALE_BACK = ("Relu", "Clip", "Concat")
+_QUANTIZED_TYPES = frozenset({*LAYERS, *_OTHERS.split()})
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 
 
-def overrides(proto: onnx.ModelProto) -> dict[str, list[dict[str, Any]]]:
-    """ONNX Runtime's TensorQuantOverrides for what TFLite's kernels demand."""
-    constants = {tensor.name for tensor in proto.graph.initializer}
-    demands: dict[str, list[dict[str, Any]]] = {}
-    for node in proto.graph.node:
-        if node.op_type in _FIXED_SCALE:
-            quant = QUANT_RULES[_FIXED_SCALE[node.op_type]].fixed[INT8]
-            scale, zero_point = np.array(quant.scale, np.float32), np.array(quant.zero_point, INT8)
-            demands[node.output[0]] = [{"scale": scale, "zero_point": zero_point}]
-        elif node.op_type in _LAYERS[:2] and node.input[1] not in constants:
-            demands.setdefault(node.input[1], [{"symmetric": True}])
-        elif node.op_type == "ConvTranspose" and Node(node, {}).attr("group", 1) > 1:
-            # No axis of these weights runs over the output channels, so they get one scale.
-            demands[node.input[1]] = [{"symmetric": True}]
-    return demands
+@dataclass(frozen=True)
+class Placement:
+    integer_nodes: set[str]
+    """By the name of their first output, as in `limits`."""
+    scales: dict[str, Quant]
+    """For the values that may get a pair. One inside a single TFLite operator gets none."""
+    float_constants: set[str]
+    """Those that the converter folds into a neighbour, which it can do only with floats."""
+    limits: dict[str, float]
+    """For nodes that apply a mask, the magnitude that their constants are cut down to."""
+    warnings: tuple[str, ...]
 
 
-def inner_values(proto: onnx.ModelProto) -> set[str]:
-    """The values that lie inside one TFLite operator, where a pair would split that operator."""
-    built = build_graph(read_onnx(Loaded("the model", proto.SerializeToString())), ConvertOptions())
-    before = set(built.graph.tensors())
+def place(model: OnnxModel, dataset: Dataset) -> Placement:
+    built = build_graph(model, ConvertOptions())
     recognize_formulas(built.graph)
-    gone = before.difference(built.graph.tensors())
-    merged = {name for name, x in built.values.items() if x.tensor in gone and not x.is_constant}
-    inner = set(merged)
+    source = float_model(Model([built.graph]), Loaded("the model", b""))
+    twins = dict(zip(built.graph.tensors(), source.indices, strict=True))
+    computed = {name: x.tensor for name, x in built.values.items() if not x.is_constant}
+    tensors = {name: twins[tensor] for name, tensor in computed.items() if tensor in twins}
+    merged = computed.keys() - tensors.keys()
 
-    constants = {tensor.name for tensor in proto.graph.initializer}
-    readers = _readers(proto.graph)
-    for node in proto.graph.node:
-        result = node.output[0]
-        if len(readers[result]) != 1:
-            continue
-        (reader,) = readers[result]
-        operands = [name for name in reader.input if name != result]
-        is_bias = node.op_type == "MatMul" and reader.op_type == "Add"
-        if reader.op_type in _PASSING_SCALE_BACK or (
-            is_bias and constants.issuperset([node.input[1], *operands])
-        ):
-            inner.add(result)
-    # The converter merges the constants of arithmetic on such values, so it needs them as floats.
-    for node in (node for node in proto.graph.node if node.op_type in ("Add", "Sub", "Mul", "Div")):
-        if node.output[0] in merged or not inner.isdisjoint(set(node.input) - constants):
-            inner |= constants.intersection(node.input)
-    for node in (node for node in proto.graph.node if node.op_type == "BatchNormalization"):
-        inner |= constants.intersection(node.input)
-    # The converter finds the exact parameters of a single number by itself.
-    numbers = {t.name for t in proto.graph.initializer if np.prod(t.dims) == 1}
-    weights = {name for node in proto.graph.node if node.op_type in _LAYERS for name in node.input}
-    return (inner | (numbers - weights)) - {output.name for output in proto.graph.output}
+    profiled = profile_model(source, dataset)
+    calibration = calibration_from(source, [profiled.profile])
+    plan = make_plan(source.graph, calibration.histograms, Options())
+    readers = _readers(model)
+    integer_nodes = _integer_nodes(model, plan, tensors, readers)
+    inner = (merged | _fused_values(model, integer_nodes, readers)).difference(model.outputs)
+    scales = Scales(plan)
+    cut = _cut_constants(source.graph, plan.graph)
+    return Placement(
+        integer_nodes,
+        {
+            name: scales.of(tensor, INT8)
+            for name, tensor in tensors.items()
+            if tensor in calibration.histograms and name not in inner
+        },
+        _folded_constants(model, merged, inner),
+        {name: cut[tensor] for name, tensor in tensors.items() if tensor in cut},
+        () if dataset.is_random else (*profiled.warnings, *calibration.warnings),
+    )
 
 
-def remove_pairs(graph: onnx.GraphProto, original: onnx.GraphProto, names: set[str]) -> None:
-    """Undo the quantization of these values and constants of the original graph."""
-    floats = {tensor.name: tensor for tensor in original.initializer if tensor.name in names}
-    origin = {n.output[0]: n.input[0] for n in graph.node if n.op_type == "QuantizeLinear"}
-    origin |= {f"{name}_quantized": name for name in floats}
-    plain = {
-        node.output[0]: origin[node.input[0]]
-        for node in graph.node
-        if node.op_type == "DequantizeLinear" and origin.get(node.input[0]) in names
-    }
-    for node in graph.node:
-        node.input[:] = [plain.get(name, name) for name in node.input]
-        if node.output[0] in plain:
-            node.output[0] += "/unread"  # a bias's has the name of the constant that comes back
-    present = {tensor.name for tensor in graph.initializer}
-    graph.initializer.extend(tensor for name, tensor in floats.items() if name not in present)
-    _drop_unread(graph)
+_Readers = Mapping[str, list[onnx.NodeProto]]
 
 
-def _readers(graph: onnx.GraphProto) -> dict[str, list[onnx.NodeProto]]:
+def _readers(model: OnnxModel) -> _Readers:
     readers = defaultdict(list)
-    for node in graph.node:
+    for node in model.nodes:
         for name in node.input:
             readers[name].append(node)
     return readers
 
 
-def _drop_unread(graph: onnx.GraphProto) -> None:
-    read = {output.name for output in graph.output}
-    for index in reversed(range(len(graph.node))):
-        if read.isdisjoint(graph.node[index].output):
-            del graph.node[index]
-        else:
-            read.update(reads(graph.node[index]))
-    for entries in (graph.initializer, graph.value_info):
-        for index in reversed(range(len(entries))):
-            if entries[index].name not in read:
-                del entries[index]
+def _integer_nodes(
+    model: OnnxModel, plan: Plan, tensors: Mapping[str, Tensor], readers: _Readers
+) -> set[str]:
+    found: set[str] = set()
+    for node in reversed(model.nodes):
+        if node.op_type not in _QUANTIZED_TYPES:
+            continue
+        tensor = tensors.get(node.output[0])
+        # A node that becomes no operator of its own, such as a Reshape, follows its readers.
+        vanishes = tensor is None or any(tensors.get(name) is tensor for name in node.input)
+        following = readers[node.output[0]]
+        is_read_so = bool(following) and all(reader.output[0] in found for reader in following)
+        if (vanishes and is_read_so) or (tensor and plan.precisions.get(tensor) == INT8):
+            found.add(node.output[0])
+    return found
+
+
+def _fused_values(model: OnnxModel, integer_nodes: set[str], readers: _Readers) -> set[str]:
+    """The values between a node and the bias or the clamp that TFLite applies in the same step."""
+    fused = set()
+    for node in model.nodes:
+        result = node.output[0]
+        if len(readers[result]) != 1 or not integer_nodes >= {result, readers[result][0].output[0]}:
+            continue
+        (reader,) = readers[result]
+        operands = {*node.input[1:], *reader.input} - {result}
+        is_bias = (node.op_type, reader.op_type) == ("MatMul", "Add")
+        if reader.op_type in ("Relu", "Clip") or (is_bias and operands <= model.constants.keys()):
+            fused.add(result)
+    return fused
+
+
+def _folded_constants(model: OnnxModel, merged: set[str], inner: set[str]) -> set[str]:
+    # The converter finds the exact parameters of a single number by itself.
+    folded = {name for name, data in model.constants.items() if data.size == 1}
+    for node in model.nodes:
+        merges = node.output[0] in merged or not inner.isdisjoint(node.input)
+        if node.op_type in _ARITHMETIC and merges:
+            folded.update(model.constants.keys() & node.input)
+    return folded
+
+
+def _cut_constants(original: Graph, planned: Graph) -> dict[Tensor, float]:
+    """By the outputs of operators whose constants the plan made smaller, their new magnitude."""
+
+    def magnitudes(graph: Graph) -> dict[Tensor, float]:
+        return {
+            op.output: max(float(np.abs(constant).max(initial=0)) for constant in constants)
+            for op in graph.ops
+            if op.kind in ("ADD", "SUB", "MUL", "DIV", "SELECT_V2", "MAXIMUM", "MINIMUM")
+            if (constants := [x.value for x in op.inputs if x.is_constant and x.is_float])
+        }
+
+    before = magnitudes(original)
+    return {t: most for t, most in magnitudes(planned).items() if most < before.get(t, 0)}

@@ -1,6 +1,8 @@
 """Bringing a float ONNX model into a form in which every node has an INT8 kernel."""
 
+import tempfile
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,11 @@ from numpy.typing import ArrayLike
 
 from neutronkit.converter.node import Node, opsets_of
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.reference import to_proto
+from neutronkit.converter.reference import ONNX_RUNTIME, to_proto
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array
+from neutronkit.isolation import Crash, contained, native_call
+from neutronkit.onnx2quant.single_precision import in_single_precision
 from neutronkit.wording import one_line
 
 _PER_CHANNEL_OPSET = 13
@@ -21,9 +25,16 @@ _AXES_AS_INPUT_OPSET = 18
 _UNWANTED_FUSIONS = ["GeluFusionL1", "TransposeOptimizer"]
 
 
-def prepare(model: OnnxModel, folder: Path, *, divide_by_multiplying: bool) -> onnx.ModelProto:
+def prepare(model: OnnxModel, *, divide_by_multiplying: bool) -> onnx.ModelProto:
     """Fold constants and batch norms, and spell out nodes that become several operators."""
-    proto = _simplified(_whole_proto(model), folder / "simplified.onnx")
+    import_module("onnxruntime")  # once, and not in each forked process
+    with tempfile.TemporaryDirectory(prefix="neutronkit-") as folder:
+        path = Path(folder, "simplified.onnx")
+        try:
+            contained(lambda: _simplify(_whole_proto(in_single_precision(model)), path))
+        except Crash as crash:
+            raise NeutronKitError(f"{crash}. Try Flow A.") from None
+        proto = onnx.load(path)
     speller = _Speller(proto, divide_by_multiplying)
     nodes = [new for node in proto.graph.node for new in speller.spell(node)]
     del proto.graph.node[:]
@@ -54,7 +65,7 @@ def _whole_proto(model: OnnxModel) -> onnx.ModelProto:
         ) from error
 
 
-def _simplified(proto: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+def _simplify(proto: onnx.ModelProto, path: Path) -> None:
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
@@ -62,12 +73,13 @@ def _simplified(proto: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     settings.optimized_model_filepath = str(path)
     settings.log_severity_level = 4  # its errors come as exceptions too
     try:
-        onnxruntime.InferenceSession(
-            proto.SerializeToString(),
-            settings,
-            ["CPUExecutionProvider"],
-            disabled_optimizers=_UNWANTED_FUSIONS,
-        )
+        with native_call(ONNX_RUNTIME, "simplifying the model"):
+            onnxruntime.InferenceSession(
+                proto.SerializeToString(),
+                settings,
+                ["CPUExecutionProvider"],
+                disabled_optimizers=_UNWANTED_FUSIONS,
+            )
     except Exception as error:  # its exceptions share no other base
         raise NeutronKitError(
             f"ONNX Runtime cannot load it: {one_line(error)}. Try Flow A."
@@ -77,11 +89,11 @@ def _simplified(proto: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     opsets = [entry for entry in result.opset_import if entry.domain in used]
     del result.opset_import[:]
     result.opset_import.extend(opsets)
-    return onnx.shape_inference.infer_shapes(result)
+    onnx.save(onnx.shape_inference.infer_shapes(result), path)
 
 
 class _Speller:
-    """Replaces one node with several, so that ONNX Runtime calibrates the values between them."""
+    """Replaces one node with several, so that the values between them can get pairs."""
 
     def __init__(self, proto: onnx.ModelProto, divide_by_multiplying: bool) -> None:
         self.graph, self.opsets = proto.graph, opsets_of(proto)
@@ -102,6 +114,8 @@ class _Speller:
                 self._layer_norm(node, rank, *proto.input)
             elif node.kind == "Div":
                 self._divide(*proto.input)
+            elif node.kind == "Gemm":
+                self._gemm(node, *proto.input)
         if self.made:
             self.made[-1].name, self.made[-1].output[0] = proto.name, proto.output[0]
         yield from self.made or [onnx.NodeProto.FromString(proto.SerializeToString())]
@@ -123,6 +137,25 @@ class _Speller:
             self.divide_by_multiplying and divisor in self.constants and self._value(divisor).all()
         ):
             self._node("Mul", x, self._constant(1 / self._value(divisor)))
+
+    def _gemm(self, node: Node, a: str, b: str, c: str = "") -> None:
+        """An integer Gemm has no factors, so they go into its constants or become nodes."""
+        alpha, beta = node.attr("alpha", 1.0), node.attr("beta", 1.0)
+        is_bias = not c or c in self.constants
+        if alpha == beta == 1 and is_bias:
+            return
+        flags = {name: node.attr(name, 0) for name in ("transA", "transB")}
+        inputs = [a, self._times(b, alpha), *([self._times(c, beta)] if c and is_bias else [])]
+        product = self._node("Gemm", *inputs, **flags)
+        if not is_bias:
+            self._node("Add", product, self._times(c, beta))
+
+    def _times(self, x: str, factor: float) -> str:
+        if factor == 1:
+            return x
+        if x in self.constants:
+            return self._constant(self._value(x) * factor)
+        return self._node("Mul", x, self._constant(factor))
 
     def _mean(self, x: str, axes: list[int]) -> str:
         if self.opsets[""] < _AXES_AS_INPUT_OPSET:

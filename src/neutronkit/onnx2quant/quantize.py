@@ -1,93 +1,76 @@
-"""Calibrating and quantizing with ONNX Runtime."""
+"""The steps from a float ONNX model to a verified QDQ file."""
 
-import logging
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
 import onnx
 
-from neutronkit.converter.onnx_file import OnnxModel
+from neutronkit.converter.build import build_graph
+from neutronkit.converter.onnx_file import OnnxModel, read_onnx
+from neutronkit.converter.options import ConvertOptions
+from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Array
-from neutronkit.onnx2quant import masks, placement
+from neutronkit.files import Loaded
+from neutronkit.onnx2quant.pairs import with_pairs
+from neutronkit.onnx2quant.placement import place
 from neutronkit.onnx2quant.prepare import prepare
-from neutronkit.wording import one_line
+from neutronkit.onnx2quant.verification import Verdict, verify
+from neutronkit.progress import task
+from neutronkit.version import __version__
 
-Feed = dict[str, Array]
+_MOST_VERIFIED = 16
 
 
-class _Reader:
-    """The samples, in the form that ONNX Runtime's calibrator asks for."""
-
-    def __init__(self, feeds: Iterable[Feed]) -> None:
-        self._feeds = iter(feeds)
-
-    def get_next(self) -> Feed | None:
-        return next(self._feeds, None)
+@dataclass(frozen=True)
+class QdqFile:
+    data: bytes
+    quantized_tensors: int
+    verdict: Verdict
+    warnings: tuple[str, ...]
 
 
 def quantize_onnx(
-    model: OnnxModel, feeds: Iterable[Feed], *, per_channel: bool, divide_by_multiplying: bool
-) -> onnx.ModelProto:
+    model: OnnxModel, dataset: Dataset, *, per_channel: bool, divide_by_multiplying: bool
+) -> QdqFile:
     """The model in QDQ form, with INT8 activations and symmetric INT8 weights."""
-    if any(
-        "Quantize" in node.op_type or node.op_type.startswith("QLinear") for node in model.nodes
-    ):
+    if any("Quantize" in n.op_type or n.op_type.startswith("QLinear") for n in model.nodes):
         raise NeutronKitError("it is quantized already. Go on with onnx2tflite.")
-    with tempfile.TemporaryDirectory(prefix="neutronkit-") as name:
-        folder = Path(name)
-        prepared = prepare(model, folder, divide_by_multiplying=divide_by_multiplying)
-        masks.make_masks_finite(prepared.graph)
-        inner = placement.inner_values(prepared)
-        onnx.save(prepared, folder / "float.onnx")
-        options = {
-            "TensorQuantOverrides": placement.overrides(prepared),
-            "QDQKeepRemovableActivations": True,
-            "ForceQuantizeNoInputCheck": True,
-        }
-        _quantize_static(folder, _Reader(feeds), per_channel, options)
-        result = onnx.load(folder / "int8.onnx")
-    placement.remove_pairs(result.graph, prepared.graph, inner)
-    masks.narrow_masked_scores(result.graph)
-    return result
-
-
-def _quantize_static(
-    folder: Path, reader: _Reader, per_channel: bool, options: dict[str, Any]
-) -> None:
-    from onnxruntime import quantization
-
     try:
-        with _no_advice():
-            quantization.quantize_static(
-                folder / "float.onnx",
-                folder / "int8.onnx",
-                reader,
-                op_types_to_quantize=list(placement.QUANTIZED_TYPES),
-                per_channel=per_channel,
-                extra_options=options,
-            )
+        proto = prepare(model, divide_by_multiplying=divide_by_multiplying)
+        prepared = _read(proto.SerializeToString())
+        placement = place(prepared, dataset)
     except NeutronKitError:
+        # Preparing renames nodes. If the model cannot be converted, say so in the user's names.
+        build_graph(model, ConvertOptions())
         raise
-    except Exception as error:  # its exceptions share no other base
-        raise NeutronKitError(
-            f"ONNX Runtime cannot quantize it: {one_line(error)}. "
-            "Check the calibration data, or use Flow A."
-        ) from error
+    quantized = with_pairs(prepared, placement, per_channel=per_channel)
+    data = _as_file(quantized, proto, model)
+    names = [info.name for info in model.inputs]
+    feeds = [dict(zip(names, x.arrays, strict=True)) for x in dataset.at_most(_MOST_VERIFIED)]
+    with task("Verifying"):
+        verdict = verify(model, _read(data), feeds, placement.scales)
+    count = sum(node.op_type == "DequantizeLinear" for node in quantized.nodes)
+    return QdqFile(data, count, verdict, placement.warnings)
 
 
-@contextmanager
-def _no_advice() -> Iterator[None]:
-    """The quantizer logs hints about its own API, to the root logger."""
-    root, silence = logging.getLogger(), logging.NullHandler()
-    level = root.level
-    root.addHandler(silence)  # or its first message would install a handler for good
-    root.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        root.setLevel(level)
-        root.removeHandler(silence)
+def _read(data: bytes) -> OnnxModel:
+    return read_onnx(Loaded("the model", data))
+
+
+def _as_file(quantized: OnnxModel, prepared: onnx.ModelProto, original: OnnxModel) -> bytes:
+    graph = onnx.helper.make_graph(
+        quantized.nodes,
+        "main",
+        quantized.inputs,
+        [quantized.declared[name] for name in original.outputs],  # some may be listed twice
+        [onnx.numpy_helper.from_array(data, name) for name, data in quantized.constants.items()],
+    )
+    proto = onnx.helper.make_model(
+        graph,
+        ir_version=prepared.ir_version,
+        opset_imports=prepared.opset_import,
+        functions=quantized.functions,
+        producer_name="neutronkit",
+        producer_version=__version__,
+    )
+    onnx.helper.set_model_props(proto, original.metadata)
+    return proto.SerializeToString()

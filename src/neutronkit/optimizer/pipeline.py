@@ -27,6 +27,7 @@ from neutronkit.optimizer import (
     rank,
     slices,
     upsampling,
+    vector_norms,
 )
 from neutronkit.optimizer.aliasing import copy_before_overwriting
 from neutronkit.optimizer.constants import fold_constants
@@ -57,7 +58,12 @@ _EXACT = [
     upsampling.repeat_by_resizing,
 ]
 # Formulas are recognised first, before any part of them is folded into a neighbour.
-_FORMULAS = [*arithmetic.RULES, activations.merge_clamps, activations.recognize_activation]
+_FORMULAS = [
+    *arithmetic.RULES,
+    activations.merge_clamps,
+    activations.recognize_activation,
+    vector_norms.divide_by_length,
+]
 _RECOGNIZE = [*_TIDY, *normalization.RULES, *_FORMULAS, moves.sink_move]
 _FOLD = [
     *arithmetic.RULES,

@@ -32,6 +32,7 @@ from neutronkit.graph.kinds import CLAMPS
 from neutronkit.graph.ops import Role, definition
 from neutronkit.optimizer import optimize
 from neutronkit.optimizer.matching import LAYERS, rebuild, scalar
+from neutronkit.optimizer.per_channel_products import multiply_each_matrix
 from neutronkit.tflite.quant_rules import INT8, INT16, QUANT_RULES, UINT8, DType
 from neutronkit.tflite.scale_limits import scale_problem
 from neutronkit.wording import some
@@ -54,7 +55,11 @@ def fold_qdq(graph: Graph, will_calibrate: bool = False) -> list[str]:
     folder = _Folder(working_type(graph))
     use_one_type(graph, folder.dtype)
     optimize(graph, exact=False)
-    rewrite(graph, [layers.fold_into_quantized_layer, boundaries.dequantize_later], shapes=False)
+    rewrite(
+        graph,
+        [multiply_each_matrix, layers.fold_into_quantized_layer, boundaries.dequantize_later],
+        shapes=False,
+    )
     optimize(graph, exact=False)  # an activation may now follow its layer directly
     rules = [
         boundaries.requantize_directly,

@@ -46,7 +46,7 @@ def through_flow_b(proto, samples):
         ("g = HardSigmoid <alpha = 0.16666667> (c) y = Mul(c, g)", "HARD_SWISH"),
         ("d = Div(c, root2) e = Erf(d) a = Add(e, one) m = Mul(c, a) y = Mul(m, half)", "GELU"),
         ("g = HardSigmoid(c) y = Mul(x, g)", "MUL"),
-        ("y = LayerNormalization(c, gamma, six)", "RSQRT"),
+        ("y = LayerNormalization <axis = 1> (c, gamma, six)", "RSQRT"),
         ("r = Relu(c) y = BatchNormalization(r, ones, eight, eight, ones)", "DEPTHWISE_CONV_2D"),
         ("m = MatMul(c, dense) y = Add(six, m)", "FULLY_CONNECTED"),
         ("t = Transpose <perm = [0, 1, 3, 2]> (c) m = MatMul(c, t) y = Softmax(m)", "SOFTMAX"),

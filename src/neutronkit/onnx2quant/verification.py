@@ -1,0 +1,115 @@
+"""Comparing the quantized model with the user's float model, in ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+
+from neutronkit.converter.node import Node
+from neutronkit.converter.onnx_file import OnnxModel
+from neutronkit.converter.qdq.encodings import range_of
+from neutronkit.converter.reference import ONNX_RUNTIME, CannotRun, load_in_onnx_runtime
+from neutronkit.errors import CheckFailed
+from neutronkit.evaluation.sqnr import decibels, difference, energy
+from neutronkit.graph import Array, Quant
+from neutronkit.isolation import Crash, contained
+from neutronkit.tflite.quant_rules import INT8
+
+_POOR_DB = 15
+_POOR_AGREEMENT = 0.9
+_WAY_OUT = (
+    "`neutronkit build` on the float model refines the scales, and ranks the layers that lose."
+)
+
+Feed = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reference: str | None = None
+    sqnr_db: float | None = None
+    """Of the worst float output."""
+    warnings: tuple[str, ...] = ()
+
+
+def verify(
+    original: OnnxModel, quantized: OnnxModel, feeds: Sequence[Feed], scales: Mapping[str, Quant]
+) -> Verdict:
+    import_module("onnxruntime")  # once, and not in each forked process
+    try:
+        return contained(partial(_verify, original, quantized, feeds, scales))
+    except (Crash, CannotRun) as reason:
+        return Verdict(warnings=(f"the result is unverified: {reason}.",))
+
+
+def _verify(
+    original: OnnxModel, quantized: OnnxModel, feeds: Sequence[Feed], scales: Mapping[str, Quant]
+) -> Verdict:
+    expected = _outputs(original, feeds)
+    try:
+        actual = _outputs(quantized, feeds)
+    except CannotRun as reason:
+        raise CheckFailed(
+            f"{ONNX_RUNTIME} cannot run the quantized model ({reason}). No model was written. Use "
+            "`neutronkit build`, and please report this."
+        ) from None
+    figures, warnings = {}, []
+    for name, wanted in expected.items():
+        if wanted.dtype.kind == "f":
+            figures[name] = _sqnr(wanted, actual[name])
+        elif (share := np.mean(wanted == actual[name])) < _POOR_AGREEMENT:
+            warnings.append(
+                f"output {name!r} equals the float model's in {share:.0%} of its elements. "
+                + _WAY_OUT
+            )
+    worst = min(figures, key=figures.__getitem__, default=None)
+    if worst is not None and figures[worst] < _POOR_DB:
+        origin = _origin_of_loss(original, quantized, feeds[0], scales, worst)
+        warnings.append(
+            f"output {worst!r} is far from the float model's, at {figures[worst]:.1f} dB. The loss "
+            f"sets in at {origin}. {_WAY_OUT}"
+        )
+    return Verdict(ONNX_RUNTIME, None if worst is None else figures[worst], tuple(warnings))
+
+
+def _outputs(model: OnnxModel, feeds: Sequence[Feed]) -> dict[str, Array]:
+    """Each output's elements, over all the samples."""
+    run = load_in_onnx_runtime(model)
+    columns = zip(*map(run, feeds), strict=True)
+    return {
+        name: np.concatenate([array.reshape(-1) for array in column])
+        for name, column in zip(model.outputs, columns, strict=True)
+    }
+
+
+def _sqnr(expected: Array, actual: Array) -> float:
+    return decibels(*map(energy, difference(expected, actual)))
+
+
+def _origin_of_loss(
+    original: OnnxModel, quantized: OnnxModel, feed: Feed, scales: Mapping[str, Quant], output: str
+) -> str:
+    """Going back from an output, the last of the user's nodes whose result is still poor."""
+    writers = {name: node for node in original.nodes for name in node.output}
+    names = [name for node in quantized.nodes for name in node.output if name in writers]
+    expected, actual = (
+        _outputs(replace(model, outputs=names), [feed]) for model in (original, quantized)
+    )
+    figures = {}
+    for name, wanted in expected.items():
+        if wanted.dtype.kind == "f":
+            # A mask saturates on purpose, as does what a later node would clamp anyway.
+            ends = range_of(scales[name], INT8) if name in scales else (-np.inf, np.inf)
+            figures[name] = _sqnr(np.clip(wanted, *ends), actual[name])
+    for node in original.nodes:  # what was merged away is as good as its inputs
+        inherited = min((figures.get(name, np.inf) for name in node.input), default=np.inf)
+        figures.update({name: inherited for name in node.output if name and name not in figures})
+    name = output
+    while name in writers:
+        node = writers[name]
+        name = min(node.input, key=lambda read: figures.get(read, np.inf), default="")
+        if figures.get(name, np.inf) >= _POOR_DB + 5:
+            return str(Node(node, {}))
+    return f"input {name!r}"
