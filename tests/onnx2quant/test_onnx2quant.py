@@ -139,3 +139,64 @@ def test_text_direction_stays_within_a_point_of_float(corpus):
     integer = neutronkit.convert(quantized).model
     assert float_ops(integer) == []
     assert accuracy(integer) >= accuracy(neutronkit.convert(path, input_shapes=shapes).model) - 0.01
+
+
+@pytest.mark.parametrize("attributes", ["beta = 2.0", "alpha = 0.3, beta = -1.0, transB = 1"])
+@pytest.mark.parametrize("addend", ["six", "x"])
+def test_the_factors_of_a_gemm_count(attributes, addend):
+    samples = RNG.normal(size=(8, 2, 6)).astype(np.float32)
+    proto = model_of(f"y = Gemm <{attributes}> (x, dense, {addend})", {"x": samples[0]}, CONSTANTS)
+    through_flow_b(proto, {"x": samples})
+
+
+@pytest.mark.parametrize(
+    ("masking", "hidden"),
+    [
+        ("a = Add(x, mask)", np.finfo(np.float32).min),
+        ("c = Add(x, causal) k = Sub(one, mask) p = Mul(k, lowest) a = Add(c, p)", None),
+    ],
+)
+def test_masks_do_not_set_the_scale_of_the_scores(masking, hidden):
+    visible = np.arange(6) < RNG.integers(2, 7, (16, 1, 1))
+    mask = visible if hidden is None else np.where(visible, 0, hidden)
+    samples = {"x": RNG.normal(size=(16, 6, 6)).astype(np.float32), "mask": np.float32(mask)}
+    constants = CONSTANTS | {
+        "lowest": np.float32(-1e4),
+        "causal": np.triu(np.full((6, 6), -np.inf, "f"), 1),
+    }
+    del constants["mask"]
+    proto = model_of(f"{masking} y = Softmax(a)", {k: v[0] for k, v in samples.items()}, constants)
+    through_flow_b(proto, samples)
+
+
+@pytest.mark.parametrize("second", ["y", "x"])
+def test_an_output_may_be_repeated_or_be_an_input(second):
+    proto = model_of("y = MatMul(x, dense)", {"x": np.zeros((2, 6), np.float32)}, CONSTANTS)
+    proto.graph.output.append(onnx.helper.make_tensor_value_info(second, 1, (2, 6)))
+    quantized = onnx.load_from_string(onnx2quant(proto.SerializeToString(), None).model)
+    onnx.checker.check_model(quantized, full_check=True)
+    assert [info.name for info in quantized.graph.output] == ["y", second]
+    assert len(neutronkit.convert(quantized.SerializeToString()).outputs) == 2
+
+
+def test_a_half_precision_model_keeps_its_types():
+    samples = RNG.normal(size=(8, 2, 6)).astype(np.float16)
+    proto = model_of(
+        "y = MatMul(x, dense)", {"x": samples[0]}, {"dense": np.float16(CONSTANTS["dense"])}
+    )
+    result = onnx2quant(proto.SerializeToString(), {"x": samples})
+    (y,) = run_onnx(onnx.load_from_string(result.model), {"x": samples[0]})
+    assert (y.dtype, result.sqnr_db > 30) == (np.float16, True)
+    assert float_ops(neutronkit.convert(result.model).model) == []
+
+
+def test_a_poor_result_is_measured_and_traced_to_the_users_node():
+    samples = RNG.normal(size=(60, 2, 6)).astype(np.float32)
+    body = "wide = Mul(x, gains) s = Slice(wide, i, j, i) y = Tanh(s)"
+    constants = {"gains": np.float32([999, 1, 1, 1, 1, 1]), "i": np.int64([1]), "j": np.int64([6])}
+    proto = model_of(body, {"x": samples[0]}, constants)
+    result = onnx2quant(proto.SerializeToString(), {"x": samples})
+    quantized = onnx.load_from_string(result.model)
+    expected, actual = ([run_onnx(m, {"x": x})[0] for x in samples] for m in (proto, quantized))
+    assert result.sqnr_db == pytest.approx(sqnr(np.array(expected), np.array(actual)), abs=1.5)
+    assert "sets in at Mul 'wide'" in result.warnings[-1]

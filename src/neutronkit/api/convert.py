@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
+from neutronkit.api.pytorch import PyTorchModel, exported_if_pytorch
 from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.pipeline import convert_onnx
@@ -18,8 +19,9 @@ from neutronkit.wording import as_words
 
 @protects_inputs
 def convert(
-    model: Source,
+    model: Source | PyTorchModel,
     *,
+    example_inputs: object = None,
     output: PathLike | None = None,
     keep_io_format: bool = True,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
@@ -34,8 +36,9 @@ def convert(
     check_opset: bool = True,
     verify: bool = True,
 ) -> ConvertResult:
-    """Convert an ONNX, Keras or SavedModel model to static TFLite, and check the result.
+    """Convert an ONNX, TensorFlow or PyTorch model to static TFLite, and check the result.
 
+    A PyTorch module needs `example_inputs`: a tensor, a tuple of arguments or a dict of keywords.
     Without `keep_io_format`, NCHW inputs and outputs become NHWC. `input_shapes` (in the source
     model's axis order) and `dimensions` (by symbolic name) fix open axes. `input_values` makes
     inputs constant. `inputs` and `outputs` cut the model at named tensors. A mismatch raises
@@ -56,7 +59,7 @@ def convert(
         check_opset=check_opset,
         verify=verify,
     )
-    result = convert_in_memory(model, options).result
+    result = convert_in_memory(exported_if_pytorch(model, example_inputs), options).result
     if output is not None:
         write_file(output, result.model)
     return result

@@ -6,6 +6,7 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
+from neutronkit.api.pytorch import exported_if_pytorch
 from neutronkit.converter.interface import select_part
 from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
 from neutronkit.converter.options import ConvertOptions
@@ -54,7 +55,7 @@ def onnx2quant(
 ) -> OnnxQuantizeResult:
     """`datasets` holds the calibration samples of each input. None means random ones."""
     check_outputs([output], [model, *(datasets or {}).values()])
-    file = read_source(model)
+    file = read_source(exported_if_pytorch(model))
     with naming(file.name):
         whole = read_onnx(file)
         check_opset(whole)

@@ -32,7 +32,7 @@ task decode camera_input labels max_drop mixed_precision rewrite_transformers"""
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", help="ONNX, QDQ ONNX, Keras, SavedModel, or float or quantized TFLite")
+    add("model", help="ONNX, QDQ ONNX, Keras, SavedModel, .pt2, or float or quantized TFLite")
     add("--dataset", help=DATASET_HELP)
     add("--target", default="imx95", help="a chip, or a TOML file (default: imx95)")
     add("-o", "--output", metavar="DIR", help="default: the model's name with _build, here")

@@ -7,7 +7,9 @@ from neutronkit.cli.parser import MANY, no_effect_notes, one_of
 from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
 from neutronkit.errors import NeutronKitError
 
-DESCRIPTION = "Convert an ONNX or TensorFlow model to TFLite, and check that the two agree."
+DESCRIPTION = (
+    "Convert an ONNX, TensorFlow or PyTorch model to TFLite, and check that the two agree."
+)
 EXAMPLE = """
 onnx2tflite -o model.tflite model.onnx
 onnx2tflite model.onnx --no-keep-io-format -m 'x:(1,3,224,224)'
@@ -26,7 +28,7 @@ _NO_EFFECT = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, either = parser.add_argument, argparse.BooleanOptionalAction
-    add("model", nargs="?", help="an .onnx, .keras or .h5 file, or a SavedModel folder")
+    add("model", nargs="?", help="an .onnx, .pt2, .keras or .h5 file, or a SavedModel folder")
     add("-o", "--output", metavar="FILE", help="default: the model's name with .tflite, here")
     add(
         "--keep-io-format",

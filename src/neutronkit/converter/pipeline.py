@@ -19,6 +19,8 @@ from neutronkit.converter.layout_notes import layout_notes
 from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
+from neutronkit.converter.pytorch.export import ExportedModel
+from neutronkit.converter.pytorch.verification import verify_against_pytorch
 from neutronkit.converter.result import ConvertResult
 from neutronkit.converter.rewriting import rewrite_converted
 from neutronkit.converter.verification import Candidate, Verdict, verify_conversion
@@ -35,6 +37,7 @@ ONNX_METADATA = "onnx_metadata"
 def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
     # Each form of the weights is dropped as soon as the next exists, to keep the peak low.
     file = read_source(source)
+    exported = file if isinstance(file, ExportedModel) else None
     with naming(file.name), _collector_paused():
         model = read_onnx(file)
         del file
@@ -43,7 +46,12 @@ def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
         model, notes = select_part(model, options)
         model, dynamic_notes = _as_calibrated(model, options)
         built = _optimized(model, options)
-        notes += [*dynamic_notes, *built.notes, *layout_notes(built)]
+        notes += [
+            *(exported.notes if exported else ()),
+            *dynamic_notes,
+            *built.notes,
+            *layout_notes(built),
+        ]
         operators = built.graph.type_counts()
         sources = [op.name for op in built.graph.ops]
         converted = _as_model(built.graph, model.metadata)
@@ -52,6 +60,10 @@ def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
         if options.verify:
             with task("Verifying"):
                 verdict = verify_conversion(model, candidate, built.index_limits, options)
+                if exported and not options.inputs:
+                    verdict = verify_against_pytorch(
+                        exported, model, candidate, built.index_limits, verdict
+                    )
     result = ConvertResult(
         candidate.data,
         tuple(candidate.inputs),

@@ -6,7 +6,7 @@ fragile normalizations get the same care. The decisions are then read back by ON
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -62,6 +62,8 @@ def place(model: OnnxModel, dataset: Dataset) -> Placement:
     tensors = {name: twins[tensor] for name, tensor in computed.items() if tensor in twins}
     merged = computed.keys() - tensors.keys()
 
+    types = [tensor.dtype for tensor in source.graph.inputs]  # every float type is float32 here
+    dataset = dataset.mapped(lambda x: replace(x, arrays=tuple(map(np.asarray, x.arrays, types))))
     profiled = profile_model(source, dataset)
     calibration = calibration_from(source, [profiled.profile])
     plan = make_plan(source.graph, calibration.histograms, Options())

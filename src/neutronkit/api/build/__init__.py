@@ -18,6 +18,7 @@ from neutronkit.api.build.quantizing import judge_as_given, quantize_and_judge
 from neutronkit.api.build.settings import Settings
 from neutronkit.api.build.stages import Built, compile_and_verify
 from neutronkit.api.build.start import start_from
+from neutronkit.api.pytorch import PyTorchModel, exported_if_pytorch
 from neutronkit.board.ssh import Board
 from neutronkit.compiler.options import LEVELS
 from neutronkit.datasets import Data, Labels, Preprocessing
@@ -32,9 +33,10 @@ from neutronkit.wording import as_words, choice
 
 @protects_inputs
 def build(
-    model: Source,
+    model: Source | PyTorchModel,
     dataset: Data | None = None,
     *,
+    example_inputs: object = None,
     output: PathLike | None = None,
     target: TargetLike = "imx95",
     task: str | None = None,
@@ -67,7 +69,8 @@ def build(
     """Convert, quantize, judge, compile and verify a model, from whichever step it needs.
 
     Args:
-        model: ONNX (float or quantized), Keras, SavedModel, or TFLite (float or quantized).
+        model: ONNX (float or quantized), Keras, SavedModel, TFLite (float or quantized), a .pt2
+            file, or a PyTorch module.
         dataset: Typical inputs, best with labels. Some calibrate, and the others evaluate. A
             model that is quantized already needs none.
         output: A folder for the models, the profile, the app, the report and the record.
@@ -77,7 +80,7 @@ def build(
         decode: "graph" keeps the decoding in the model after all, and "host" cuts it out.
         camera_input: Make the model take uint8 RGB pixels, and normalize them itself.
         labels, metric: As for `evaluate`.
-        input_shapes, dimensions, input_values, outputs: As for `convert`.
+        example_inputs, input_shapes, dimensions, input_values, outputs: As for `convert`.
         calibration_samples: The most samples that calibrate. A fifth or more is held out.
         refine, rewrite_transformers, input_type, output_type, keep_float: As for `quantize`.
         mixed_precision: Widen layers until `max_drop` and `min_sqnr` hold.
@@ -143,6 +146,7 @@ def build(
 
     with nullcontext() if output is None else output_folder(output) as folder:
         check_outputs([folder / name for name in all_names(stem)] if folder else [], [model])
+        model = exported_if_pytorch(model, example_inputs)
         before_nms = tasks.outputs_before_nms(model) if settings.cuts_decoding else ()
         is_nms_left_out, outputs = bool(before_nms and not outputs), outputs or before_nms
         start = start_from(

@@ -66,6 +66,7 @@ def start_from(
 
     from neutronkit.api.convert import convert_in_memory
     from neutronkit.converter.options import ConvertOptions
+    from neutronkit.converter.pytorch.export import ExportedModel
 
     options = ConvertOptions(
         keep_io_format=False,
@@ -79,9 +80,11 @@ def start_from(
     result, converted = conversion.result, conversion.model
     is_quantized, scheme = optimizer.is_quantized(converted.main), _scheme_of(converted.main)
     kind = "TensorFlow" if found == "keras" else "quantized ONNX" if is_quantized else "ONNX"
+    if isinstance(model, ExportedModel):
+        kind, digest = "PyTorch", model.source_sha256
     notes = [*result.notes]
     if is_quantized and _lacks_scales(converted.main, scheme):
-        kind, is_quantized = "partly quantized ONNX", not has_samples
+        kind, is_quantized = f"partly quantized {kind.split()[-1]}", not has_samples
         notes += [_FILLED_IN] * has_samples
     if is_quantized:
         make_ports_integer(converted.main)
