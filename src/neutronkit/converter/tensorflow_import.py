@@ -22,6 +22,7 @@ from neutronkit.converter.result import ConvertResult
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Source, cause_of, note_input, read_source
 from neutronkit.graph import Model, Port, Signature
+from neutronkit.isolation import Crash, contained
 from neutronkit.model_kind import saved_model_folder
 from neutronkit.optimizer import optimize
 from neutronkit.progress import task
@@ -155,9 +156,11 @@ def _verify(data: bytes, model: Model, folder: Path) -> float:
         arrays = [archive[f"arr_{index}"] for index in range(len(archive))]
     count = len(model.main.inputs)
     try:
-        actual = Session(data, "xnnpack", name="the converted model").run(arrays[:count])
-    except InterpreterError as error:
-        raise CheckFailed(f"{error} {_NOT_WRITTEN}") from error
+        actual = contained(
+            lambda: Session(data, "xnnpack", name="the converted model").run(arrays[:count])
+        )
+    except (InterpreterError, Crash) as error:
+        raise CheckFailed(f"{str(error).rstrip('.')}. {_NOT_WRITTEN}") from error
     worst = 0.0
     for tensor, got, wanted in zip(model.main.outputs, actual, arrays[count:], strict=True):
         difference = compare(got, wanted)

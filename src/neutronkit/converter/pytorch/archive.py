@@ -102,7 +102,7 @@ def _flatten_signature(program: dict[str, Any]) -> object:
     keys = json.loads(root["signature"]["out_spec"])[1]["context"]
     inputs = sum("user_input" in s or "constant_input" in s for s in signature["input_specs"])
     outputs = sum("user_output" in spec for spec in signature["output_specs"])
-    leaf = {"type": None, "context": None, "children_spec": []}
+    leaf: dict[str, Any] = {"type": None, "context": None, "children_spec": []}
     keywords = {"type": "builtins.dict", "context": "[]", "children_spec": []}
     root["signature"] = {
         "inputs": [],
