@@ -47,6 +47,11 @@ def test_it_gives_predicts_results(app, name):
     assert Image.open("seen/a.jpg").size == (131, 70)
 
 
+def test_names_that_the_locale_lacks_are_escaped(app, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "l'\\xe9t\\xe9" in app(finished("yolov8"), "a.jpg").stdout
+
+
 def test_a_video(app):
     video = cv2.VideoWriter("clip.avi", cv2.VideoWriter_fourcc(*"MJPG"), 5, (96, 64))
     for frame in heads.photos(4):

@@ -7,6 +7,7 @@ python app.py /dev/video0 --show
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import sys
 import time
@@ -141,6 +142,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a board's locale may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run(parse_arguments())
     except (Unusable, OSError) as error:
