@@ -36,7 +36,9 @@ from neutronkit.tflite.quant_rules import QUANT_RULES
 _BIAS_EFFORT = 6e9
 _FEWEST_BIAS_SAMPLES = 12
 _MEMORY = 400_000_000
-_BLOCK = 2304  # columns that share a covariance, so that memory is linear in a layer's width
+_BLOCKS = (512, 2304)
+"""How many columns share a covariance: about one for each position, and within these bounds. So
+memory is linear in a layer's width."""
 _LEAST_DOUBT = 0.002
 _FEW_COLUMNS = 64
 _STRETCHES = np.linspace(1, 1.25, 24)
@@ -152,7 +154,8 @@ def _rerounded(op: Op, plan: Plan, ends: tuple[Quant, Quant], evidence: _Evidenc
     count, rows, columns = ideal.shape
     scales = np.resize(np.array(quant.scales, np.float32), (count, rows, 1))
     stored = np.empty(ideal.shape, weight_type(scheme))
-    width = math.ceil(columns / math.ceil(columns / _BLOCK))
+    widest = min(max(evidence.inputs.shape[1], _BLOCKS[0]), _BLOCKS[1])
+    width = math.ceil(columns / math.ceil(columns / widest))
     for block in (slice(start, start + width) for start in range(0, columns, width)):
         covariance = _covariance(evidence, block)
         if scheme.per_channel and columns <= _FEW_COLUMNS:
