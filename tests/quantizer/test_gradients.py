@@ -19,7 +19,7 @@ LAYERS = {
     "other adjoint": lambda b, x: b.op("BATCH_MATMUL", [x, x], adj_y=True),
     "layer norm": lambda b, x: b.layer_norm(x),
 }
-WITH_RULES = {*gradients._RULES, "SPLIT", "SPLIT_V", "UNPACK"} - APPROXIMATE
+WITH_RULES = {*gradients.RULES, "SPLIT", "SPLIT_V", "UNPACK"} - APPROXIMATE
 EXACT = {kind: case for kind, case in CASES.items() if kind in WITH_RULES} | LAYERS
 
 

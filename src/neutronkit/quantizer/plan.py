@@ -6,7 +6,7 @@ from functools import cached_property
 from neutronkit.graph import Array, Graph, Op, Tensor
 from neutronkit.quantizer.calibrate.ranges import Ranges
 from neutronkit.quantizer.calibrate.saturation import narrowed
-from neutronkit.quantizer.emit.weights import Layer
+from neutronkit.quantizer.emit.weights import LayerWeights
 from neutronkit.quantizer.float_model import computes_in_float, real
 from neutronkit.quantizer.options import FLOAT, Options
 from neutronkit.quantizer.precision import Override, Overrides, stranded_moves
@@ -27,7 +27,7 @@ class Plan:
     overrides: Overrides = field(default_factory=dict)
     float_ports: frozenset[Tensor] = frozenset()
     """Model inputs and outputs that stay float although the user did not ask for it."""
-    layers: dict[Tensor, Layer] = field(default_factory=dict)
+    layers: dict[Tensor, LayerWeights] = field(default_factory=dict)
     """Weights and biases that were fitted to data, by their operator's output."""
     gains: dict[Tensor, Array] = field(default_factory=dict)
     """What equalization multiplied each channel of a tensor by."""

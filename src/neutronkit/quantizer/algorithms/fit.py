@@ -19,7 +19,7 @@ from neutronkit.quantizer.calibrate.ranges import Range, covered_by
 from neutronkit.quantizer.calibrate.saturation import CLAMPS
 from neutronkit.quantizer.emit.graph import Emitter
 from neutronkit.quantizer.emit.weights import (
-    Layer,
+    LayerWeights,
     bias_of,
     channel_axis,
     least_weight_scales,
@@ -135,7 +135,7 @@ def _evidence(
 
 def _fitted(
     op: Op, plan: Plan, ends: tuple[Quant, Quant], evidence: _Evidence, reround: bool
-) -> Layer:
+) -> LayerWeights:
     if reround and given_weight_scales(op) is None:
         layer = _rerounded(op, plan, ends, evidence)
     else:
@@ -145,7 +145,7 @@ def _fitted(
     return replace(layer, bias=np.where(seen, evidence.mean(errors).reshape(-1), bias_of(op)))
 
 
-def _rerounded(op: Op, plan: Plan, ends: tuple[Quant, Quant], evidence: _Evidence) -> Layer:
+def _rerounded(op: Op, plan: Plan, ends: tuple[Quant, Quant], evidence: _Evidence) -> LayerWeights:
     scheme, axis, ideal = plan.options.scheme, channel_axis(op), weight_matrices(op)
     least = least_weight_scales(bias_of(op), plan.precision(op), *ends)
     quant = weight_quant(QUANT_RULES[op.kind].weights_of(op).value, axis, least, scheme)
@@ -163,7 +163,7 @@ def _rerounded(op: Op, plan: Plan, ends: tuple[Quant, Quant], evidence: _Evidenc
             quant = Quant.of(scales, 0, axis)
         steps = round_with_feedback(ideal[..., block] / scales, covariance, bounds)
         stored[..., block] = steps + zero_point
-    return Layer(from_matrices(op, stored), quant, bias_of(op))
+    return LayerWeights(from_matrices(op, stored), quant, bias_of(op))
 
 
 def _stretched(scales: Array, ideal: Array, covariance: Array, bounds: tuple[int, int]) -> Array:

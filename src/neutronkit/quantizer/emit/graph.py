@@ -12,7 +12,7 @@ from neutronkit.quantizer.emit import recurrent
 from neutronkit.quantizer.emit.conversions import skip_float_detours
 from neutronkit.quantizer.emit.scales import Scales
 from neutronkit.quantizer.emit.weights import (
-    Layer,
+    LayerWeights,
     bias_of,
     bias_quant,
     bias_type,
@@ -47,7 +47,7 @@ class Emitter:
         self.ops: list[Op] = []
         self.inputs = [self._write(t, plan.input_type(t)) for t in plan.graph.inputs]
 
-    def add(self, op: Op, layer: Layer | None = None) -> None:
+    def add(self, op: Op, layer: LayerWeights | None = None) -> None:
         """`layer` holds fitted weights. Without it, each is rounded to its nearest step."""
         dtype = self._plan.precision(op)
         if op.kind in recurrent.KINDS and dtype != FLOAT:
@@ -95,7 +95,7 @@ class Emitter:
         source = self._scales.operand(op, QUANT_RULES[op.kind].data)
         return source, self._scales.of(op.output, self._plan.precision(op))
 
-    def _weighted_inputs(self, op: Op, dtype: DType, layer: Layer | None) -> list[Tensor]:
+    def _weighted_inputs(self, op: Op, dtype: DType, layer: LayerWeights | None) -> list[Tensor]:
         rule, (source, result) = QUANT_RULES[op.kind], self.ends(op)
         assert rule.weights is not None and rule.bias is not None
         if has_weights(op):
@@ -111,7 +111,7 @@ class Emitter:
         name = rule.bias_of(op).name if rule.bias_of(op).size else f"{op.output.name}/bias"
         return [*inputs, _constant(name, bias, bias_type(dtype), bias_quant(source, weights.quant))]
 
-    def _stored_weights(self, original: Tensor, layer: Layer) -> Tensor:
+    def _stored_weights(self, original: Tensor, layer: LayerWeights) -> Tensor:
         """Layers that shared their weights still do, if they quantize them alike."""
         known = self._weights.get((original, layer.quant))
         if known is None or not np.array_equal(known.value, layer.weights):

@@ -18,7 +18,7 @@ _LEAST_MULTIPLIER = 2.0**-22
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class LayerWeights:
     weights: Array
     """As stored."""
     quant: Quant
@@ -75,15 +75,17 @@ def round_weights(weights: Array, quant: Quant, dtype: DType) -> Array:
     return np.asarray(np.clip(steps, *stored_bounds(dtype), out=steps).astype(dtype))
 
 
-def nearest_layer(op: Op, scheme: Scheme, dtype: DType, source: Quant, result: Quant) -> Layer:
+def nearest_layer(
+    op: Op, scheme: Scheme, dtype: DType, source: Quant, result: Quant
+) -> LayerWeights:
     """Each weight rounded to its nearest step."""
     weights, bias = QUANT_RULES[op.kind].weights_of(op).value, bias_of(op)
     least = least_weight_scales(bias, dtype, source, result)
     given = given_weight_scales(op) if weight_type(scheme) == INT8 else None
     if given and (scheme.per_channel or not given.per_channel) and (least <= given.scales).all():
-        return Layer(given.quantize(weights, INT8), given, bias)
+        return LayerWeights(given.quantize(weights, INT8), given, bias)
     quant = weight_quant(weights, channel_axis(op), least, scheme)
-    return Layer(round_weights(weights, quant, weight_type(scheme)), quant, bias)
+    return LayerWeights(round_weights(weights, quant, weight_type(scheme)), quant, bias)
 
 
 def bias_quant(source: Quant, weights: Quant) -> Quant:
