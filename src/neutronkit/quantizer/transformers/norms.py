@@ -48,17 +48,22 @@ def _norm(links: Links, product: Op, deviation: Tensor, root: Tensor) -> Norm | 
     if not (rsqrt and add and add.inputs[1].is_constant and add.inputs[1].size == 1):
         return None
     variance = _channel_mean(links, add.inputs[0])
-    square = variance and links.made_by(variance.inputs[0], "MUL", "SQUARE")
-    if not (variance and square and set(square.inputs) == {deviation}):
+    square = variance and links.made_by(variance.inputs[0], "MUL", "SQUARE", "SQUARED_DIFFERENCE")
+    if not (variance and square):
         return None
     ops, epsilon = {product, rsqrt, add, variance, square}, float(add.inputs[1].value.flat[0])
     centring = links.made_by(deviation, "SUB")
     mean = centring and _channel_mean(links, centring.inputs[1])
+    is_square = square.kind != "SQUARED_DIFFERENCE" and len(set(square.inputs)) == 1
     if centring and mean and mean.inputs[0] is centring.inputs[0]:
-        return Norm(
-            mean.inputs[0], product.output, True, epsilon, frozenset({*ops, centring, mean})
-        )
-    return Norm(deviation, product.output, False, epsilon, frozenset(ops))
+        # Keras takes the mean away twice: for the variance, and for the result.
+        squared = links.made_by(square.inputs[0], "SUB") if is_square else square
+        if squared and squared.kind != "MUL" and squared.inputs == centring.inputs:
+            whole = frozenset({*ops, centring, squared, mean})
+            return Norm(mean.inputs[0], product.output, True, epsilon, whole)
+    elif is_square and square.inputs[0] is deviation:
+        return Norm(deviation, product.output, False, epsilon, frozenset(ops))
+    return None
 
 
 def _channel_mean(links: Links, tensor: Tensor) -> Op | None:

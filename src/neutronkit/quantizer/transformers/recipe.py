@@ -9,6 +9,7 @@ from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.optimizer import optimize
 from neutronkit.quantizer.patterns.norms import find_layer_norms
 from neutronkit.quantizer.transformers.attention import Attention, find_attention
+from neutronkit.quantizer.transformers.casts import without_casts
 from neutronkit.quantizer.transformers.draft import Pin
 from neutronkit.quantizer.transformers.gelu import is_gelu, spell_gelu
 from neutronkit.quantizer.transformers.heads import rewrite_attention
@@ -97,7 +98,7 @@ def rewritten(blocks: Blocks, measured: Measurements, chosen: frozenset[Rewrite]
         scale_tokens=scale,
         compensate=Rewrite.COMPENSATION in chosen,
     )
-    graph = spell_gelu(graph, pins)
+    graph = without_casts(spell_gelu(graph, pins))
     return Candidate(graph, {tensor: pins[tensor] for tensor in graph.tensors() if tensor in pins})
 
 
