@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 
 import neutronkit
-from neutronkit.graph import Builder, Quant
+from neutronkit.graph import ABSENT, Builder, Quant
 from neutronkit.isolation import CAN_FORK, Crash, contained, native_call
 from neutronkit.tflite import InterpreterError, Session, write_model
 from support.onnx_models import OnnxBuilder
@@ -43,6 +43,22 @@ def test_scales_that_would_abort_litert(kind, scales, words):
     with pytest.raises(InterpreterError) as raised:
         Session(one_operator(kind, scales))
     assert f"{kind} 'y': {words}" in str(raised.value)
+
+
+def test_a_missing_operand_and_a_stride_of_zero():
+    b = Builder()
+    x, weights = b.input("x", (1, 2, 2, 1)), b.constant(np.ones((1, 1, 1, 1), np.float32))
+    graph = b.finish(
+        b.op(
+            "TRANSPOSE_CONV", [b.ints([1, 2, 2, 1]), weights, x, b.constant(np.ones(1, np.float32))]
+        )
+    )
+    graph.ops[0].options["stride_h"] = 0
+    with pytest.raises(InterpreterError, match="it has no stride"):
+        Session(write_model(graph), "xnnpack")
+    graph.ops[0].options["stride_h"], graph.ops[0].inputs[1] = 1, ABSENT
+    with pytest.raises(InterpreterError, match="its input 1 is left out"):
+        Session(write_model(graph), "xnnpack")
 
 
 def test_an_odd_scale_that_does_no_harm_still_runs():

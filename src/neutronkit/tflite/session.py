@@ -15,7 +15,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike
 from neutronkit.graph import Array, Quant, Tensor
 from neutronkit.isolation import Crash, contained, native_call
-from neutronkit.tflite.scale_limits import first_scale_problem
+from neutronkit.tflite.kernel_limits import first_problem
 from neutronkit.wording import one_line
 
 Kernels = Literal["reference", "builtin", "xnnpack"]
@@ -72,7 +72,7 @@ class Session:
             )
             self.interpreter.allocate_tensors()
 
-        if problem := first_scale_problem(model):
+        if problem := first_problem(model):
             self._try_apart(load, problem)
         with self._explaining("load"), _silenced():
             load()
@@ -112,7 +112,7 @@ class Session:
         self.interpreter.reset_all_variables()
 
     def _try_apart(self, load: Callable[[], None], problem: str) -> None:
-        """Whether odd scales do harm depends on the kernels, so try them in another process."""
+        """Whether the problem does harm depends on the kernels, so try it in another process."""
 
         def trial() -> None:
             with suppress(RuntimeError, ValueError):  # the real load reports these
@@ -123,8 +123,8 @@ class Session:
             contained(trial)
         except Crash:
             raise InterpreterError(
-                f"LiteRT cannot run {self._name}, and crashes at {problem}. Quantize the float "
-                "model again, with `neutronkit build` or onnx2quant."
+                f"LiteRT cannot run {self._name}, and crashes at {problem}. Export or "
+                "quantize the model again."
             ) from None
 
     @contextmanager

@@ -33,8 +33,8 @@ from neutronkit.graph.ops import Role, definition
 from neutronkit.optimizer import optimize
 from neutronkit.optimizer.matching import LAYERS, rebuild, scalar
 from neutronkit.optimizer.per_channel_products import multiply_each_matrix
+from neutronkit.tflite.kernel_limits import scale_problem
 from neutronkit.tflite.quant_rules import INT8, INT16, QUANT_RULES, UINT8, DType
-from neutronkit.tflite.scale_limits import scale_problem
 from neutronkit.wording import some
 
 _LONGEST_LOWERING = 4  # operators between a node's input and its last operator

@@ -1,4 +1,4 @@
-"""Scales at which TFLite's kernels stop the whole process, instead of reporting an error."""
+"""Scales and omissions at which TFLite's kernels stop the process, and report no error."""
 
 import math
 import struct
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from neutronkit.graph import kinds
+from neutronkit.tflite.quant_rules import QUANT_RULES
 from neutronkit.tflite.schema import KINDS, fb
 
 _BITS = {fb.TensorType.INT8: 8, fb.TensorType.UINT8: 8, fb.TensorType.INT16: 16}
@@ -33,7 +34,7 @@ def scale_problem(
     return None
 
 
-def first_scale_problem(model: bytes) -> str | None:
+def first_problem(model: bytes) -> str | None:
     """A sentence about the first such operator of a file. Only what that takes is parsed."""
     try:
         return next(_problems(fb.Model.GetRootAs(model, 0)), None)
@@ -59,17 +60,31 @@ def _graph_problems(graph: "fb.SubGraph", names: Sequence[str | None]) -> Iterat
 
     for at in range(graph.OperatorsLength()):
         op = graph.Operators(at)
+        kind = names[op.OpcodeIndex()]
+        read = [op.Inputs(j) for j in range(op.InputsLength())]
         written = [op.Outputs(j) for j in range(op.OutputsLength())]
-        read = [op.Inputs(j) for j in range(min(op.InputsLength(), 2))]
+        if not kind or not written:
+            continue
         inputs, outputs = (
             [found for index in side if index >= 0 and (found := encoding(index))]
-            for side in (read, written)
+            for side in (read[:2], written)
         )
-        kind = names[op.OpcodeIndex()]
-        if kind and written and (inputs or outputs):
-            scales = ([scale for scale, _ in side] for side in (inputs, outputs))
-            if problem := scale_problem(
-                kind, next(scales), next(scales), (inputs or outputs)[0][1]
-            ):
-                name = (graph.Tensors(written[0]).Name() or b"").decode(errors="replace")
-                yield f"{kind} {name!r}: {problem}"
+        bits = next((width for _, width in (*inputs, *outputs)), 0)
+        scales = [scale for scale, _ in inputs], [scale for scale, _ in outputs]
+        if problem := _omission(kind, op, read) or scale_problem(kind, *scales, bits):
+            name = (graph.Tensors(written[0]).Name() or b"").decode(errors="replace")
+            yield f"{kind} {name!r}: {problem}"
+
+
+def _omission(kind: str, op: "fb.Operator", inputs: Sequence[int]) -> str | None:
+    rule = QUANT_RULES.get(kind)
+    for at, index in enumerate(inputs):
+        if index < 0 and kind not in kinds.RECURRENT and not (rule and at == rule.bias):
+            return f"its input {at} is left out"
+    if kind == "TRANSPOSE_CONV":
+        options = fb.TransposeConvOptions()
+        if table := op.BuiltinOptions():
+            options.Init(table.Bytes, table.Pos)
+        if not table or min(options.StrideH(), options.StrideW()) < 1:
+            return "it has no stride"
+    return None
