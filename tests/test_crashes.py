@@ -56,7 +56,9 @@ def test_a_missing_operand_and_a_stride_of_zero():
     graph.ops[0].options["stride_h"] = 0
     with pytest.raises(InterpreterError, match="it has no stride"):
         Session(write_model(graph), "xnnpack")
-    graph.ops[0].options["stride_h"], graph.ops[0].inputs[1] = 1, ABSENT
+    b = Builder()
+    graph = b.finish(b.transpose(b.input("x", (2, 3)), (1, 0)))
+    graph.ops[0].inputs[1] = ABSENT
     with pytest.raises(InterpreterError, match="its input 1 is left out"):
         Session(write_model(graph), "xnnpack")
 
