@@ -1,10 +1,13 @@
+import numpy as np
 import pytest
 
 import neutronkit
 from neutronkit.board.benchmark_log import parse_log
 from neutronkit.board.deploy import deploy
 from neutronkit.runtime.libraries import DELEGATE, library_path
+from support import nxp_runtime
 from support.boards import BENCHMARK_MODEL, NEW_SDK, NXP_PLACES, write_nxp_runtime, write_script
+from support.delegate import run_compiled
 from support.programs import increment_model, nxp_model, plain_model
 
 RULE = "=" * 30
@@ -121,3 +124,40 @@ def test_a_failure_quotes_the_board(board, script, message):
     write_script(board.root / BENCHMARK_MODEL, script)
     with pytest.raises(neutronkit.NeutronKitError, match=message):
         neutronkit.benchmark(nxp_model(), board=board.board)
+
+
+def test_the_stand_in_stops_when_xnnpack_meets_the_custom_operator_first(tmp_path):
+    (graph := tmp_path / "m.tflite").write_bytes(increment_model())
+    flags = [f"--external_delegate_path={library_path(DELEGATE)}", "--use_xnnpack=true"]
+    nxp_runtime.benchmark_model([f"--graph={graph}", *flags])
+    with pytest.raises(SystemExit, match=r"(?s)unresolved custom op.*Failed to apply XNNPACK"):
+        nxp_runtime.benchmark_model([f"--graph={graph}", *flags[::-1]])
+
+
+def test_a_compiled_model_runs_in_the_boards_tool_with_tflites_flags(board, cli, tmp_path):
+    board.install_tflite()
+    deploy(board.board, runtime=library_path(DELEGATE).parent)
+    (model := tmp_path / "m.tflite").write_bytes(increment_model(["ADD"]))
+    (values := np.arange(32, dtype=np.int8)).tofile(tmp_path / "in:put")
+    done = cli(
+        *("benchmark_model", f"--graph={model}", "--use_xnnpack=true", "--allow_fp16=true"),
+        *("--input_layer=x:0", "--input_layer_shape=1,32", *board.flags),
+        f"--input_layer_value_files=x::0:{tmp_path}/in::put",
+        "--external_delegate_options=num_threads:2;fill_memory:7",
+        f"--output_filepath={tmp_path / 'out'}",
+    )
+    assert done.code == 0, done.err
+    (wanted,) = run_compiled(model.read_bytes(), [values[None]])
+    assert (tmp_path / "out").read_bytes() == wanted.tobytes()
+    sent = {"--allow_fp16=true", "--external_delegate_options=num_threads:2;fill_memory:7"}
+    assert sent <= set(board.benchmark_arguments())
+
+
+def test_the_boards_profile_is_written_here(board, tmp_path):
+    board.play_benchmark(LOG)
+    csv = tmp_path / "profile.csv"
+    neutronkit.benchmark(
+        nxp_model(), board=board.board, use_xnnpack=False, profiling_output_csv_file=csv
+    )
+    assert "--use_xnnpack=false" in board.benchmark_arguments()
+    assert "NeutronDelegate, 3, 3, 75%, 75%, 0, 1, [y\t NeutronScratch]:3" in csv.read_text()

@@ -16,7 +16,7 @@ from neutronkit.board.install import Upload, install
 from neutronkit.board.ssh import ConnectionFailed
 from neutronkit.board.survey import survey
 from support.boards import NEW_SDK, NXP_PLACES, write_nxp_runtime, write_script
-from support.programs import increment_model, nxp_model
+from support.programs import increment_model, nxp_model, plain_model
 
 
 @pytest.fixture
@@ -234,3 +234,50 @@ def test_an_upload_that_hangs_does_not_block_the_next(board):
     with link_that_breaks(board, 200_000, deploy_again) as flaky, pytest.raises(ConnectionFailed):
         install(flaky, str(state), "update", [Upload(str(path), bytes(400_000))])
     assert path.read_bytes() == b"second"
+
+
+def test_a_model_that_is_not_compiled_gets_a_warning(board):
+    (warning,) = deploy(board.board, plain_model()).warnings
+    assert "not compiled for the NPU" in warning
+    assert "--vendor-compiler" in warning
+
+
+def write_app(folder, **more):
+    files = {"app.py": b"#", "task.json": b"{}", "model.tflite": plain_model(), "c/a.h": b""}
+    for name, data in (files | more).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def test_an_app_replaces_the_one_before_it_whole(board, cli, tmp_path):
+    app = write_app(tmp_path / "net_app", **{"model_vendor.tflite": nxp_model()})
+    done = cli("neutronkit", "deploy", app, *board.flags)
+    assert (done.code, done.err) == (0, "")
+    there = board.root / "opt/neutronkit/apps/net_app"
+    assert (there / "model_vendor.tflite").read_bytes() == nxp_model()
+    assert (there / "c/a.h").exists()
+
+    (app / "model_vendor.tflite").unlink()
+    (warning,) = deploy(board.board, app).warnings
+    assert "net_app/model.tflite is not compiled" in warning
+    assert not (there / "model_vendor.tflite").exists()
+
+
+def test_a_builds_record_says_what_to_copy(board, tmp_path):
+    build = write_app(tmp_path / "build" / "net_app").parent
+    (build / "net_int8.tflite").write_bytes(plain_model())
+    (build / "net_vendor.tflite").write_bytes(nxp_model())  # of an earlier build
+    record = {"files": {"int8_model": "net_int8.tflite", "app": "net_app"}}
+    (build / "build.json").write_text(json.dumps(record))
+    result = deploy(board.board, build)
+    names = {Path(file.path).name for file in result.files}
+    assert {"net_int8.tflite", "app.py"} <= names
+    assert "net_vendor.tflite" not in names
+    assert len(result.warnings) == 1
+
+    (build / "build.json").write_text("[]")
+    with pytest.raises(neutronkit.NeutronKitError, match="not the record of a build"):
+        deploy(board.board, build)
+    with pytest.raises(neutronkit.NeutronKitError, match=r"no app\.py and no build\.json"):
+        deploy(board.board, build / "net_app" / "c")

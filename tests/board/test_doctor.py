@@ -83,3 +83,27 @@ def test_missing_and_shadowed_commands_are_found(cli, tmp_path, monkeypatch):
     out = cli("neutronkit", "doctor").out
     assert "not found on the PATH: tflite-profiler" in out
     assert f"first on the PATH: {theirs}." in out
+
+
+def test_the_advice_leads_to_nxps_compiler(cli, tmp_path):
+    for model, message in (
+        (plain_model(), "no NPU graph"),
+        (increment_model(), "never on the NPU"),
+    ):
+        (path := tmp_path / "m.tflite").write_bytes(model)
+        checks = cli("neutronkit", "doctor", path).out.partition("Troubleshooting")[0]
+        assert message in checks
+        assert "--vendor-compiler" in checks
+
+
+def test_a_board_root_alone_is_a_mounted_image(cli, tmp_path):
+    image = write_nxp_runtime(tmp_path / "image", NEW_SDK, NXP_PLACES)
+    (image / "lib").symlink_to("usr/lib")
+    (image / "usr/lib/modules/6.12.49-lts").mkdir(parents=True)
+    (model := tmp_path / "m.tflite").write_bytes(nxp_model())
+    done = cli("neutronkit", "doctor", model, "--board-root", image)
+    assert done.code == 1
+    assert "Microcode version mismatch" in done.err
+    assert "LF_6.12.49_2.2.0" in done.out
+    assert "/dev/neutron0" not in done.out
+    assert cli("neutronkit", "doctor", "--board-root", tmp_path).code == 2

@@ -4,9 +4,11 @@ Import the fixtures `sshd` and `board` together. Nothing outside the folder is e
 """
 
 import os
+import shlex
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,6 +144,21 @@ class FakeBoard:
             self.root / BENCHMARK_MODEL,
             'root=${0%/usr/bin/*}; printf "%s\\n" "$@" >"$root/arguments"\n'
             'for last; do :; done; cp "${last#--graph=}" "$root/model"; cat "$root/log" >&2',
+        )
+
+    def install_tflite(self, miscomputes=""):
+        """The image's Python and benchmark_model, on a real interpreter. See nxp_runtime.py."""
+        (site := self.root / "site" / "tflite_runtime").mkdir(parents=True, exist_ok=True)
+        (site / "interpreter.py").write_text("from support.nxp_runtime import *\n")
+        path = os.pathsep.join([str(site.parent), *sys.path])
+        python = shlex.join(
+            ["env", f"PYTHONPATH={path}", f"MISCOMPUTES={miscomputes}", sys.executable]
+        )
+        write_script(self.root / "usr/bin/python3", f'exec {python} "$@"')
+        write_script(
+            self.root / BENCHMARK_MODEL,
+            'printf "%s\\n" "$@" >"${0%/usr/bin/*}/arguments"\n'
+            f'exec {python} -m support.nxp_runtime "$@"',
         )
 
     def benchmark_arguments(self):

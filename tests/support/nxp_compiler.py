@@ -18,12 +18,27 @@ import numpy as np
 from neutronkit.graph import Graph, Model, Op, Tensor
 from neutronkit.graph.partition import partition
 from neutronkit.tflite import read_model, write_model
+from neutronkit.vendor.halving import part_of
 
 VERSION = "3.1.3+0X1e788118"
 
 
-def convert(data, target, *, cpu=(), excluded=(), crash=(), hang=(), refuse=(), version=VERSION):
-    """`cpu` lists the types that it leaves alone, and the others those that it fails on."""
+def convert(
+    data,
+    target,
+    *,
+    cpu=(),
+    excluded=(),
+    crash=(),
+    hang=(),
+    refuse=(),
+    version=VERSION,
+    runnable=False,
+):
+    """`cpu` lists the types that it leaves alone, and the others those that it fails on.
+
+    A `runnable` model carries its operators as its weights, for the stand-in in nxp_runtime.py.
+    """
     model = read_model(data)
     source = model.main
     on_npu = {op for op in source.ops if op.kind not in (*cpu, *excluded) and op.output.quant}
@@ -35,13 +50,15 @@ def convert(data, target, *, cpu=(), excluded=(), crash=(), hang=(), refuse=(), 
     if taken & set(refuse):
         sys.exit("ERROR: Tensor data type invalid!")
     phases = partition(source.ops, on_npu)
-    ops = [op for p in phases for op in ([_graph_op(p.ops, source)] if p.on_npu else p.ops)]
+    ops = [
+        op for p in phases for op in ([_graph_op(p.ops, source, runnable)] if p.on_npu else p.ops)
+    ]
     stamp = f"\nConverted with eIQ neutron-converter\nVersion: {version}\nTarget: {target}\n"
     graph = Graph(source.inputs, source.outputs, ops)
     return write_model(Model([graph], model.description + stamp, signatures=model.signatures))
 
 
-def _graph_op(ops, source):
+def _graph_op(ops, source, runnable):
     made = [tensor for op in ops for tensor in op.outputs]
     read = dict.fromkeys(t for op in ops for t in op.inputs if not t.is_constant)
     needed = {*source.outputs, *(t for op in source.ops if op not in ops for t in op.inputs)}
@@ -50,6 +67,9 @@ def _graph_op(ops, source):
         Tensor(f"Neutron{part}", (16,), byte, data=np.zeros(16, byte))
         for part in ("Microcode", "Weights", "Kernels")
     ]
+    if runnable:
+        carried = write_model(part_of(Model([source]), ops))
+        blobs[1].data, blobs[1].shape = np.frombuffer(carried, byte), (len(carried),)
     inputs = [*(tensor for tensor in read if tensor not in made), *blobs]
     outputs = [*(t for t in made if t in needed), Tensor("NeutronScratch", (64,), byte)]
     return Op("CUSTOM", inputs, outputs, custom_code="NeutronGraph")

@@ -42,8 +42,13 @@ def parse_log(text: str) -> BenchmarkLog:
         _timings(text),
         node_types,
         tuple(nodes or (NodeTime(row.type, "", row.avg_ms) for row in node_types)),
-        tuple(dict.fromkeys(line.strip() for line in _COMPLAINT.findall(text))),
+        complaints_in(text),
     )
+
+
+def complaints_in(text: str) -> tuple[str, ...]:
+    """The lines in which NXP's driver reports trouble, and then carries on."""
+    return tuple(dict.fromkeys(line.strip() for line in _COMPLAINT.findall(text)))
 
 
 def _last_table(text: str, title: str, row: re.Pattern[str]) -> list[re.Match[str]]:

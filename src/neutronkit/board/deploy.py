@@ -1,18 +1,22 @@
-"""Putting a model and a runtime on a board."""
+"""Putting a model, an app and a runtime on a board."""
 
 import os
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from neutronkit.board.findings import check_board, troubles
+from neutronkit.board.app_folder import App, read_folder
+from neutronkit.board.findings import OURS_ON_CPU, check_board, troubles
 from neutronkit.board.install import Outcome, Upload, install
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import NXP_FILES, OUR_DELEGATE, UPDATE_STATE, Survey, survey
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, PathLike, Source, read_source
 from neutronkit.progress import task
-from neutronkit.runtime.model_file import open_model
+from neutronkit.runtime.model_file import ModelFile, open_model
+from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
+from neutronkit.tasks import OPTIONAL_APP_FILES
 
 _OUR_LIBRARIES = (PurePosixPath(OUR_DELEGATE).name, "libneutronkit_driver.so")
 _ELF_MACHINES = {62: "x86_64", 183: "aarch64"}
@@ -39,11 +43,18 @@ def deploy(
     board: Board,
     model: Source | None = None,
     *,
+    app: App | None = None,
     runtime: PathLike | None = None,
     nxp_runtime: PathLike | None = None,
 ) -> DeployResult:
-    """`runtime` is a folder that holds our libraries, and `nxp_runtime` one that holds NXP's."""
+    """`model` may also be the folder of an app or of a build.
+
+    `runtime` is a folder that holds our libraries, and `nxp_runtime` one that holds NXP's.
+    """
+    if isinstance(model, str | os.PathLike) and os.path.isdir(model):
+        model, app = read_folder(Path(model), with_our_runtime=runtime is not None)
     file = None if model is None else open_model(model)
+    models = [*([file] if file else []), *([open_model(app.model)] if app else [])]
     libraries = [] if runtime is None else [_find(runtime, name) for name in _OUR_LIBRARIES]
     facts = survey(board)
     nxp_files = {
@@ -57,9 +68,15 @@ def deploy(
     ours = [Upload(board.own_path("lib", Path(lib.name).name), lib.data, True) for lib in libraries]
     if file:
         ours.append(Upload(board.own_path("models", f"{file.stem}.tflite"), file.data))
+    outdated = []
+    if app:
+        home = board.own_path("apps", app.name)
+        ours += [Upload(f"{home}/{path}", data) for path, data in app.files.items()]
+        # An earlier app's compiled model would run in place of this one's.
+        outdated = [f"{home}/{path}" for path in OPTIONAL_APP_FILES if path not in app.files]
     if not (ours or theirs or facts.interrupted_update):
         raise NeutronKitError(
-            "there is nothing to deploy. Name a model, --runtime or --nxp-runtime."
+            "there is nothing to deploy. Name a model, an app, --runtime or --nxp-runtime."
         )
 
     notes: list[str] = []
@@ -69,16 +86,30 @@ def deploy(
             outcome = install(board, state, "update" if theirs else "recover", theirs)
             notes += _update_notes(outcome, state, bool(theirs))
         if ours:
-            install(board, board.own_path(".staging"), "copy", ours)
+            install(board, board.own_path(".staging"), "copy", ours, outdated)
     if notes or libraries:
         facts = survey(board)
-    checked = theirs or (file and (file.graphs or file.has_nxp_graphs))
+    notes += [OURS_ON_CPU] if file and file.graphs else []
+    notes += [f"On the board, run `python3 {shlex.quote(f'{home}/app.py')} INPUT`."] if app else []
+    warnings = [*troubles(check_board(facts, None))] if theirs and not models else []
+    for each in {each.data: each for each in reversed(models)}.values():
+        warnings += _model_warnings(each, facts, runtime_changed=bool(theirs))
     return DeployResult(
         host=board.host,
         files=tuple(DeployedFile(up.path, len(up.data), up.sha256) for up in (*theirs, *ours)),
         notes=tuple(notes),
-        warnings=troubles(check_board(facts, file)) if checked else (),
+        warnings=tuple(dict.fromkeys(warnings)),
     )
+
+
+def _model_warnings(model: ModelFile, facts: Survey, runtime_changed: bool) -> list[str]:
+    if model.graphs or model.has_nxp_graphs:
+        return [*troubles(check_board(facts, model))]
+    return [
+        f"{model.name} is not compiled for the NPU, so the board runs it on the CPU. "
+        f"{COMPILE_FOR_NPU}",
+        *(troubles(check_board(facts, None)) if runtime_changed else ()),
+    ]
 
 
 def roll_back(board: Board) -> DeployResult:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from neutronkit.board.findings import Finding, check_board
+from neutronkit.board.findings import OURS_ON_CPU, Finding, check_board
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import Survey, survey
 from neutronkit.errors import NeutronKitError
@@ -16,6 +16,7 @@ from neutronkit.graph import Op, Tensor
 from neutronkit.runtime.describe import ModelSummary, describe
 from neutronkit.runtime.driver import RuntimeVersion, runtime_version
 from neutronkit.runtime.model_file import ModelFile
+from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
 from neutronkit.runtime.sessions import DelegatedSession
 from neutronkit.version import __version__
 
@@ -43,8 +44,13 @@ _SYMPTOMS = (
     Finding(
         "hint",
         "If NeutronDelegate's share of the time is low:",
-        "neutron-compiler gives a reason and a fix for each CPU operator, and with --sdk-version "
-        "for NXP's limits. Unary float operators between quantized ones run in the Interpolator.",
+        "`neutronkit build` gives a reason and a fix for each operator that NXP's compiler leaves "
+        "on the CPU. Unary float operators between quantized ones run in the Interpolator.",
+    ),
+    Finding(
+        "hint",
+        "If the board's results are wrong:",
+        "`neutron-runner --board HOST --compare` checks them against the INT8 model.",
     ),
     Finding(
         "hint",
@@ -160,15 +166,17 @@ def _check_offload(model: ModelFile) -> Iterator[Finding]:
     on_cpu = model.cpu_ops
     if len(on_cpu) == len(model.model.main.ops):
         quantized = any(tensor.quant for op in on_cpu for tensor in op.outputs)
-        steps = "Run" if quantized else "Quantize it with tflite-quantizer, then run"
-        message = "The model has no NPU graph, so a delegate would offload nothing."
-        yield Finding("warning", message, f"{steps} neutron-compiler.")
-    elif on_cpu:
+        fix = COMPILE_FOR_NPU + ("" if quantized else " Add --dataset, to quantize it first.")
+        yield Finding("warning", "The model has no NPU graph, so it runs on the CPU alone.", fix)
+        return
+    if model.graphs:
+        yield Finding("hint", OURS_ON_CPU)
+    if on_cpu:
         counts = Counter(op.type_name for op in on_cpu).most_common()
         yield Finding(
             "warning" if _HEAVY_OPERATORS.intersection(dict(counts)) else "hint",
             f"These operators fall back to the CPU: {', '.join(f'{n} {t}' for t, n in counts)}.",
-            "benchmark_model shows what they cost, and neutron-compiler why they stay there.",
+            "benchmark_model shows what they cost, and the report of `build` why they stay there.",
         )
 
 

@@ -14,6 +14,10 @@ Level = Literal["ok", "hint", "warning", "problem"]
 _MISMATCH = "Microcode version mismatch"
 _UPDATE = "`neutronkit deploy --board HOST --nxp-runtime DIR`"
 DEPLOY_OURS = "Install it with `neutronkit deploy --board HOST --runtime DIR`."
+OURS_ON_CPU = (
+    "neutronkit's own compiler made this model, so it runs on the CPU and never on the NPU. For "
+    "the NPU, give the INT8 model to NXP's compiler, with `build --vendor-compiler auto`."
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def _check_nxp_runtime(board: Survey, if_missing: Level) -> Iterator[Finding]:
             f"The board lacks NXP's {', '.join(missing)}.",
             f"Use an image with eIQ, or install the SDK's runtime with {_UPDATE}.",
         )
-    if not board.has_npu_device:
+    if not (board.has_npu_device or board.is_image):
         yield Finding(
             "warning",
             "The board has no /dev/neutron0, so its kernel may not drive the NPU.",

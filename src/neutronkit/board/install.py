@@ -3,7 +3,7 @@
 import hashlib
 import io
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,9 +33,15 @@ class Outcome:
     """Which interrupted actions were finished first."""
 
 
-def install(board: Board, state: str, action: Action, uploads: Sequence[Upload] = ()) -> Outcome:
+def install(
+    board: Board,
+    state: str,
+    action: Action,
+    uploads: Sequence[Upload] = (),
+    removals: Sequence[str] = (),
+) -> Outcome:
     """`state` is the folder on the board that holds this set's journal and backups."""
-    archive = _archive(uploads) if uploads else b""
+    archive = _archive(uploads, removals) if uploads else b""
     seconds = 300 + len(archive) / _SLOWEST_BYTES_PER_SECOND
     try:
         output = board.run("install.sh", state, action, stdin=archive, seconds=seconds)
@@ -49,16 +55,22 @@ def install(board: Board, state: str, action: Action, uploads: Sequence[Upload] 
     )
 
 
-def _archive(uploads: Sequence[Upload]) -> bytes:
+def _archive(uploads: Sequence[Upload], removals: Sequence[str]) -> bytes:
     """Members are numbered, so no name of the user's reaches tar or sha256sum."""
     members = {}
     for number, upload in enumerate(uploads):
-        check_path(upload.path)
         members[f"{number}.new"] = upload.data, 0o755 if upload.executable else 0o644
-        members[f"{number}.path"] = upload.path.encode(errors="surrogateescape"), 0o644
+    for number, path in enumerate([*(upload.path for upload in uploads), *removals]):
+        check_path(path)
+        members[f"{number}.path"] = path.encode(errors="surrogateescape"), 0o644
+    return checked_archive(members)
+
+
+def checked_archive(members: Mapping[str, tuple[bytes, int]]) -> bytes:
+    """A tar archive of files, each given by its contents and its mode, and of their SHA256SUMS."""
     sums = (f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, (data, _) in members.items())
     # The checksums come first: if they are cut short, no file that they name has arrived.
-    members = {"SHA256SUMS": ("".join(sums).encode(), 0o644)} | members
+    members = {"SHA256SUMS": ("".join(sums).encode(), 0o644), **members}
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.USTAR_FORMAT) as archive:
         for name, (data, mode) in members.items():

@@ -10,8 +10,10 @@ import re
 import shlex
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
+from typing import IO, Any
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, cause_of
@@ -70,21 +72,41 @@ class Board:
 
     def run(self, script: str, *arguments: str, stdin: bytes = b"", seconds: float = 600) -> str:
         """Run one of the scripts in `scripts/`, and return what it prints."""
+        printed = self.exchange(script, *arguments, stdin=stdin, seconds=seconds)
+        return printed.decode(errors="replace")
+
+    def exchange(self, script: str, *arguments: str, stdin: bytes, seconds: float) -> bytes:
+        """`run`, for a script that prints more than text."""
+        done = self._call(script, arguments, seconds, input=stdin, stdout=subprocess.PIPE)
+        return done.stdout
+
+    def stream(
+        self, script: str, *arguments: str, stdin: IO[bytes], stdout: IO[bytes], seconds: float
+    ) -> str:
+        """`run`, between two files that may be larger than memory. Returns the script's stderr."""
+        done = self._call(script, arguments, seconds, stdin=stdin, stdout=stdout)
+        return done.stderr.decode(errors="replace")
+
+    def _call(
+        self, script: str, arguments: Sequence[str], seconds: float, **streams: Any
+    ) -> subprocess.CompletedProcess[bytes]:
         for argument in arguments:
             check_path(argument)
-        text = (resources.files(__package__) / "scripts" / script).read_text("utf-8")
-        command = [*self._ssh(), shlex.join(["sh", "-c", text, "neutronkit", *arguments])]
+        command = self._command(["sh", "-c", script_text(script), "neutronkit", *arguments])
         try:
-            done = subprocess.run(command, input=stdin, capture_output=True, timeout=seconds)
+            done = subprocess.run(command, stderr=subprocess.PIPE, timeout=seconds, **streams)
         except subprocess.TimeoutExpired:
             raise ConnectionFailed(
                 f"{self.host}: no answer within {seconds:.0f} s. Check that the board still runs."
             ) from None
         except OSError as error:
-            raise NeutronKitError(f"cannot start ssh: {cause_of(error)}.") from error
+            raise NeutronKitError(f"cannot start {command[0]}: {cause_of(error)}.") from error
         if done.returncode != 0:
             raise self._failure(done.returncode, done.stderr.decode(errors="replace"))
-        return done.stdout.decode(errors="replace")
+        return done
+
+    def _command(self, words: list[str]) -> list[str]:
+        return [*self._ssh(), shlex.join(words)]
 
     def _ssh(self) -> list[str]:
         program = shutil.which("ssh")
@@ -115,6 +137,26 @@ class Board:
         )
         cause = said.rstrip(".") or "the connection was lost"
         return ConnectionFailed(f"{self.host}: {cause}. {remedy}")
+
+
+class MountedImage(Board):
+    """A board's file system in a folder of this machine. It can be looked into, but not run."""
+
+    def __init__(self, folder: str, prefix: str | None = None) -> None:
+        if not os.path.isdir(os.path.join(folder, "usr")):
+            raise NeutronKitError(
+                f"{folder}: there is no usr folder in it. Without --board, --board-root names a "
+                "board's file system that is mounted on this machine."
+            )
+        root = os.path.abspath(folder)
+        super().__init__("image", None, root, prefix and os.path.join(root, prefix.lstrip("/")))
+
+    def _command(self, words: list[str]) -> list[str]:
+        return words
+
+
+def script_text(name: str) -> str:
+    return (resources.files(__package__) / "scripts" / name).read_text("utf-8")
 
 
 def check_path(path: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from neutronkit.board.ssh import Board
+from neutronkit.board.ssh import Board, MountedImage
 from neutronkit.errors import NeutronKitError
 from neutronkit.runtime.driver import RuntimeVersion
 from neutronkit.runtime.nxp_files import DELEGATE_FILE, SdkVersion
@@ -55,6 +55,8 @@ class Survey:
     benchmark_model: str
     interrupted_update: bool
     backups: int
+    is_image: bool = False
+    """A mounted file system, which shows no chip and no devices."""
 
     def component(self, name: str) -> Component:
         return next(component for component in self.nxp if component.name == name)
@@ -89,9 +91,10 @@ def survey(board: Board) -> Survey:
     release = re.match(r"[\d.]*", last("kernel"))
     bsp = next((name for name in _BSP_SDKS if release and name.split("_")[1] == release[0]), "")
     ours = re.fullmatch(r"neutronkit runtime (\S+) format (\d+)", last("ours.version"))
+    is_image = isinstance(board, MountedImage)
     return Survey(
         root=last("root"),
-        machine=last("machine"),
+        machine="" if is_image else last("machine"),
         soc=last("soc"),
         system=last("system"),
         kernel=last("kernel"),
@@ -103,6 +106,7 @@ def survey(board: Board) -> Survey:
         benchmark_model=last("benchmark"),
         interrupted_update=bool(facts["interrupted"]),
         backups=len(facts["backup"]),
+        is_image=is_image,
     )
 
 

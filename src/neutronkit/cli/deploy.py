@@ -5,10 +5,11 @@ import argparse
 from neutronkit.cli.board_flags import add_board_flags, board_from
 
 DESCRIPTION = """\
-Copy a model, and if asked our runtime, to a folder of their own on a board, and verify them.
+Copy a model or an app, and if asked our runtime, to a folder on a board, and verify them.
 It can also update NXP's firmware, driver and delegate there, after backing them up.
 If the connection breaks, run it again: it completes what was begun."""
 EXAMPLE = """
+neutronkit deploy yolov8n_build/ --board root@imx95evk
 neutronkit deploy npu.tflite --board root@imx95evk --runtime build/aarch64/lib
 neutronkit deploy --board root@imx95evk --nxp-runtime sdk/target/imx95/
 neutronkit deploy --board root@imx95evk --rollback
@@ -19,7 +20,7 @@ _INSTALLED = object()
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", nargs="?", help="a .tflite model, which goes to PREFIX/models")
+    add("model", nargs="?", help="a .tflite model, an app's folder or a build's folder")
     add(
         "--runtime",
         nargs="?",

@@ -2,21 +2,24 @@
 
 import argparse
 
+from neutronkit.cli.board_flags import add_board_flags, board_from
 from neutronkit.cli.dataset_flags import (
     DATASET_HELP,
     add_image_flags,
     add_labels_flag,
     preprocessing_from,
 )
-from neutronkit.cli.parser import whole_number
+from neutronkit.cli.parser import number, whole_number
 
 DESCRIPTION = """\
 Run a model on samples, and write each sample's raw outputs to <stem>_results_<n>.bin.
 Neutron mode executes the microcode through our delegate, on this machine's CPU.
-Both modes run CPU operators in TFLite's reference kernels."""
+Both modes run CPU operators in TFLite's reference kernels.
+With --board, the board runs the samples instead, on its NPU if NXP's compiler made the model."""
 EXAMPLE = """
 neutron-runner --input npu.tflite --dataset in/ --use-neutron-runtime=true --target imx95
 neutron-runner --input npu.tflite --use-random-data --compare int8.tflite
+neutron-runner --input net_build/net_vendor.tflite --dataset in/ --board root@imx95evk --compare
 """
 
 
@@ -38,18 +41,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="one file for all the results, or a folder for them (default: the current one)",
     )
-    add("--compare", metavar="ORIGINAL", help="exit 1 unless the outputs equal this model's")
+    add(
+        "--compare",
+        nargs="?",
+        const=True,
+        metavar="ORIGINAL",
+        help="exit 1 unless the outputs equal this model's (default: the INT8 model beside MODEL)",
+    )
     add("--reset-state", action="store_true", help="clear an LSTM's state before each sample")
     add("--num-threads", type=whole_number(1), default=1, metavar="N", help="for the NPU graphs")
     add("--trace", metavar="FILE", help="time every job, and write a trace for Perfetto")
     add_labels_flag(parser)
     add_image_flags(parser)
+    add_board_flags(parser)
+    add = parser.add_argument_group("checking a board's answers").add_argument
+    add(
+        "--vendor-compiler",
+        metavar="PATH",
+        help="NXP's compiler, or auto: to find a wrong layer inside an NPU graph",
+    )
+    add(
+        "--tolerance",
+        type=number(0),
+        metavar="STEPS",
+        help="the most an output may differ (default: twice what rounding does to this model)",
+    )
+    add("--external-delegate-path", metavar="LIBRARY", help="default: the one that fits the model")
 
 
 def run(args: argparse.Namespace) -> object:
     from neutronkit.api.run import run as run_model
     from neutronkit.errors import CheckFailed
-    from neutronkit.report.run_view import show_run
+    from neutronkit.report.run_view import blame, show_run
+    from neutronkit.runtime.compare import BoardComparison
 
     result = run_model(
         args.input,
@@ -65,12 +89,25 @@ def run(args: argparse.Namespace) -> object:
         reset_state=args.reset_state,
         num_threads=args.num_threads,
         trace=args.trace,
+        board=board_from(args),
+        vendor_compiler=args.vendor_compiler,
+        tolerance=args.tolerance,
+        external_delegate_path=args.external_delegate_path,
     )
     show_run(result)
-    if (found := result.comparison) and not found.bit_exact:
+    found = result.comparison
+    original = "its INT8 model" if args.compare is True else args.compare
+    if isinstance(found, BoardComparison):
+        if not found.within_rounding:
+            raise CheckFailed(
+                f"on {result.host}, {args.input} differs from {original} by more than rounding, "
+                f"on {found.differing_samples} of {found.samples} samples. {blame(found)}",
+                result,
+            )
+    elif found and not found.bit_exact:
         layer = f" The first layer is '{found.first_layer.name}'." if found.first_layer else ""
         raise CheckFailed(
-            f"{args.input} differs from {args.compare} on {found.differing_samples} of "
+            f"{args.input} differs from {original} on {found.differing_samples} of "
             f"{found.samples} samples.{layer} Check that it was compiled from that model, and "
             "without --reference tflite-2.19, which rounds some operators unlike LiteRT.",
             result,

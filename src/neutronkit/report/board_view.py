@@ -34,7 +34,8 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
     if model := diagnosis.model:
         say("Model", f"  {model.name}: {origin(model)}, {counted(len(model.graphs), 'NPU graph')}")
     if diagnosis.board:
-        say("Board", *table(_board_rows(diagnosis.board)))
+        title = f"Image in {diagnosis.board.root}" if diagnosis.board.is_image else "Board"
+        say(title, *table(_board_rows(diagnosis.board)))
     say("", "Checks", *map(_finding, diagnosis.findings))
     say("", "Troubleshooting", *map(_bullet, diagnosis.troubleshooting))
 
@@ -45,7 +46,7 @@ def _runtime(runtime: RuntimeVersion | None) -> str:
 
 def _board_rows(board: Survey) -> list[tuple[str, str]]:
     rows = [
-        ("system", ", ".join(filter(None, (board.soc, board.machine, board.system)))),
+        ("system", ", ".join(filter(None, (board.soc, board.machine, board.system))) or "unknown"),
         ("kernel", board.kernel or "unknown"),
         ("BSP", f"{board.bsp}, going by the kernel" if board.bsp else "unknown"),
         ("TFLite", board.tflite or "unknown"),

@@ -1,16 +1,18 @@
 """What neutron-runner prints."""
 
 from neutronkit.report.console import note, say, table, warn
-from neutronkit.runtime.compare import Comparison, Difference
+from neutronkit.runtime.compare import BoardComparison, Comparison, Difference
 from neutronkit.runtime.job_profile import JobProfile
 from neutronkit.runtime.runner import RunResult
-from neutronkit.wording import counted
+from neutronkit.wording import counted, some
 
 
 def show_run(result: RunResult) -> None:
     note(result.notes)
     samples = counted(result.samples, "sample")
-    if result.neutron_runtime:
+    if result.host:
+        say(f"Ran {samples} on {result.host}: {_placement(result)}.")
+    elif result.neutron_runtime:
         graphs = counted(result.npu_graphs, "NPU graph")
         say(f"Ran {samples} in Neutron mode: {graphs} in neutronkit's software executor.")
         fallbacks = [(op.type, op.name) for op in result.cpu_operators]
@@ -26,9 +28,44 @@ def show_run(result: RunResult) -> None:
         show_job_profile(result.job_profile)
     if result.comparison and result.comparison.bit_exact:
         say(f"Bit-exact: every output equals the original's on {samples}.")
+    elif isinstance(result.comparison, BoardComparison):
+        say(*_board_lines(result.comparison))
     elif result.comparison:
         say(*_mismatch_lines(result.comparison))
     warn(result.warnings)
+
+
+def _placement(result: RunResult) -> str:
+    if not result.npu_graphs:
+        return "every operator on its CPU"
+    executor = "NXP's delegate" if result.on_npu else "neutronkit's software executor"
+    others = counted(len(result.cpu_operators), "operator")
+    return f"{counted(result.npu_graphs, 'NPU graph')} in {executor}, and {others} in TFLite"
+
+
+def _board_lines(comparison: BoardComparison) -> list[str]:
+    if comparison.within_rounding:
+        samples, steps = counted(comparison.samples, "sample"), f"{comparison.max_steps:g}"
+        return [f"Within rounding: on {samples}, the most steps that an output differs is {steps}."]
+    lines = [f"Differences beyond rounding on {comparison.first_sample}:"]
+    lines += (f"  output {_described(output)}" for output in comparison.outputs)
+    if comparison.first_layer is None:
+        return lines
+    title = "First wrong layer" if len(comparison.suspects) == 1 else "First wrong result seen"
+    return [*lines, f"{title}: {comparison.first_layer_type} {_described(comparison.first_layer)}"]
+
+
+def blame(comparison: BoardComparison) -> str:
+    """Where a board's fault lies, and what to do."""
+    layers = [f"{layer.type} {layer.name!r}" for layer in comparison.suspects]
+    if not layers:
+        return "Check that it was compiled from that model, and run `neutronkit doctor` on it."
+    if len(layers) > 1:
+        return f"The fault is among {some(layers)}."
+    return (
+        f"The first wrong layer is {layers[0]}. If the NPU runs it, try another version of NXP's "
+        f"SDK, or compile with --exclude-operator-types {comparison.first_layer_type}."
+    )
 
 
 def _mismatch_lines(comparison: Comparison) -> list[str]:

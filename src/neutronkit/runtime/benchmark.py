@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from neutronkit.datasets import random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike
 from neutronkit.runtime import nxp_files
+from neutronkit.runtime.input_layers import InputLayer
 from neutronkit.runtime.job_profile import JobProfile, JobProfiler
 from neutronkit.runtime.libraries import delegate_path
 from neutronkit.runtime.model_file import ModelFile
@@ -31,20 +31,27 @@ _BRIEF_RUNS, _BRIEF_SECONDS = 10, 0.5
 
 
 def benchmark_here(
-    model: ModelFile, settings: Settings, delegate: PathLike | None = None, trace: bool = False
+    model: ModelFile,
+    settings: Settings,
+    layers: Sequence[InputLayer],
+    delegate: PathLike | None = None,
+    trace: bool = False,
 ) -> BenchmarkResult:
     library = _fitting_delegate(model, delegate)
     kernels = {program.kernels for program in model.validate()}
-    session = _warm_session(model, settings, library)
+    session = _warm_session(model, settings, layers, library)
     times = _repeat(session.interpreter.invoke, settings)
+    indices = session.output_indices if settings.keep_outputs else []
+    outputs = b"".join(session.tensor(index).tobytes() for index in indices)
     del session
 
     nodes: list[NodeTime] = []
+    settings = replace(settings, run_delay=0, run_frequency=0, warmup_min_secs=0)
     if settings.enable_op_profiling:
-        nodes = _time_nodes(model, settings, library)
+        nodes = _time_nodes(model, settings, layers, library)
     elif model.cpu_ops:  # just long enough to name the costliest
         brief = replace(settings, num_runs=_BRIEF_RUNS, min_secs=0, max_secs=_BRIEF_SECONDS)
-        nodes = _time_nodes(model, brief, library)
+        nodes = _time_nodes(model, brief, layers, library)
 
     delegated = len(model.model.main.ops) - len(model.cpu_ops)
     executor: Executor = "software" if model.graphs else "npu" if delegated else "cpu"
@@ -56,7 +63,9 @@ def benchmark_here(
         timings=Timings.of(times),
         node_types=by_type(nodes),
         costliest_cpu_operators=costliest_on_cpu(nodes),
-        job_profile=_profile_jobs(model, settings) if model.wants_profile(trace) else None,
+        nodes=tuple(nodes),
+        outputs=outputs,
+        job_profile=_profile_jobs(model, settings, layers) if model.wants_profile(trace) else None,
         notes=tuple(f"The executor used its {name} kernels." for name in kernels),
         warnings=offload_warnings(model.name, delegated, by_type(nodes)),
     )
@@ -80,9 +89,14 @@ def _fitting_delegate(model: ModelFile, given: PathLike | None) -> PathLike | No
 
 
 def _warm_session(
-    model: ModelFile, settings: Settings, library: PathLike | None, timer: NodeTimer | None = None
+    model: ModelFile,
+    settings: Settings,
+    layers: Sequence[InputLayer],
+    library: PathLike | None,
+    timer: NodeTimer | None = None,
 ) -> Session:
-    delegates: list[Any] = [load_delegate(library)] if library else []
+    options = dict(settings.delegate_options)
+    delegates: list[Any] = [load_delegate(library, options)] if library else []
     session = Session(
         model.data,
         "xnnpack" if settings.use_xnnpack else "builtin",
@@ -92,13 +106,17 @@ def _warm_session(
         # Otherwise XNNPACK's operators would share one node, and one time.
         experimental_disable_delegate_node_fusion=timer is not None,
     )
-    _warm_up(session, settings.warmup_runs)
+    _warm_up(session, layers, settings.warmup_runs, settings.warmup_min_secs or 0)
     return session
 
 
-def _warm_up(session: Session, runs: int) -> None:
-    session.feed(random_dataset(session.inputs, 1)[0].arrays)
+def _warm_up(session: Session, layers: Sequence[InputLayer], runs: int, seconds: float) -> None:
+    session.resize([layer.tensor.shape for layer in layers])
+    session.feed([layer.values() for layer in layers])
+    end = time.perf_counter() + seconds
     for _ in range(max(runs, 1)):  # the first run explains a failure; timed runs skip that cost
+        session.invoke()
+    while time.perf_counter() < end:
         session.invoke()
 
 
@@ -114,19 +132,25 @@ def _repeat(invoke: Callable[[], None], settings: Settings) -> list[float]:
         enough = len(times) >= settings.num_runs and end - began >= settings.min_secs
         if enough or end - began > settings.max_secs:
             return times
+        if settings.run_frequency > 0:
+            time.sleep(max(0, began + len(times) / settings.run_frequency - end))
+        elif settings.run_delay > 0:
+            time.sleep(settings.run_delay)
 
 
-def _time_nodes(model: ModelFile, settings: Settings, library: PathLike | None) -> list[NodeTime]:
+def _time_nodes(
+    model: ModelFile, settings: Settings, layers: Sequence[InputLayer], library: PathLike | None
+) -> list[NodeTime]:
     timer = NodeTimer()
-    session = _warm_session(model, settings, library, timer)
+    session = _warm_session(model, settings, layers, library, timer)
     timer.start()
     runs = len(_repeat(session.invoke, settings))
     return timer.read(model.model.main.ops, runs)
 
 
-def _profile_jobs(model: ModelFile, settings: Settings) -> JobProfile:
+def _profile_jobs(model: ModelFile, settings: Settings, layers: Sequence[InputLayer]) -> JobProfile:
     session = DelegatedSession(model, threads=settings.num_threads)
-    _warm_up(session, 1)
+    _warm_up(session, layers, 1, 0)
     profiler = JobProfiler(session)
     for _ in range(_BRIEF_RUNS):
         session.invoke()

@@ -45,16 +45,28 @@ class Comparison:
     first_layer_type: str = ""
 
 
+@dataclass(frozen=True)
+class Suspect:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class BoardComparison(Comparison):
+    """Here a sample differs only if it does so by more than a chip's rounding explains."""
+
+    within_rounding: bool = True
+    max_steps: float = 0.0
+    """The largest difference in any sample, in steps of the output's scale."""
+    suspects: tuple[Suspect, ...] = ()
+    """The operators among which the fault lies. They end in `first_layer`."""
+
+
 class Comparer:
     """Runs the original beside the model under test. Call `check` for each sample in order."""
 
     def __init__(self, model: ModelFile, original: ModelFile, reset_state: bool) -> None:
-        if original.graphs or original.has_nxp_graphs:
-            raise NeutronKitError(
-                f"{original.name}: this model is compiled. Compare with the INT8 model that "
-                "the compiler was given."
-            )
-        _check_same_ends(model, original)
+        check_comparable(model, original)
         self._model, self._original, self._reset_state = model, original, reset_state
         self._reference = Session(original.data, name=original.name)
         self._differences: list[tuple[Difference, ...]] = []
@@ -63,7 +75,7 @@ class Comparer:
         if self._reset_state:
             self._reference.reset()
         triples = zip(self._reference.outputs, outputs, self._reference.run(inputs), strict=True)
-        found = (_difference(tensor.name, actual, wanted) for tensor, actual, wanted in triples)
+        found = (difference(tensor.name, actual, wanted) for tensor, actual, wanted in triples)
         self._differences.append(tuple(filter(None, found)))
 
     def result(self, dataset: Dataset) -> Comparison:
@@ -85,9 +97,15 @@ class Comparer:
         )
 
 
-def _check_same_ends(model: ModelFile, original: ModelFile) -> None:
+def check_comparable(model: ModelFile, original: ModelFile, by_name: bool = False) -> None:
+    if original.graphs or original.has_nxp_graphs:
+        raise NeutronKitError(
+            f"{original.name}: this model is compiled. Compare with the INT8 model that "
+            "the compiler was given."
+        )
     for end in ("inputs", "outputs"):
         ours, theirs = (getattr(file.model.main, end) for file in (model, original))
+        ours = [ours[at] for at in matching_order(theirs, ours)] if by_name else ours
         if [(t.size, t.dtype) for t in ours] != [(t.size, t.dtype) for t in theirs]:
             raise NeutronKitError(
                 f"{original.name}: its {end} are {theirs}, but {model.name} has {ours}. "
@@ -95,7 +113,15 @@ def _check_same_ends(model: ModelFile, original: ModelFile) -> None:
             )
 
 
-def _difference(name: str, actual: Array, wanted: Array) -> Difference | None:
+def matching_order(wanted: Sequence[Tensor], given: Sequence[Tensor]) -> list[int]:
+    """Where each wanted tensor is among those given: by name if all match, or else by position."""
+    places = {tensor.name: at for at, tensor in enumerate(given)}
+    if len(wanted) == len(given) and sorted(places) == sorted(tensor.name for tensor in wanted):
+        return [places[tensor.name] for tensor in wanted]
+    return list(range(len(given)))
+
+
+def difference(name: str, actual: Array, wanted: Array) -> Difference | None:
     if actual.tobytes() == wanted.tobytes():
         return None
     if actual.size != wanted.size:
@@ -128,20 +154,20 @@ def _first_differing_layer(
                 continue
             seen, wanted = actual[name], expected[name]
             comparable = (seen.size, seen.dtype) == (wanted.size, wanted.dtype)
-            if comparable and (difference := _difference(name, seen, wanted)):
-                return op, difference
+            if comparable and (found := difference(name, seen, wanted)):
+                return op, found
     return None
 
 
 def _results_by_name(model: ModelFile, session: Session) -> dict[str, Array]:
     results = {}
-    for tensor in _uniquely_named(t for op in model.model.main.ops for t in op.outputs):
+    for tensor in uniquely_named(t for op in model.model.main.ops for t in op.outputs):
         with suppress(InterpreterError):  # empty and unused tensors have no memory
             results[tensor.name] = session.tensor(model.indices[tensor])
     return results
 
 
-def _uniquely_named(tensors: Iterable[Tensor]) -> list[Tensor]:
+def uniquely_named(tensors: Iterable[Tensor]) -> list[Tensor]:
     listed = list(tensors)
     counts = Counter(tensor.name for tensor in listed)
     return [tensor for tensor in listed if counts[tensor.name] == 1]

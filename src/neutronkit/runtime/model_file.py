@@ -118,8 +118,8 @@ class ModelFile:
             raise NeutronKitError(
                 f"{self.name}: NXP's compiler{sdk} made this model. Its NeutronGraph operators "
                 "hold NXP's unpublished microcode, which neutronkit cannot execute. Run it on a "
-                "board with `benchmark_model --board HOST`, or compile the INT8 model that it "
-                "came from with our neutron-compiler."
+                "board, with `neutron-runner --board HOST` or `benchmark_model --board HOST`. "
+                "Here, run the INT8 model that it came from."
             )
 
     @cached_property

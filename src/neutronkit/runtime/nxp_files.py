@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from neutronkit.graph import Model, Op
 
 DELEGATE_FILE = "libneutron_delegate.so"
+COMPILE_FOR_NPU = (
+    "For the NPU, give it to NXP's compiler: `neutronkit build MODEL --vendor-compiler auto`."
+)
 
 _CUSTOM_CODES = ("NeutronGraph", "NeutronOp")
 _VERSION = re.compile(r"(\d+\.\d+\.\d+)(?:[-+]0[xX]([0-9a-fA-F]+))?")

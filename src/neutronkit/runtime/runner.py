@@ -37,6 +37,10 @@ class RunResult:
     comparison: Comparison | None = None
     job_profile: JobProfile | None = None
     """For a model that was compiled for profiling."""
+    host: str = ""
+    """The board, or "" for this machine."""
+    on_npu: bool = False
+    """Whether NXP's delegate ran the NPU graphs, on a board."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -51,13 +55,13 @@ def open_session(
             f"{model.name}: this model is compiled, so it needs --use-neutron-runtime=true. "
             "For the reference run, give the model that the compiler was given."
         )
-    _check_target(model, target)
+    check_target(model, target)
     if not (neutron or model.graphs):
         return Session(model.data, name=model.name)
     return DelegatedSession(model, threads=threads, fill_memory=STALE_BYTE if checked else None)
 
 
-def _check_target(model: ModelFile, target: TargetLike | None) -> None:
+def check_target(model: ModelFile, target: TargetLike | None) -> None:
     compiled_for = {program.target for program in model.validate()}
     # The name of a user's own target is enough, without its file.
     if target is None or (isinstance(target, str) and {target} == compiled_for):
@@ -69,6 +73,12 @@ def _check_target(model: ModelFile, target: TargetLike | None) -> None:
             f"{model.name}: this model was compiled for {actual}, not for {given}. "
             f"Pass --target {actual}, or compile it again with --target {given}."
         )
+
+
+def state_notes(model: ModelFile, dataset: Dataset, reset_state: bool) -> list[str]:
+    if model.has_state and not reset_state and len(dataset) > 1:
+        return ["The model's state carries over from sample to sample; see --reset-state."]
+    return []
 
 
 def run_samples(
@@ -97,9 +107,8 @@ def run_samples(
         if comparer:
             comparer.check(sample.arrays, outputs)
 
-    notes, warnings = list(dataset.notes), list(dataset.warnings)
-    if model.has_state and not reset_state and len(dataset) > 1:
-        notes.append("The model's state carries over from sample to sample; see --reset-state.")
+    notes = [*dataset.notes, *state_notes(model, dataset, reset_state)]
+    warnings = list(dataset.warnings)
     if neutron and not model.graphs:
         warnings.append(
             f"{model.name}: nothing was offloaded, as the model has no NPU graph. "

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.runtime.job_profile import JobProfile
+from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
 
 Executor = Literal["npu", "software", "cpu"]
 """Who ran the NPU graphs: the real NPU, our software executor, or nobody."""
@@ -28,11 +29,19 @@ class Settings:
     max_secs: float = 150.0
     use_xnnpack: bool = True
     enable_op_profiling: bool = False
+    warmup_min_secs: float | None = None
+    """None is 0 here, and TFLite's own default on a board."""
+    run_delay: float = 0.0
+    run_frequency: float = 0.0
+    delegate_options: Mapping[str, str] = field(default_factory=dict)
+    keep_outputs: bool = False
+    board_flags: Mapping[str, object] = field(default_factory=dict)
+    """Further flags, which only a board's own tool acts on."""
 
     def __post_init__(self) -> None:
         check_threads(self.num_threads)
-        for name in ("num_runs", "warmup_runs", "min_secs", "max_secs"):
-            if not 0 <= getattr(self, name) < math.inf:
+        for name in ("num_runs", "warmup_runs", "min_secs", "max_secs", "warmup_min_secs"):
+            if not 0 <= (getattr(self, name) or 0) < math.inf:
                 raise NeutronKitError(f"{name} must be 0 or more, not {getattr(self, name)}.")
 
 
@@ -96,6 +105,10 @@ class BenchmarkResult:
     costliest_cpu_operators: tuple[NodeTime, ...]
     job_profile: JobProfile | None = None
     """For a model that was compiled for profiling."""
+    nodes: tuple[NodeTime, ...] = field(default=(), repr=False)
+    """In the order in which they ran."""
+    outputs: bytes = field(default=b"", repr=False)
+    """The last run's, one after another, if they were asked for."""
     board_log: str = field(default="", repr=False)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -124,12 +137,12 @@ def offload_warnings(name: str, delegated: int, rows: Sequence[NodeTypeTime]) ->
     if not delegated:
         return (
             f"{name}: nothing was offloaded, so this is the time of TFLite's CPU kernels. "
-            "Benchmark the model that neutron-compiler writes.",
+            f"{COMPILE_FOR_NPU}",
         )
     on_cpu = sum(row.percent for row in rows if not row.type.startswith("Neutron"))
     if on_cpu <= 50:
         return ()
     return (
-        f"{name}: CPU operators take {on_cpu:.0f}% of the time. neutron-compiler gives the reason "
-        "for each, and a fix.",
+        f"{name}: CPU operators take {on_cpu:.0f}% of the time. `neutronkit build` gives the "
+        "reason for each, and a fix.",
     )

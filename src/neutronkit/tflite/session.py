@@ -88,6 +88,15 @@ class Session:
         self.invoke()
         return [self.tensor(index) for index in self.output_indices]
 
+    def resize(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        """Give the inputs other shapes. `inputs` and `outputs` go on describing the file."""
+        if list(shapes) == [tensor.shape for tensor in self.inputs]:
+            return
+        with self._explaining("resize"), _silenced():
+            for index, shape in zip(self.input_indices, shapes, strict=True):
+                self.interpreter.resize_tensor_input(index, shape)
+            self.interpreter.allocate_tensors()
+
     def feed(self, inputs: Sequence[Array]) -> None:
         with self._explaining("feed"):
             for index, value in zip(self.input_indices, inputs, strict=True):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from neutronkit.api.benchmark import benchmark
 from neutronkit.api.build.stages import Built
+from neutronkit.board.app_folder import read_app
 from neutronkit.board.deploy import deploy
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import Survey, survey
@@ -67,7 +68,13 @@ def through_vendor_compiler(
 def try_on_board(
     result: BuildResult, file: Loaded, board: Board, runtime: PathLike | None
 ) -> BuildResult:
-    deployment = deploy(board, file, runtime=runtime)
+    app = None
+    if result.folder and "app" in result.files:
+        app = read_app(result.folder / result.files["app"])
+    deployment = deploy(board, file, app=app, runtime=runtime)
     timing = benchmark(file, board=board)
     warnings = dict.fromkeys([*result.warnings, *deployment.warnings, *timing.warnings])
-    return replace(result, deployment=deployment, benchmark=timing, warnings=tuple(warnings))
+    notes = dict.fromkeys([*result.notes, *deployment.notes])
+    return replace(
+        result, deployment=deployment, benchmark=timing, notes=(*notes,), warnings=(*warnings,)
+    )

@@ -6,7 +6,8 @@
 #   install.sh STATE rollback   undo the latest update, finished or not
 #
 # A set is a folder that holds, for each file N, N.new, N.path (its destination) and N.old (what was
-# there, if anything), and SHA256SUMS. Its name in STATE is its status, and changes atomically:
+# there, if anything), and SHA256SUMS. Without N.new, the destination is removed. The set's name in
+# STATE is its status, and changes atomically:
 #
 #   upload.PID -> incoming -> installing -> backup.1, backup.2, ... -> restoring -> discarded
 #
@@ -105,7 +106,9 @@ back_up_and_install() {
       cp -p "$path" "${entry%.path}.old" && cmp -s "$path" "${entry%.path}.old" ||
         fail "Cannot back up $path, so nothing was changed. Check space and permissions."
     fi
-    cmp -s "$path" "${entry%.path}.new" || changed=yes
+    if [ -f "$path" ] || [ -f "${entry%.path}.new" ]; then
+      cmp -s "$path" "${entry%.path}.new" || changed=yes
+    fi
   done
   if [ "$changed" = no ]; then
     # A repeated update must not bury the real backup under a copy of the new files.

@@ -21,6 +21,9 @@ component() {
 echo "root $(readlink -f "$root/")"
 echo "machine $(uname -m)"
 first_line soc "$root/sys/devices/soc0/soc_id"
+for path in "$root"/lib/modules/*; do # for an image that is not running
+  if [ -d "$path" ] && [ ! -r "$root/proc/sys/kernel/osrelease" ]; then echo "kernel ${path##*/}"; fi
+done
 first_line kernel "$root/proc/sys/kernel/osrelease"
 if [ -r "$root/etc/os-release" ]; then sed -n 's/^PRETTY_NAME=/system /p' "$root/etc/os-release"; fi
 if [ -e "$root/dev/neutron0" ]; then echo "device /dev/neutron0"; fi

@@ -1,0 +1,161 @@
+"""Running a model on a board, and checking its answers, as neutron-runner --board does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from neutronkit.board.findings import OURS_ON_CPU
+from neutronkit.board.remote import Remote
+from neutronkit.board.ssh import Board, ConnectionFailed
+from neutronkit.board.wrong_layer import Compile, Search, Suspects
+from neutronkit.datasets import Dataset
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Array
+from neutronkit.progress import task, track
+from neutronkit.runtime.compare import (
+    BoardComparison,
+    Suspect,
+    difference,
+    matching_order,
+)
+from neutronkit.runtime.model_file import ModelFile
+from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
+from neutronkit.runtime.rounding import Rounding
+from neutronkit.runtime.runner import CpuOperator, RunResult, state_notes
+from neutronkit.tflite import Session
+from neutronkit.wording import counted
+
+
+@dataclass(frozen=True)
+class Plan:
+    board: Board
+    model: ModelFile
+    delegate: str | None
+    """A path on the board."""
+    original: ModelFile | None
+    """The INT8 model to compare with."""
+    tolerance: float | None
+    compile_part: Compile | None
+    """None if the compiler that made the model is not at hand."""
+
+
+def run_on_board(
+    plan: Plan,
+    dataset: Dataset,
+    on_outputs: Callable[[list[Array]], None],
+    *,
+    threads: int,
+    reset_state: bool,
+) -> RunResult:
+    board, model = plan.board, plan.model
+    remote = Remote(board, plan.delegate, threads)
+    judge = _Judge(plan, plan.original, reset_state) if plan.original else None
+    results = remote.run(
+        model,
+        (sample.arrays for sample in track(dataset, f"Running on {board.host}")),
+        len(dataset),
+        reset_state=reset_state,
+    )
+    for index, outputs in enumerate(track(results, "Reading the results", len(dataset))):
+        on_outputs(outputs)
+        if judge:
+            sample = dataset[index]
+            judge.add(sample.name, list(sample.arrays), outputs)
+    comparison, notes = judge.conclude(remote) if judge else (None, [])
+
+    graphs = len(model.model.main.ops) - len(model.cpu_ops)
+    warnings = [*dataset.warnings, *dict.fromkeys(remote.complaints)]
+    if not graphs:
+        warnings.append(f"{model.name} is not compiled, so it ran on the CPU. {COMPILE_FOR_NPU}")
+    notes += [OURS_ON_CPU] if model.graphs else []
+    return RunResult(
+        samples=len(dataset),
+        neutron_runtime=bool(graphs),
+        npu_graphs=graphs,
+        cpu_operators=tuple(CpuOperator(op.name, op.type_name) for op in model.cpu_ops if graphs),
+        comparison=comparison,
+        host=board.host,
+        on_npu=model.has_nxp_graphs,
+        notes=(*dataset.notes, *state_notes(model, dataset, reset_state), *notes),
+        warnings=tuple(warnings),
+    )
+
+
+class _Judge:
+    """Runs the original here. Call `add` for each sample in order."""
+
+    def __init__(self, plan: Plan, original: ModelFile, reset_state: bool) -> None:
+        self._plan, self._original, self._reset_state = plan, original, reset_state
+        self._reference = Session(original.data, name=original.name)
+        self._rounding = Rounding(original.model, plan.tolerance)
+        self._so_far = BoardComparison(bit_exact=True, samples=0)
+        self._first_wrong_inputs: list[Array] = []
+
+    def add(self, name: str, fed: list[Array], results: list[Array]) -> None:
+        ours, theirs = self._original.model.main, self._plan.model.model.main
+        order = matching_order(ours.inputs, theirs.inputs)
+        inputs = [fed[at].reshape(t.shape) for at, t in zip(order, ours.inputs, strict=True)]
+        actual = [results[at] for at in matching_order(ours.outputs, theirs.outputs)]
+        if self._reset_state:
+            self._reference.reset()
+        wanted = self._reference.run(inputs)
+        largest = max(
+            (each.largest for each in self._rounding.deviations(actual, wanted)), default=0
+        )
+        wrong = self._rounding.wrong_outputs(inputs, actual, wanted)
+        found = self._so_far
+        if wrong and not found.differing_samples:
+            self._first_wrong_inputs = inputs
+            each = (difference(ours.outputs[at].name, actual[at], wanted[at]) for at in wrong)
+            found = replace(found, first_sample=name, outputs=tuple(filter(None, each)))
+        self._so_far = replace(
+            found,
+            samples=found.samples + 1,
+            bit_exact=found.bit_exact and not largest,
+            within_rounding=found.within_rounding and not wrong,
+            differing_samples=found.differing_samples + bool(wrong),
+            max_steps=max(found.max_steps, largest),
+        )
+
+    def conclude(self, remote: Remote) -> tuple[BoardComparison, list[str]]:
+        """The comparison, and notes on the search for a wrong layer."""
+        if self._so_far.within_rounding:
+            return self._so_far, []
+        notes: list[str] = []
+        try:
+            with task("Finding the first wrong layer"):
+                suspects = self._search(remote, notes)
+        except NeutronKitError as error:  # the verdict stands all the same
+            suspects, notes = None, [*notes, f"the search for the layer stopped: {error}"]
+        if suspects is None:
+            return self._so_far, notes
+        last = suspects.ops[-1]
+        comparison = replace(
+            self._so_far,
+            first_layer=suspects.difference,
+            first_layer_type=last.type_name,
+            suspects=tuple(Suspect(op.name, op.type_name) for op in suspects.ops),
+        )
+        return comparison, notes
+
+    def _search(self, remote: Remote, notes: list[str]) -> Suspects | None:
+        plan = self._plan
+        search = Search(remote, self._original, self._first_wrong_inputs, plan.tolerance)
+        if plan.compile_part:
+            try:
+                if suspects := search.by_halving(plan.compile_part):
+                    return suspects
+                notes.append(
+                    f"compiled anew, {self._original.name} is right on that sample. So "
+                    f"{plan.model.name} may come from another model, SDK or set of flags."
+                )
+            except ConnectionFailed:
+                raise
+            except NeutronKitError as error:
+                notes.append(f"a part of the model could not be tried: {error}")
+        suspects = search.between_graphs(plan.model)
+        if suspects and len(suspects.ops) > 1 and not plan.compile_part:
+            notes.append(
+                f"those {counted(len(suspects.ops), 'operator')} are in one NPU graph, which "
+                "cannot be looked into. Add --vendor-compiler auto, to compile and run its parts."
+            )
+        return suspects
