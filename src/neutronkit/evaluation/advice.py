@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neutronkit.evaluation.metric import Metric
-from neutronkit.evaluation.results import EvaluateResult, LayerLoss, TaskResult
-from neutronkit.evaluation.verdict import DEFAULT_MAX_DROP, FEWEST_SAMPLES, Finding, allowed_drop
+from neutronkit.evaluation.results import EvaluateResult, LayerLoss
+from neutronkit.evaluation.verdict import FEWEST_SAMPLES, Finding, allowed_drop
 
 _DOMINANT_SHARE = 0.3
 _ADVISED_DB = 30.0
+_MOST_TIMES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,8 @@ def next_step(
     if finding.cause == "bound":
         return "Say how far your metric may fall, with `max_drop=`."
     if finding.cause == "samples":
-        return f"Give --dataset about {_samples_needed(task, attempt):,} samples to judge by."
+        times = _more_samples(result, metric, attempt)
+        return f"To be sure, give --dataset about {times} times as many samples."
     if finding.cause == "task":
         return (
             "Judge it by its task: name one with --task, or give your own function as `metric=` "
@@ -102,11 +104,10 @@ def _last_resort(layers: Sequence[LayerLoss]) -> str:
     return "Ask for a tighter --max-drop or --min-sqnr, so that more layers are widened."
 
 
-def _samples_needed(task: TaskResult | None, attempt: Attempt) -> int:
+def _more_samples(result: EvaluateResult, metric: Metric | None, attempt: Attempt) -> int:
     """An interval narrows with the root of the number of samples."""
-    if task is None:
-        return 4 * FEWEST_SAMPLES
-    bound = attempt.max_drop or DEFAULT_MAX_DROP
-    width = (task.drop_interval[1] - task.drop_interval[0]) / 2
-    factor = (width / bound) ** 2 if task.in_points and task.labelled else 4
-    return int(min(max(round(task.samples * max(factor, 2), -2), 100), 5000))
+    factor, task = 2 * FEWEST_SAMPLES / result.samples, result.task
+    if task and metric and (bound := allowed_drop(task, metric, attempt.max_drop)) > 0:
+        margin = max(abs(bound - task.drop), bound / 2)
+        factor = max(factor, min(((task.drop_interval[1] - task.drop) / margin) ** 2, _MOST_TIMES))
+    return max(math.ceil(factor), 2)

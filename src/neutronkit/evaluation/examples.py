@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -29,7 +30,7 @@ def worst_examples(
         if before is None or after is None:
             return ()
         caption = metric.caption(expected, found)
-        examples[at] = Example(sample.name, caption, _jpeg(before), _jpeg(after))
+        examples[at] = Example(Path(sample.name).name, caption, _jpeg(before), _jpeg(after))
     return tuple(examples[at] for at in worst)
 
 

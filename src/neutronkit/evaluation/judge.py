@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,12 @@ from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.sqnr import decibels, real_values, stored_values
 from neutronkit.evaluation.tally import clipped, energies
+from neutronkit.evaluation.workload import sessions_that_fit
 from neutronkit.graph import Array, Graph, Model
-from neutronkit.tflite import write_model
+from neutronkit.parallel import map_in_order
+from neutronkit.tflite import Session, write_model
+
+_SAMPLES_A_SESSION = 4  # fewer do not pay for loading the model again
 
 
 class Gain(NamedTuple):
@@ -163,9 +168,13 @@ def _allowed_noise(signal: Array, discrete: Mapping[int, float], sqnr: float) ->
     return np.where(totals > 0, totals * shares, np.inf)
 
 
-def _run(model: Model, samples: Iterable[Sample]) -> Iterator[tuple[Sample, list[Array]]]:
-    graph, session = model.main, fast_session(write_model(model))
-    for sample in samples:
+def _run(model: Model, samples: Dataset) -> Iterator[tuple[Sample, list[Array]]]:
+    graph, file = model.main, write_model(model)
+
+    def run(session: Session, sample: Sample) -> tuple[Sample, list[Array]]:
         session.reset()
         values = session.run(stored_values(graph.inputs, sample.arrays))
-        yield sample, [real_values(*pair) for pair in zip(graph.outputs, values, strict=True)]
+        return sample, [real_values(*pair) for pair in zip(graph.outputs, values, strict=True)]
+
+    count = min(sessions_that_fit(graph, file), 1 + len(samples) // _SAMPLES_A_SESSION)
+    return map_in_order([partial(run, fast_session(file)) for _ in range(count)], samples)

@@ -28,6 +28,7 @@ _EFFORT = 1.5e11  # about two seconds of one core
 _EFFORT_PER_OPERATOR = 100_000  # calling a small kernel costs more than its multiplications
 _MEMORY = 200_000_000  # for the errors that are kept, at 3 bytes an element
 _RUNS = (24, 96)  # on each sample
+_MOST_RUNS = 480  # over all the samples
 _SAMPLES = (1, 24)
 _ENOUGH_SAMPLES = 4
 
@@ -64,7 +65,7 @@ def rank_layers(
 
 def _budget(graph: Graph, layers: list[Tensor], fewest: int) -> tuple[int, int]:
     """How many runs on each sample, and how many samples."""
-    total = int(_EFFORT / (effort(graph) + _EFFORT_PER_OPERATOR * len(graph.ops)))
+    total = min(int(_EFFORT / (effort(graph) + _EFFORT_PER_OPERATOR * len(graph.ops))), _MOST_RUNS)
     runs = min(max(total // _ENOUGH_SAMPLES, fewest), _RUNS[1], len(layers))
     fitting = _MEMORY // (3 * sum(tensor.size for tensor in layers))
     return runs, max(min(total // runs, fitting, _SAMPLES[1]), _SAMPLES[0])

@@ -96,7 +96,7 @@ def _by_task(task: TaskResult, metric: Metric, max_drop: float | None) -> Iterat
 def _by_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> Finding:
     allowed, (low, high) = allowed_drop(task, metric, max_drop), task.drop_interval
     drop = describe_drop(task)
-    bound = f"the {allowed:.3g} " + ("allowed" if allowed == max_drop else "that counts as good")
+    bound = f"the {'usual ' * (max_drop is None)}bound of {allowed:.3g}"
     too_few = f"{counted(task.samples, 'sample')} are too few to tell whether it is within {bound}"
     # Agreement with float is far steadier than accuracy, so it decides where labels are too few.
     disagreement = 100 - task.agreement.get("score", math.nan)
