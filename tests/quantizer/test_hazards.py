@@ -147,8 +147,8 @@ def test_large_negative_scores_are_not_taken_for_a_mask(with_prior):
 
 def test_an_infinity_that_reaches_arithmetic_stays_float():
     b = FloatBuilder()
-    y = b.apply("EXP", b.apply("ADD", b.input("x", (1, 4)), [0, -np.inf, 0, 0]))
-    assert [op.type for op in checked(b.model(y), 30).exceptions] == ["ADD", "EXP"]
+    y = b.apply("DIV", 1.0, b.apply("ADD", b.input("x", (1, 4)), [3, -np.inf, 3, 3]))
+    assert [op.type for op in checked(b.model(y), 30).exceptions] == ["ADD", "DIV"]
 
 
 def test_boxes_beside_scores_get_a_warning_that_names_a_fix_that_works():
@@ -222,11 +222,3 @@ def test_refine_equalizes_the_input_of_a_float_normalization():
 def test_an_ordinary_normalization_is_quantized():
     b = FloatBuilder()
     assert not checked(b.model(b.layer_norm(b.dense(b.input("x", (8, 32)), 32))), 25).exceptions
-
-
-def test_long_attention_gets_a_warning():
-    b = FloatBuilder()
-    weights = b.op("SOFTMAX", [b.input("x", (2, 1000))], name="attend")
-    model = b.model(b.op("BATCH_MATMUL", [weights, b.random(1000, 4)]))
-    (warning,) = neutronkit.quantize(model, dataset=samples_for(model)).warnings
-    assert "round to 0: attend" in warning

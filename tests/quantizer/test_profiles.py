@@ -196,7 +196,7 @@ def test_memory_does_not_grow_with_the_samples(tmp_path):
     model = b.model(b.apply("RELU", b.input("x", (1, 50_000))))
 
     def peak(count):
-        np.save(tmp_path / "x.npy", np.ones((count, 50_000), np.float32))
+        np.save(tmp_path / "x.npy", np.tile(np.linspace(0, 1, 50_000, dtype="f4"), (count, 1)))
         tracemalloc.start()
         neutronkit.profile(model, tmp_path / "x.npy")
         _, most = tracemalloc.get_traced_memory()

@@ -17,6 +17,7 @@ from neutronkit.evaluation.ranking import rank_layers
 from neutronkit.evaluation.results import EvaluateResult, LayerLoss
 from neutronkit.graph import Array, Model
 from neutronkit.quantizer.calibrate.visible import visible_ranges
+from neutronkit.quantizer.patterns.mask_paths import with_finite_masks
 from neutronkit.tasks.scoring import choose_metric, reads_both
 from neutronkit.tflite import Session, write_model
 
@@ -74,6 +75,7 @@ def judge(
     examples: bool = False,
 ) -> EvaluateResult:
     pair, graph = _pair(reference, other, metric), reference.model.main
+    samples = with_finite_masks(samples, graph)
     classifies = reference.task.gives is tasks.Classes or bool(metric and metric.task == "classify")
     comparison = compare(pair, samples, output_groups(graph), metric, classifies=classifies)
     ranked: Sequence[LayerLoss] = ()

@@ -47,7 +47,8 @@ class Quant:
     def quantize(self, real: Array, dtype: np.dtype[Any]) -> Array:
         """Round half away from zero and saturate, as TFLite's reference QUANTIZE does."""
         scale, zero_point = self._along_axis(real.ndim)
-        steps = np.asarray(real / scale, np.float64)
+        with np.errstate(over="ignore"):  # a mask's lowest float saturates like any other value
+            steps = np.asarray(real / scale, np.float64)
         rounded = np.trunc(steps + np.copysign(0.5, steps)) + zero_point
         bounds = np.iinfo(dtype)
         # The largest int64 is no float64, and would round up past the range.

@@ -66,7 +66,7 @@ def place(model: OnnxModel, dataset: Dataset) -> Placement:
     dataset = dataset.mapped(lambda x: replace(x, arrays=tuple(map(np.asarray, x.arrays, types))))
     profiled = profile_model(source, dataset)
     calibration = calibration_from(source, [profiled.profile])
-    plan = make_plan(source.graph, calibration.histograms, Options())
+    plan = make_plan(source.graph, calibration.histograms, Options(), respell=False)
     readers = _readers(model)
     integer_nodes = _integer_nodes(model, plan, tensors, readers)
     inner = (merged | _fused_values(model, integer_nodes, readers)).difference(model.outputs)

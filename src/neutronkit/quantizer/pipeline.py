@@ -19,10 +19,12 @@ from neutronkit.quantizer.patterns.concatenation import (
     clash_warning,
     find_clashes,
 )
+from neutronkit.quantizer.patterns.mask_paths import with_finite_masks
+from neutronkit.quantizer.patterns.norm_inputs import even_instance_norms
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.planning import make_plan
 from neutronkit.quantizer.results import QuantizeResult
-from neutronkit.quantizer.risks import risk_warnings
+from neutronkit.quantizer.risks import port_warnings, risk_warnings
 from neutronkit.quantizer.search.goals import Goals, Outcome, pursue
 from neutronkit.quantizer.search.refine import MAX_SAMPLES
 from neutronkit.quantizer.transformers import Rewritten, rewrite_transformer
@@ -55,6 +57,9 @@ def quantize_model(
     if dataset is not None:
         notes += dataset.notes
         warnings += dataset.warnings
+        dataset = with_finite_masks(dataset, source.graph)
+    if goals.held_out is not None:
+        goals = replace(goals, held_out=with_finite_masks(goals.held_out, source.graph))
     profiles_given = bool(profiles)
     if dataset is not None and not profiles_given:
         taken = profile_model(source, dataset)
@@ -62,7 +67,10 @@ def quantize_model(
         profiles = [taken.profile]
     calibration = calibration_from(source, profiles)
     warnings += calibration.warnings
-    plan = make_plan(source.graph, calibration.histograms, options)
+    graph, histograms = source.graph, calibration.histograms
+    if dataset is not None and goals.refine:
+        graph, histograms = even_instance_norms(source.model, histograms, dataset)
+    plan = make_plan(graph, histograms, options)
     rewritten = Rewritten(_with_port_ranges(plan, goals.metric))
     if dataset is not None:
         rewritten = rewrite_transformer(
@@ -80,6 +88,7 @@ def quantize_model(
     plan = outcome.plan
     notes += [*outcome.notes, *summary.float_port_notes(plan)]
     warnings += [clash_warning(clash, refined=goals.refine) for clash in find_clashes(plan)]
+    warnings += port_warnings(plan)
     if not goals.bound and not rewritten.summary:  # the profile is of the original
         warnings += risk_warnings(plan, calibration.histograms)
     graph = emit(plan)

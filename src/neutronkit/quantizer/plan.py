@@ -35,6 +35,8 @@ class Plan:
     """Tensors whose range an algorithm has chosen, and which later ones keep."""
     tied: tuple[tuple[Tensor, Tensor], ...] = ()
     """Pairs of tensors that get one scale and zero point, such as a state's input and output."""
+    fragile_ports: dict[Tensor, str] = field(default_factory=dict)
+    """Model inputs and outputs that one scale would ruin, each with the reason."""
 
     @cached_property
     def exceptions(self) -> Overrides:

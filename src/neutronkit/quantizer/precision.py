@@ -32,7 +32,7 @@ Overrides = dict[Tensor, Override]
 
 def float_operators(graph: Graph, ranges: Ranges, options: Options, pinned: Ranges) -> Overrides:
     asked = dict(_fragile_norms(graph, ranges, options.scheme, pinned))
-    asked |= _asked_for(graph, options)
+    asked |= asked_for(graph, options)
     reasons = {
         op.output: asked.get(op) or obstacle(op, options.scheme.variable_type, ranges)
         for op in graph.ops
@@ -53,6 +53,11 @@ def _fragile_norms(
             yield from (
                 (op, "its layer normalization's variance would round to 0") for op in norm.ops
             )
+
+
+def asked_for(graph: Graph, options: Options) -> dict[Op, str]:
+    """The operators that the user wants in float, each with the flag that says so."""
+    return dict(_asked_for(graph, options))
 
 
 def _asked_for(graph: Graph, options: Options) -> Iterator[tuple[Op, str]]:

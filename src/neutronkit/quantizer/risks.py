@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from neutronkit.graph import Links, Tensor
+from neutronkit.graph import Tensor
 from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.calibrate.saturation import shares_scale
-from neutronkit.quantizer.options import FLOAT
+from neutronkit.quantizer.options import FLOAT, type_name
 from neutronkit.quantizer.plan import Plan
 from neutronkit.wording import some
 
@@ -17,7 +17,7 @@ _REMEDY = "Check with `neutronkit evaluate`. --min-sqnr or INT16 activations rec
 def risk_warnings(plan: Plan, histograms: dict[Tensor, Histogram]) -> list[str]:
     if plan.options.scheme.variable_type.itemsize > 1:
         return []
-    links, warnings = Links(plan.graph), []
+    warnings = []
     ops = [op for op in plan.graph.ops if plan.precision(op) != FLOAT]
     peaked = [
         op.name
@@ -31,18 +31,22 @@ def risk_warnings(plan: Plan, histograms: dict[Tensor, Histogram]) -> list[str]:
             f"a few outliers set the scale of {some(peaked, 3)}, and leave ordinary values only "
             f"a few steps. {_REMEDY}"
         )
-    thin = [
-        op.name
-        for op in ops
-        if op.kind == "SOFTMAX" and op.output.shape[-1] > plan.levels + 1
-        if any(user.kind == "BATCH_MATMUL" for user in links.users(op.output))
-    ]
-    if thin:
-        warnings.append(
-            f"attention over more than 256 positions has probabilities that 8 bits round to 0: "
-            f"{some(thin, 3)}. {_REMEDY}"
-        )
     return warnings
+
+
+def port_warnings(plan: Plan) -> list[str]:
+    """For the inputs and outputs that the user's choice of type would ruin."""
+    sides = (
+        ("input", plan.graph.inputs, plan.input_type),
+        ("output", plan.graph.outputs, plan.output_type),
+    )
+    return [
+        f"{side} {tensor.name!r} loses too much as {type_name(type_of(tensor))}: "
+        f"{plan.fragile_ports[tensor]}. Leave --{side}-type out, or make it FLOAT32."
+        for side, tensors, type_of in sides
+        for tensor in tensors
+        if tensor in plan.fragile_ports and type_of(tensor) != FLOAT
+    ]
 
 
 def _has_outliers(seen: Histogram, span: Range) -> bool:

@@ -10,6 +10,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.sampling import few_samples_warning
 from neutronkit.graph import Tensor
 from neutronkit.quantizer.calibrate.histogram import Histogram, merge
+from neutronkit.quantizer.calibrate.plausibility import check_ranges
 from neutronkit.quantizer.calibrate.profile_file import Profile
 from neutronkit.quantizer.float_model import FloatModel, computed, real
 from neutronkit.quantizer.results import InputRange
@@ -30,11 +31,13 @@ def calibration_from(source: FloatModel, profiles: Sequence[Profile]) -> Calibra
         for tensor in computed(source.graph.tensors())
         if all(source.indices[tensor] in profile.rows for profile in profiles)
     }
+    if not any(profile.random for profile in profiles):
+        check_ranges(source.graph, histograms)
     inputs = tuple(
         InputRange(tensor.name, histograms[tensor].low, histograms[tensor].high)
         for tensor in computed(source.graph.inputs)
     )
-    return Calibration(histograms, inputs, _warnings(profiles, inputs))
+    return Calibration(histograms, inputs, tuple(_warnings(profiles)))
 
 
 def _check(profile: Profile, source: FloatModel) -> None:
@@ -73,20 +76,10 @@ def _describes(row: Histogram, constant: Tensor) -> bool:
     return abs(min(row.low, 0) - min(low, 0)) + abs(max(row.high, 0) - max(high, 0)) <= slack
 
 
-def _warnings(profiles: Sequence[Profile], inputs: tuple[InputRange, ...]) -> tuple[str, ...]:
-    warnings = []
-    samples = sum(math.inf if p.samples is None else p.samples for p in profiles)
+def _warnings(profiles: Sequence[Profile]) -> list[str]:
     if any(profile.random for profile in profiles):
-        warnings.append(
+        return [
             "calibration on random data only shows that the flow works. The model will not be "
             "accurate: profile real samples, with --dataset."
-        )
-    else:
-        warnings += few_samples_warning(samples)
-    warnings += [
-        f"input {seen.name!r} is {seen.min:g} in every sample. Check the preprocessing; if it "
-        "is a recurrent state, calibrate on states that the model has reached."
-        for seen in inputs
-        if seen.min == seen.max == 0
-    ]
-    return tuple(warnings)
+        ]
+    return few_samples_warning(sum(math.inf if p.samples is None else p.samples for p in profiles))

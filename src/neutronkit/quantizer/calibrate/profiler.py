@@ -11,9 +11,11 @@ from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.graph import Array, Model, Tensor
 from neutronkit.progress import track
 from neutronkit.quantizer.calibrate.histogram import Accumulator, Histogram
+from neutronkit.quantizer.calibrate.plausibility import check_samples
 from neutronkit.quantizer.calibrate.profile_file import Profile, storable
 from neutronkit.quantizer.calibrate.scan import Values, scan
 from neutronkit.quantizer.float_model import FloatModel, computed, real
+from neutronkit.quantizer.patterns.mask_paths import may_hold_masks, with_finite_masks
 from neutronkit.wording import some
 
 DEFAULT_BINS = 512
@@ -31,6 +33,7 @@ class Profiled:
 
 
 def profile_model(source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS) -> Profiled:
+    check_samples(source.graph, dataset)
     seen, count, warnings = _accumulate(source.model, dataset, source.name)
     indices = source.indices
     rows = {indices[t]: storable(seen[t].histogram(bins)) for t in seen if t in indices}
@@ -55,6 +58,7 @@ def _accumulate(
     keep_infinite = not all(part.is_finite for part in counted.values())
     for tensor, part in counted.items():
         part.add_to(seen[tensor])
+    masks, dataset = may_hold_masks(model.main), with_finite_masks(dataset, model.main)
     budget = max(256, _COUNTED_VALUES // len(dataset))
     skipped: list[str] = []
     spoiled: dict[str, Tensor] = {}
@@ -65,13 +69,14 @@ def _accumulate(
         return usable
 
     def summarize(turn: int, sample: Sample, values: Values) -> tuple[str, dict[Tensor, _Counted]]:
-        return sample.name, {t: _count(v, budget, turn, keep_infinite) for t, v in values.items()}
+        kept = {tensor: keep_infinite or tensor in masks for tensor in values}
+        return sample.name, {t: _count(v, budget, turn, kept[t]) for t, v in values.items()}
 
     samples = filter(is_usable, track(dataset, "Profiling"))
     for sample_name, counted in scan(model, computed(tensors), samples, summarize, name):
         for tensor, part in counted.items():
             part.add_to(seen[tensor])
-            if not part.is_finite and not keep_infinite:
+            if not part.is_finite and not keep_infinite and tensor not in masks:
                 spoiled.setdefault(sample_name, tensor)
     warnings = (*spoiled_warning(skipped, len(dataset)), *_overflows(spoiled))
     return seen, len(dataset) - len(skipped), warnings

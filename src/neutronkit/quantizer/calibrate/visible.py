@@ -3,7 +3,10 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from neutronkit.graph import Graph, Tensor
+from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import Range, Ranges
 from neutronkit.quantizer.calibrate.saturation import narrowed
 from neutronkit.quantizer.patterns.masks import bound_masks
@@ -17,7 +20,8 @@ def visible_ranges(
     Ranking layers needs this, or it would blame a RELU's input for losing its negative values.
     """
     seen = {tensor: Range(*ends) for tensor, ends in extremes.items()}
-    graph, pinned = bound_masks(graph, seen)
+    masks = bound_masks(graph, {t: Histogram(*span, np.zeros(0)) for t, span in seen.items()})
+    graph, pinned = masks.graph, masks.pinned
     return graph, pinned | {
         tensor: Range(
             span.low if span.low > seen[tensor].low else -math.inf,

@@ -1,136 +1,342 @@
-"""Attention masks, brought down to the size of the scores that they hide.
+"""Masks, brought down to the size of the scores that they hide.
 
-A mask adds -10000 or the lowest float to some inputs of a SOFTMAX. On that scale every true score
-would be 0. Any value far enough below the lowest score hides them just as well.
+A mask puts -10000 or the lowest float in some inputs of a SOFTMAX or a maximum. On that scale every
+true score would be 0. Any value far enough below the lowest score hides them just as well.
+
+No spelling is matched. Each operator on the way is read as a sum of its inputs, or as a choice
+among them. One pass forwards finds the range of the values that are not masked, and one pass
+backwards finds the floor: how low a masked value must be in each tensor.
 """
 
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from neutronkit.graph import Graph, Links, Op, Tensor
+from neutronkit.graph import Array, Graph, Links, Op, Tensor, kinds
+from neutronkit.graph.ops import operands
+from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import NOTHING, ZERO, Range, Ranges
 from neutronkit.quantizer.calibrate.saturation import selects
 from neutronkit.quantizer.float_model import real
+from neutronkit.quantizer.patterns.arithmetic import as_affine, uniform_value
+from neutronkit.quantizer.patterns.mask_paths import SATURATING, SOFTMAXES, Side, absorbed_side
+from neutronkit.quantizer.patterns.switches import BINARY, find_switches, is_binary_constant
+from neutronkit.quantizer.patterns.unrounded import Unrounded
 
-_MASKING = 99.0  # the mildest mask in use is -100
+_MASKING = 49.0  # the mildest mask in use is -50
 _MARGIN = 10.0  # exp(-10) is a hundredth of an INT8 probability's step
-_MAX_DEPTH = 32
+_HARMLESS = 1e4
+_DWARFS = 16.0  # a mask this many times the scores leaves them under 4 bits
+_SHOWS = "its masked values show in the result, and would leave no steps for the others"
+_COMPUTES = "it computes a mask from numbers that 8 bits cannot hold"
 
 
-class _Carrier(NamedTuple):
-    """A tensor on the way from a mask to a SOFTMAX."""
-
-    unmasked: Range
-    gain: float = 1.0
-    """What its values are multiplied by on the rest of the way."""
-
-
-_Traced = tuple[Range, dict[Tensor, _Carrier]]
-
-
-def bound_masks(graph: Graph, ranges: Ranges) -> tuple[Graph, Ranges]:
-    """The graph with milder masks, and the ranges of the tensors that carry them."""
-    walk = _Walk(graph, ranges)
-    depths: dict[Tensor, float] = {}  # how far below its true values each carrier must reach
-    sums: Ranges = {}
-    for op in graph.ops:
-        if op.kind != "SOFTMAX" or op.inputs[0] not in ranges:
-            continue
-        scores, carriers = walk.unmasked(op.inputs[0], 0)
-        if scores.low == scores.high:
-            continue  # what looked like a mask is the scores themselves
-        for tensor, (span, gain) in carriers.items():
-            margin = _MARGIN / (abs(op.options["beta"]) or 1.0) / gain
-            depths[tensor] = max(
-                depths.get(tensor, 0.0), (scores.high - scores.low) / gain + margin
-            )
-            if span.width * gain >= scores.width / 2:
-                sums[tensor] = Range(span.low - margin, span.high)  # it holds the scores too
-    pinned = {
-        tensor: sums.get(tensor, Range(-depth, max(ranges[tensor].high, 0.0)))
-        for tensor, depth in depths.items()
-        if not tensor.is_constant
-    }
-    ops = [_milder(op, depths, ranges) for op in graph.ops]
-    return replace(graph, ops=ops), pinned
+@dataclass(frozen=True)
+class BoundMasks:
+    graph: Graph
+    """With milder masks."""
+    pinned: Ranges
+    """The ranges of the tensors that carry them."""
+    unrounded: Unrounded
+    """Where a mask cannot be made milder."""
 
 
-def _milder(op: Op, depths: dict[Tensor, float], ranges: Ranges) -> Op:
-    if not op.outputs or op.output not in depths:
-        return op
-    depth = depths[op.output]
-    others = [ranges[tensor] for tensor in op.inputs if tensor in ranges]
-    if op.kind == "MUL":
-        depth /= others[0].magnitude or 1.0
-        bounds = Range(-depth, depth)
-    else:
-        lowest = min((span.low for span in others if span.low > -_MASKING), default=0.0)
-        bounds = Range(min(lowest, 0.0) - depth, np.inf)
-    inputs = [
-        replace(t, data=np.clip(t.value, *bounds)) if t.is_constant and t in depths else t
-        for t in op.inputs
-    ]
-    return replace(op, inputs=inputs)
+class _Formula(NamedTuple):
+    """How an operator's output follows from the inputs that may be masked."""
+
+    terms: list[tuple[Tensor, float]]
+    """Each input with its factor."""
+    is_sum: bool
+    """Otherwise each output element is one of the terms."""
+    rest: Range
+    """A further term, which is never masked."""
 
 
-class _Walk:
-    """Follows a SOFTMAX's input back to the constants or model inputs that mask it."""
+def bound_masks(graph: Graph, histograms: Mapping[Tensor, Histogram]) -> BoundMasks:
+    masks = _Masks(graph, histograms)
+    ops = [masks.milder(op) for op in graph.ops]
+    return BoundMasks(replace(graph, ops=ops), masks.pinned(), masks.unrounded())
 
-    def __init__(self, graph: Graph, ranges: Ranges) -> None:
-        self._links, self._ranges = Links(graph), ranges
-        self._known: dict[Tensor, _Traced] = {}
 
-    def unmasked(self, tensor: Tensor, depth: int) -> _Traced:
-        """The range of the values that are not masked, and every carrier of a mask up to here."""
-        if tensor not in self._known:
-            span, carriers = self._trace(tensor, depth)
-            self._known[tensor] = span, (carriers | {tensor: _Carrier(span)} if carriers else {})
-        return self._known[tensor]
+class _Masks:
+    """Ranges and floors are those of `sign * value`, so that masked values are always low."""
 
-    def _trace(self, tensor: Tensor, depth: int) -> _Traced:
-        is_mask = {tensor: _Carrier(ZERO)}
-        if tensor.is_constant:
-            kept = tensor.value[tensor.value > -_MASKING]
-            return Range.of(kept), is_mask if kept.size < tensor.size else {}
-        seen, op = self._ranges.get(tensor, ZERO), self._links.producer(tensor)
-        if op is None:
-            return (ZERO, is_mask) if seen.low <= -_MASKING and seen.high == 0 else (seen, {})
-        if depth > _MAX_DEPTH:
-            return seen, {}
-        if op.kind in ("MUL", "DIV"):
-            span, carriers = self._through_factor(op, depth)
-        elif op.kind == "ADD" or selects(op):
-            span, carriers = self._through_parts(op, depth)
-        else:
-            return seen, {}
-        return (span, carriers) if carriers else (seen, {})
+    def __init__(self, graph: Graph, histograms: Mapping[Tensor, Histogram]) -> None:
+        self._graph, self._links, self._histograms = graph, Links(graph), histograms
+        self._switches = find_switches(graph, histograms)
+        self._seen = {t: Range(h.low, h.high) for t, h in histograms.items()} | self._switches
+        self._formulas: dict[Side, _Formula | None] = {}
+        self._unmasked: dict[Side, Range] = {}  # only for the sides that are masked
+        self._floors: dict[Side, float] = {}
+        self._constant_floors: dict[Op, dict[Side, float]] = {}
+        order = [t for t in real(graph.tensors()) if t.is_constant or t in self._seen]
+        self._find_candidates(order)
+        sides = [s for t in order for s in (Side(t, 1), Side(t, -1)) if s in self._formulas]
+        for side in sides:
+            if (span := self._unmasked_range(side)) is not None:
+                self._unmasked[side] = span
+        for side in reversed(sides):
+            if side in self._unmasked and not side.tensor.is_constant:
+                self._find_floor(side)
+        self._switch_factors = dict(self._computed_switches())
 
-    def _through_factor(self, op: Op, depth: int) -> _Traced:
-        x, constant = (
-            op.inputs[::-1] if op.kind == "MUL" and op.inputs[0].is_constant else op.inputs
-        )
-        if x not in self._ranges or not constant.is_constant or np.ptp(constant.value) != 0:
-            return ZERO, {}
-        factor = float(constant.value.flat[0])
-        is_switch = set(self._ranges[x]) <= {-1, 0, 1} and self._ranges[op.output].high <= 0
-        if op.kind == "MUL" and abs(factor) >= _MASKING and is_switch:
-            return ZERO, {constant: _Carrier(ZERO)}
-        if not factor > 0:
-            return ZERO, {}
-        factor = factor if op.kind == "MUL" else 1 / factor
-        span, carriers = self.unmasked(x, depth + 1)
-        scaled = {
-            t: carrier._replace(gain=carrier.gain * factor) for t, carrier in carriers.items()
+    def pinned(self) -> Ranges:
+        idle = {t: levels for t, levels in self._switches.items() if self._is_idle(t)}
+        bounded = {side: self._floors[side] for side in self._floors if self._is_bounded(side)}
+        ranges = {
+            side.tensor: _scaled(Range(floor, max(self._unmasked[side].high, floor)), side.sign)
+            for side, floor in bounded.items()
         }
-        return Range(span.low * factor, span.high * factor), scaled
+        for op in self._graph.ops:  # the largest of a row that is all masked
+            if op.kind == "REDUCE_MAX" and op.inputs[0] in ranges and self._only_shifts(op):
+                ranges[op.output] = ranges[op.inputs[0]]
+        return idle | ranges
 
-    def _through_parts(self, op: Op, depth: int) -> _Traced:
-        parts = [self.unmasked(part, depth + 1) for part in real(op.inputs)]
-        carriers = {tensor: carrier for _, found in parts for tensor, carrier in found.items()}
-        spans = [span for span, _ in parts]
-        if op.kind == "ADD":
-            return Range(sum(s.low for s in spans), sum(s.high for s in spans)), carriers
-        return reduce(Range.union, spans, NOTHING), carriers
+    def milder(self, op: Op) -> Op:
+        inputs = list(op.inputs)
+        if op in self._switch_factors:
+            factor = np.float32(self._switch_factors[op])
+            inputs = [replace(x, data=x.value * factor) if _is_large(x) else x for x in inputs]
+            return replace(op, inputs=inputs)
+        for (tensor, sign), floor in self._constant_floors.get(op, {}).items():
+            values = sign * tensor.value
+            data = sign * np.where(_is_masked(values), np.maximum(values, floor), values)
+            twin = replace(tensor, data=np.asarray(data, tensor.dtype))
+            inputs = [twin if x is tensor else x for x in inputs]
+        return replace(op, inputs=inputs) if op in self._constant_floors else op
+
+    def unrounded(self) -> Unrounded:
+        found = Unrounded({op.output: _COMPUTES for op in self._switch_factors})
+        for side in self._floors:
+            tensor, op = side.tensor, self._links.producer(side.tensor)
+            scores = self._unmasked[side]
+            if scores.low >= scores.high:
+                continue  # a mask alone has two values, which any scale can hold
+            if self._shows(side, scores):
+                found.tensors[tensor] = _SHOWS
+                for user in self._links.users(tensor):
+                    found.keep(user, _SHOWS)
+            if op and any(self._shows(x, scores) for x in (side, *self._sources(side))):
+                found.keep(op, _SHOWS)
+        return found
+
+    def _shows(self, side: Side, scores: Range) -> bool:
+        """Whether its masked values must stay as they are, although they dwarf these scores."""
+        if side not in self._floors or self._is_bounded(side):
+            return False
+        return -self._range(side, masked=True).low > _DWARFS * scores.magnitude
+
+    def _is_bounded(self, side: Side) -> bool:
+        return math.isfinite(self._floors[side])
+
+    def _is_idle(self, switch: Tensor) -> bool:
+        """Whether calibration saw only one of its values."""
+        return self._histograms[switch].low == self._histograms[switch].high
+
+    def _computed_switches(self) -> Iterator[tuple[Op, float]]:
+        """The operators of masks such as keep * 2e9 - 1e9, whose large numbers cancel.
+
+        They stay float. Each comes with a factor for those numbers, as QUANTIZE overflows on them.
+        """
+        for side in filter(self._is_bounded, self._floors):
+            tensor = side.tensor
+            if tensor not in self._switches or not self._unmasked.keys().isdisjoint(
+                self._sources(side)
+            ):
+                continue
+            factor = min(_HARMLESS / self._switches[tensor].magnitude, 1.0)
+            while self._switches.get(tensor, ZERO).magnitude >= _MASKING:
+                op = self._links.producer(tensor)
+                if op is None or not (affine := as_affine(op)):
+                    break
+                yield op, factor
+                tensor = affine.source
+
+    # Which tensors to look at, and how each is computed
+
+    def _find_candidates(self, order: list[Tensor]) -> None:
+        wanted = {Side(tensor, sign) for tensor in self._graph.outputs for sign in (1, -1)}
+        wanted.update(filter(None, map(absorbed_side, self._graph.ops)))
+        for tensor in reversed(order):
+            op = self._links.producer(tensor)
+            for side in {Side(tensor, 1), Side(tensor, -1)} & wanted:
+                self._formulas[side] = self._formula(op, side.sign) if op else None
+                wanted.update(self._sources(side))
+
+    def _sources(self, side: Side) -> list[Side]:
+        formula = self._formulas[side]
+        return [_side(x, side.sign * gain) for x, gain in formula.terms] if formula else []
+
+    def _formula(self, op: Op, sign: int) -> _Formula | None:
+        if op.activation != "NONE" or absorbed_side(op):
+            return None
+        if op.kind in kinds.WEIGHTED and real([operands.bias(op)]):
+            # A constant mask has been folded into the bias, and hides the scores' lower end.
+            high = abs(self._range(Side(op.output, sign)).high)
+            return _Formula([(operands.bias(op), 1.0)], True, Range(-high, high))
+        if op.kind in ("ADD", "SUB", "ADD_N"):
+            return self._sum_formula(op)
+        if op.kind == "MUL" and (formula := self._switched_formula(op)):
+            return formula
+        if (affine := as_affine(op)) and 0 < abs(affine.gain) < math.inf:
+            return _Formula([(affine.source, affine.gain)], True, ZERO)
+        if selects(op):
+            rest = ZERO if op.kind == "PAD" else NOTHING
+            return _Formula([(x, 1.0) for x in real(op.inputs)], False, rest)
+        return None
+
+    def _sum_formula(self, op: Op) -> _Formula | None:
+        if (affine := as_affine(op)) and abs(affine.offset) >= _MASKING:
+            levels = self._switches.get(op.output)
+            if levels is None or 0 not in levels:
+                return None
+            # In keep * 10000 - 10000, both numbers must shrink alike, so both get one floor.
+            (constant,) = (x for x in op.inputs if x.is_constant)
+            gain = affine.offset / float(constant.value.flat[0])
+            return _Formula([(constant, gain), (affine.source, -affine.gain)], False, ZERO)
+        if self._is_shift(op):
+            largest = self._range(Side(op.inputs[1], 1)).high
+            return _Formula([(op.inputs[0], 1.0)], True, Range(-largest, -largest))
+        gains = [1.0, -1.0] if op.kind == "SUB" else [1.0] * len(op.inputs)
+        return _Formula(list(zip(op.inputs, gains, strict=True)), True, ZERO)
+
+    def _switched_formula(self, op: Op) -> _Formula | None:
+        """A product with a switch is either 0 or the other factor."""
+        for switch, other in (op.inputs, op.inputs[::-1]):
+            levels = self._switches.get(switch)
+            if levels is None and uniform_value(switch) is None and is_binary_constant(switch):
+                levels = BINARY
+            if levels and 0 in levels and 0 < levels.magnitude < _MASKING:
+                return _Formula([(other, sum(levels))], False, ZERO)
+        return None
+
+    def _is_shift(self, op: Op) -> bool:
+        """Whether it subtracts each row's largest value, as a stable softmax does."""
+        largest = self._links.made_by(op.inputs[1], "REDUCE_MAX") if op.kind == "SUB" else None
+        return largest is not None and largest.inputs[0] is op.inputs[0]
+
+    def _only_shifts(self, largest: Op) -> bool:
+        users = self._links.users(largest.output)
+        return bool(users) and all(map(self._is_shift, users))
+
+    # Forwards
+
+    def _range(self, side: Side, *, masked: bool = False) -> Range:
+        if not masked and side in self._unmasked:
+            return self._unmasked[side]
+        tensor = side.tensor
+        span = Range.of(tensor.value) if tensor.is_constant else self._seen.get(tensor, ZERO)
+        return _scaled(span, side.sign)
+
+    def _unmasked_range(self, side: Side) -> Range | None:
+        """None if this side has no masked values. NOTHING if it has no others."""
+        tensor, formula = side.tensor, self._formulas[side]
+        if tensor.is_constant:
+            values = side.sign * tensor.value
+            masked = _is_masked(values)
+            return (
+                None if not masked.any() else NOTHING if masked.all() else Range.of(values[~masked])
+            )
+        op, seen = self._links.producer(tensor), self._range(side)
+        if op is None:
+            return self._unmasked_input(side)
+        masked = [source in self._unmasked for source in self._sources(side)]
+        raises = op.kind == ("MAXIMUM" if side.sign > 0 else "MINIMUM")
+        if formula and any(masked):
+            span = reduce(_sum if formula.is_sum else Range.union, self._parts(side, formula))
+            if span.low > span.high and not formula.is_sum:
+                return span
+            if span.low <= span.high and (all(masked) or not raises or seen.low <= -_MASKING):
+                return Range(span.low, max(min(span.high, seen.high), span.low))
+        elif tensor in self._switches and seen.low <= -_MASKING < seen.high:
+            return Range(seen.high, seen.high)
+        return None
+
+    def _parts(self, side: Side, formula: _Formula) -> list[Range]:
+        pairs = zip(self._sources(side), formula.terms, strict=True)
+        spans = [_scaled(self._range(source), abs(gain)) for source, (_, gain) in pairs]
+        return [*spans, _scaled(formula.rest, side.sign)]
+
+    def _unmasked_input(self, side: Side) -> Range | None:
+        seen = self._histograms[side.tensor]
+        if seen.low == seen.high == 0:
+            return ZERO  # no sample was padded
+        low, high = _scaled(Range(seen.low, seen.high), side.sign)
+        has_gap = not seen.counts[len(seen.counts) // 4 : -len(seen.counts) // 4].any()
+        if low > -_MASKING or _DWARFS * abs(high) > -low or not has_gap:
+            return None
+        return Range(-abs(high), high)  # the profile cannot tell where the true values begin
+
+    # Backwards
+
+    def _find_floor(self, side: Side) -> None:
+        """Its readers have left their demands in `_floors`. It passes its own on to its sources."""
+        users = self._links.users(side.tensor)
+        demands = [self._floors.get(side, math.inf), *(self._demand(op, side) for op in users)]
+        floor = -math.inf if self._links.is_output(side.tensor) else min(demands)
+        self._floors[side] = floor = floor if math.isfinite(floor) else -math.inf
+        formula, op = self._formulas[side], self._links.producer(side.tensor)
+        if not formula or not op:
+            return
+        highs = [span.high for span in self._parts(side, formula)]
+        for at, source in enumerate(self._sources(side)):
+            others = sum(highs[:at] + highs[at + 1 :]) if formula.is_sum else 0.0
+            needed = (floor - others) / abs(formula.terms[at][1])
+            if source in self._unmasked and not source.tensor.is_constant:
+                self._floors[source] = min(self._floors.get(source, math.inf), needed)
+            elif source in self._unmasked and math.isfinite(needed):
+                self._constant_floors.setdefault(op, {})[source] = needed
+
+    def _demand(self, op: Op, side: Side) -> float:
+        """How low one reader needs masked values to be. At -inf it needs them unchanged."""
+        if side == absorbed_side(op):
+            return self._absorbing_floor(op, side)
+        results = (Side(tensor, sign) for tensor in op.outputs for sign in (1, -1))
+        if any(result in self._unmasked and side in self._sources(result) for result in results):
+            return math.inf  # it has made its demand already
+        thresholds = [uniform_value(x) for x in op.inputs if x is not side.tensor]
+        compares = op.kind in kinds.COMPARISONS or op.output.dtype == bool
+        is_blind = compares and all(x is not None and abs(x) < _MARGIN for x in thresholds)
+        return math.inf if is_blind or op.kind == "SHAPE" else -math.inf
+
+    def _absorbing_floor(self, op: Op, side: Side) -> float:
+        scores = self._unmasked[side]
+        if op.kind in SATURATING:
+            return min(scores.low, 0.0) - _MARGIN
+        if scores.low >= scores.high:
+            return -math.inf  # what looked like a mask is the scores themselves
+        if op.kind in SOFTMAXES:
+            return scores.low - _MARGIN / (abs(op.options.get("beta", 1.0)) or 1.0)
+        result = self._range(Side(op.output, side.sign), masked=True)
+        if result.low < scores.low - _MASKING / 2 and not self._only_shifts(op):
+            return -math.inf  # a masked value has won
+        return scores.low - scores.width / 16
+
+
+def _is_masked(values: Array) -> Array:
+    """The values beyond the first wide gap. A table that merely reaches far down has none."""
+    for limit in (_MASKING, 999.0, 1e8):
+        if not ((values > -limit) & (values < -limit / 2)).any():
+            return values <= -limit
+    return np.zeros(values.shape, bool)
+
+
+def _is_large(tensor: Tensor) -> bool:
+    return abs(uniform_value(tensor) or 0.0) >= _MASKING
+
+
+def _side(tensor: Tensor, factor: float) -> Side:
+    return Side(tensor, 1 if factor > 0 else -1)
+
+
+def _scaled(span: Range, factor: float) -> Range:
+    low, high = span.low * factor, span.high * factor
+    return Range(low, high) if factor > 0 else Range(high, low)
+
+
+def _sum(a: Range, b: Range) -> Range:
+    return Range(a.low + b.low, a.high + b.high)
