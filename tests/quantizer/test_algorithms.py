@@ -9,6 +9,7 @@ import neutronkit
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.metric import Metric
 from neutronkit.quantizer.algorithms import equalize
+from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
 from neutronkit.quantizer.algorithms.statistics import measure
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profiler import profile_model
@@ -27,6 +28,11 @@ GATED = {
     "silu": lambda b, x: b.apply("MUL", x, b.apply("LOGISTIC", x)),
     "hard swish": lambda b, x: b.op("HARD_SWISH", [x]),
 }
+
+
+def first_plan(source, samples):
+    calibration = calibration_from(source, [profile_model(source, samples).profile])
+    return make_plan(source.graph, calibration.histograms, Options())
 
 
 def kept(result):
@@ -96,8 +102,7 @@ def test_statistics_weigh_what_the_task_uses():
     source = load_float_model(b.model(b.conv(x, 4, kernel=1)))
     inner = source.graph.ops[0].output
     samples = open_dataset(b.rng.normal(size=(8, 8, 8, 4)), source.graph.inputs)
-    calibration = calibration_from(source, [profile_model(source, samples).profile])
-    plan = make_plan(source.graph, calibration.histograms, Options())
+    plan = first_plan(source, samples)
 
     def share_of_left_half(metric):
         targets = measure(source.model, plan, samples, metric).targets[inner]
@@ -132,3 +137,15 @@ def test_a_wide_layer_needs_no_matrix_of_its_width_squared():
         tracemalloc.stop()
     assert "weight rounding" in [step.name for step in result.steps]
     assert peak < 4 * width**2
+
+
+def test_the_short_side_of_a_lopsided_tensor_is_kept():
+    b = FloatBuilder()
+    x = b.op("GELU", [b.apply("MUL", b.input("x", (1, 64, 8)), 1.0)], name="gelu")
+    source = load_float_model(b.model(b.dense(x, 4)))
+    values = b.rng.normal(-0.7, 0.5, (16, 64, 8))
+    values[:, 0] = 17
+    samples = open_dataset(values, source.graph.inputs)
+    plan = first_plan(source, samples)
+    plan = least_noise_ranges(plan, measure(source.model, plan, samples))
+    assert plan.ranges[source.graph.ops[1].output].low < -0.16

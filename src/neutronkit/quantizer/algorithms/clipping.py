@@ -16,6 +16,7 @@ from neutronkit.quantizer.float_model import computed, real
 from neutronkit.quantizer.plan import Plan
 
 _FACTORS = np.geomspace(1 / 16, 4, 49)
+_SHORT_SIDE = 0.15
 _NEGLIGIBLE = 12.0  # twice what an 8-bit probability can show
 
 Gains = Mapping[Tensor, Array]
@@ -65,7 +66,9 @@ def free_ranges(plan: Plan, statistics: Statistics) -> list[list[FreeRange]]:
         if tensor not in shown and tensor not in plan.pinned and tensor in flat:
             # Where a reader is flat, its gradient of 0 says nothing of the steep part nearer 0.
             kept = np.isfinite(flat[tensor]) | [math.isfinite(noise.bounds.low), False]
-            least = noise.peaks * kept[:, None]
+            # The short side of a lopsided channel, such as a SiLU's, is too fine for the bins.
+            short = noise.peaks < _SHORT_SIDE * noise.peaks.sum(0)
+            least = noise.peaks * (kept[:, None] | short)
             reader = links.only_user(tensor)
             if reader and reader.kind == "SOFTMAX" and reader.options["beta"] > 0:
                 least = _least_logits(noise, tensor, reader.options["beta"])

@@ -34,7 +34,7 @@ from neutronkit.quantizer.plan import Plan
 from neutronkit.tflite.quant_rules import QUANT_RULES
 
 _BIAS_EFFORT = 6e9
-_FEWEST_BIAS_SAMPLES = 12
+_FEWEST_BIAS_SAMPLES = 8
 _MEMORY = 400_000_000
 _BLOCKS = (512, 2304)
 """How many columns share a covariance: about one for each position, and within these bounds. So
