@@ -1,5 +1,7 @@
 """Changes of basis that leave a product as it is, and make its factors easier to round."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from neutronkit.graph import Array
@@ -7,6 +9,7 @@ from neutronkit.graph import Array
 _DAMPING = 0.01
 
 
+@lru_cache(maxsize=64)  # each trial asks for the same ones
 def rotation(size: int, seed: int = 0) -> Array:
     """A random orthogonal matrix. It spreads a few large channels evenly over all."""
     normal = np.random.default_rng([seed, size]).standard_normal((size, size), np.float32)

@@ -1,6 +1,7 @@
 """A float graph that is being rewritten, with the ranges that some of its tensors must get."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,6 +77,13 @@ class Draft(Builder):
     def done(self) -> Graph:
         remove_dead_ops(self.graph)
         return self.graph
+
+    @contextmanager
+    def named_after(self, op: Op) -> Iterator[None]:
+        """Messages and --keep-float know new operators by the user's node that they stand for."""
+        outer, self.source = self.source, op.name
+        yield
+        self.source = outer
 
     def write(self, result: Tensor, tensor: Tensor) -> None:
         """Let a tensor of the original be this result, which nothing may have read yet."""

@@ -150,10 +150,9 @@ class _Block:
             return self._draft.floats((value[windows, None] - basis.centre) @ basis.matrix)
         key = (operand.source, *(part.tobytes() for part in (*parts, basis.matrix)))
         if key not in self._made:
-            d, writer = self._draft, self._draft.links.producer(operand.source)
-            d.source = (writer or self._attention.softmax).name
-            self._made[key] = self._make(operand, windows, basis)
-            d.source = self._attention.softmax.name
+            writer = self._draft.links.producer(operand.source)
+            with self._draft.named_after(writer or self._attention.softmax):
+                self._made[key] = self._make(operand, windows, basis)
         return self._made[key]
 
     def _make(self, operand: Operand, windows: Array, basis: _Basis) -> Tensor:

@@ -16,7 +16,7 @@ from neutronkit.quantizer.transformers.heads import rewrite_attention
 from neutronkit.quantizer.transformers.measure import Measurements, measure
 from neutronkit.quantizer.transformers.neurons import FeedForward, find_feed_forwards, split_neurons
 from neutronkit.quantizer.transformers.norms import Norm, find_norms
-from neutronkit.quantizer.transformers.rotation import rewrite_streams
+from neutronkit.quantizer.transformers.rotation import StreamRewrites, rewrite_streams
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 
 
@@ -88,16 +88,12 @@ def rewritten(blocks: Blocks, measured: Measurements, chosen: frozenset[Rewrite]
         graph = split_neurons(graph, blocks.feed_forwards, measured, pins)
     balance, split = Rewrite.BALANCE in chosen, Rewrite.PROBABILITIES in chosen
     graph = rewrite_attention(graph, blocks.attention, measured, pins, balance=balance, split=split)
-    rotate, scale = Rewrite.ROTATION in chosen, Rewrite.TOKEN_SCALES in chosen
-    graph = rewrite_streams(
-        graph,
-        blocks.norms,
-        measured,
-        pins,
-        rotate=rotate,
-        scale_tokens=scale,
+    for_streams = StreamRewrites(
+        rotate=Rewrite.ROTATION in chosen,
+        scale_tokens=Rewrite.TOKEN_SCALES in chosen,
         compensate=Rewrite.COMPENSATION in chosen,
     )
+    graph = rewrite_streams(graph, blocks.norms, measured, pins, for_streams)
     graph = without_casts(spell_gelu(graph, pins))
     return Candidate(graph, {tensor: pins[tensor] for tensor in graph.tensors() if tensor in pins})
 
