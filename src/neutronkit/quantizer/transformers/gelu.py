@@ -26,6 +26,8 @@ def spell_gelu(graph: Graph, pins: dict[Tensor, Pin]) -> Graph:
         if is_gelu(op):
             d.source = op.name
             d.write(_gelu(d, op), op.output)
+            if op.output not in pins:
+                d.unclipped(op.output)  # its small negative values are most of them
         else:
             d.append(op)
     return d.done()
