@@ -200,3 +200,23 @@ def test_a_poor_result_is_measured_and_traced_to_the_users_node():
     expected, actual = ([run_onnx(m, {"x": x})[0] for x in samples] for m in (proto, quantized))
     assert result.sqnr_db == pytest.approx(sqnr(np.array(expected), np.array(actual)), abs=1.5)
     assert "sets in at Mul 'wide'" in result.warnings[-1]
+
+
+def test_a_model_with_fused_operators():
+    samples = RNG.normal(size=(8, 1, 8, 5, 6)).astype(np.float32)
+    body = 'y = com.microsoft.FusedConv <activation = "Relu"> (x, w, eight)'
+    proto = model_of("y = Conv(x, w, eight)", {"x": samples[0]}, CONSTANTS)
+    proto.graph.node[0].CopyFrom(onnx.parser.parse_node(body))
+    proto.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    assert through_flow_b(proto, {"x": samples}).operators["CONV_2D"] == 1
+
+
+def test_a_ranked_list_is_not_judged_by_its_order():
+    samples = RNG.normal(size=(60, 400, 6)).astype(np.float32)
+    body = """
+        rows = MatMul(x, dense) best = ReduceMax <axes = [1], keepdims = 0> (rows)
+        scores, places = TopK(best, k) y = Gather(rows, places)
+    """
+    proto = model_of(body, {"x": samples[0]}, CONSTANTS | {"k": np.int64([200])})
+    result = onnx2quant(proto.SerializeToString(), {"x": samples})
+    assert (result.sqnr_db > 25, result.warnings) == (True, ())

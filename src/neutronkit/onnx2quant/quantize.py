@@ -57,11 +57,14 @@ def _read(data: bytes) -> OnnxModel:
 
 
 def _as_file(quantized: OnnxModel, prepared: onnx.ModelProto, original: OnnxModel) -> bytes:
+    # ONNX cannot infer the static shapes behind ONNX Runtime's own operators.
+    typed = {k: v for k, v in quantized.declared.items() if v.type.HasField("tensor_type")}
+    declared = original.declared | typed
     graph = onnx.helper.make_graph(
         quantized.nodes,
         "main",
         quantized.inputs,
-        [quantized.declared[name] for name in original.outputs],  # some may be listed twice
+        [declared[name] for name in original.outputs],  # some may be listed twice
         [onnx.numpy_helper.from_array(data, name) for name, data in quantized.constants.items()],
     )
     proto = onnx.helper.make_model(

@@ -17,6 +17,7 @@ from neutronkit.graph import Array, Quant
 from neutronkit.isolation import Crash, contained
 from neutronkit.tflite.quant_rules import INT8
 
+_RANKINGS = ("ArgMax", "ArgMin", "TopK")
 _POOR_DB = 15
 _POOR_AGREEMENT = 0.9
 _WAY_OUT = (
@@ -47,9 +48,12 @@ def verify(
 def _verify(
     original: OnnxModel, quantized: OnnxModel, feeds: Sequence[Feed], scales: Mapping[str, Quant]
 ) -> Verdict:
-    expected = _outputs(original, feeds)
+    names = _judged_values(original, quantized)
+    if not names:
+        return Verdict(warnings=("the result is unverified: every output is picked by index.",))
+    expected = _outputs(replace(original, outputs=names), feeds)
     try:
-        actual = _outputs(quantized, feeds)
+        actual = _outputs(replace(quantized, outputs=names), feeds)
     except CannotRun as reason:
         raise CheckFailed(
             f"{ONNX_RUNTIME} cannot run the quantized model ({reason}). No model was written. Use "
@@ -58,20 +62,32 @@ def _verify(
     figures, warnings = {}, []
     for name, wanted in expected.items():
         if wanted.dtype.kind == "f":
-            figures[name] = _sqnr(wanted, actual[name])
+            scale = None if name in original.outputs else scales.get(name)
+            figures[name] = _sqnr(wanted, actual[name], scale)
         elif (share := np.mean(wanted == actual[name])) < _POOR_AGREEMENT:
-            warnings.append(
-                f"output {name!r} equals the float model's in {share:.0%} of its elements. "
-                + _WAY_OUT
-            )
+            warnings.append(f"{name!r} equals the float model's in {share:.0%} of its elements.")
     worst = min(figures, key=figures.__getitem__, default=None)
     if worst is not None and figures[worst] < _POOR_DB:
         origin = _origin_of_loss(original, quantized, feeds[0], scales, worst)
         warnings.append(
-            f"output {worst!r} is far from the float model's, at {figures[worst]:.1f} dB. The loss "
-            f"sets in at {origin}. {_WAY_OUT}"
+            f"{worst!r} is far from the float model's, at {figures[worst]:.1f} dB. The loss sets "
+            f"in at {origin}."
         )
-    return Verdict(ONNX_RUNTIME, None if worst is None else figures[worst], tuple(warnings))
+    advised = tuple(f"{warning} {_WAY_OUT}" for warning in warnings)
+    return Verdict(ONNX_RUNTIME, None if worst is None else figures[worst], advised)
+
+
+def _judged_values(original: OnnxModel, quantized: OnnxModel) -> list[str]:
+    """The outputs. For those that a ranking picks, in any order, the values it picks from."""
+    ranked: set[str] = set()
+    read: list[str] = []
+    for node in original.nodes:
+        if node.op_type in _RANKINGS or not ranked.isdisjoint(node.input):
+            ranked.update(filter(None, node.output))
+            read += node.input
+    kept = {name for node in quantized.nodes for name in node.output}
+    names = [*original.outputs, *(name for name in read if name in kept)]
+    return [name for name in dict.fromkeys(names) if name not in ranked]
 
 
 def _outputs(model: OnnxModel, feeds: Sequence[Feed]) -> dict[str, Array]:
@@ -84,7 +100,10 @@ def _outputs(model: OnnxModel, feeds: Sequence[Feed]) -> dict[str, Array]:
     }
 
 
-def _sqnr(expected: Array, actual: Array) -> float:
+def _sqnr(expected: Array, actual: Array, quant: Quant | None) -> float:
+    """Inside a model, masks saturate on purpose, as does what a later node would clamp anyway."""
+    if quant:
+        expected = np.clip(expected, *range_of(quant, INT8))
     return decibels(*map(energy, difference(expected, actual)))
 
 
@@ -97,12 +116,11 @@ def _origin_of_loss(
     expected, actual = (
         _outputs(replace(model, outputs=names), [feed]) for model in (original, quantized)
     )
-    figures = {}
-    for name, wanted in expected.items():
-        if wanted.dtype.kind == "f":
-            # A mask saturates on purpose, as does what a later node would clamp anyway.
-            ends = range_of(scales[name], INT8) if name in scales else (-np.inf, np.inf)
-            figures[name] = _sqnr(np.clip(wanted, *ends), actual[name])
+    figures = {
+        name: _sqnr(wanted, actual[name], scales.get(name))
+        for name, wanted in expected.items()
+        if wanted.dtype.kind == "f"
+    }
     for node in original.nodes:  # what was merged away is as good as its inputs
         inherited = min((figures.get(name, np.inf) for name in node.input), default=np.inf)
         figures.update({name: inherited for name in node.output if name and name not in figures})
