@@ -8,7 +8,7 @@ import pytest
 
 import neutronkit
 from neutronkit.api.pytorch import exported_if_pytorch
-from neutronkit.tflite import Session, read_model
+from neutronkit.tflite import Session
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnxscript")
@@ -45,7 +45,7 @@ def test_a_module_converts_as_in_eval_mode_and_keeps_its_own(exported):
     assert [port.name for port in (*result.inputs, *result.outputs)] == ["image", "logits", "maps"]
     expected = Net().eval()(torch.tensor(IMAGES[1:2]), True)["logits"].detach().numpy()
     np.testing.assert_allclose(Session(result.model).run([IMAGES[1:2]])[0], expected, atol=1e-5)
-    assert "stem.0/Conv" in [tensor.name for tensor in read_model(result.model).main.tensors()]
+    assert neutronkit.convert(source, outputs=["stem.0/Conv"]).outputs[0].shape == (1, 4, 6, 6)
 
 
 def test_a_wrong_export_is_caught(exported):
@@ -62,6 +62,7 @@ def test_a_pt2_file_with_an_open_batch_builds(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "load", lambda *_, **__: pytest.fail("a pickle was loaded"))
     result = neutronkit.build(tmp_path / "net.pt2", IMAGES, refine=False)
     assert (result.source_kind, result.compilation.offload_percent) == ("PyTorch", 100)
+    assert [port.name for port in result.inputs] == ["image"]
     assert result.source_sha256 == hashlib.sha256((tmp_path / "net.pt2").read_bytes()).hexdigest()
     assert [warning for warning in result.warnings if "PyTorch" in warning] == []
 
@@ -81,3 +82,12 @@ def test_a_refusal_names_the_module():
         neutronkit.convert(
             nn.Sequential(nn.ReLU(), Positives()).eval(), example_inputs=torch.ones(3)
         )
+
+
+def test_an_operator_without_an_onnx_form_names_the_module():
+    class Factor(nn.Module):
+        def forward(self, x):
+            return torch.linalg.cholesky(x)
+
+    with pytest.raises(neutronkit.NeutronKitError, match=r"cholesky.default in the module '1'"):
+        neutronkit.convert(nn.Sequential(nn.ReLU(), Factor()).eval(), example_inputs=torch.eye(3))

@@ -100,21 +100,31 @@ def _flatten_signature(program: dict[str, Any]) -> object:
     module = program["graph_module"]
     root, signature = module["module_call_graph"][0], module["signature"]
     keys = json.loads(root["signature"]["out_spec"])[1]["context"]
-    inputs = sum("user_input" in s or "constant_input" in s for s in signature["input_specs"])
+    inputs = [name for spec in signature["input_specs"] if (name := _argument_name(spec))]
     outputs = sum("user_output" in spec for spec in signature["output_specs"])
     leaf: dict[str, Any] = {"type": None, "context": None, "children_spec": []}
     keywords = {"type": "builtins.dict", "context": "[]", "children_spec": []}
     root["signature"] = {
         "inputs": [],
         "outputs": [],
-        "in_spec": _Trusted(json.dumps([1, _tuple_of([_tuple_of([leaf] * inputs), keywords])])),
+        "in_spec": _Trusted(
+            json.dumps([1, _tuple_of([_tuple_of([leaf] * len(inputs)), keywords])])
+        ),
         "out_spec": _Trusted(json.dumps([1, _tuple_of([leaf] * outputs)])),
-        "forward_arg_names": None,
+        "forward_arg_names": inputs,
     }
     for entry in module["module_call_graph"][1:]:
         entry["signature"] = None
     module["treespec_namedtuple_fields"] = {}
     return json.loads(keys) if isinstance(keys, str) and keys.startswith("[") else None
+
+
+def _argument_name(spec: dict[str, Any]) -> str:
+    """Of a tensor or a constant that the caller passes. Weights are inputs of the graph too."""
+    if "user_input" in spec:
+        (argument,) = spec["user_input"]["arg"].values()
+        return str(argument.get("name") or argument["as_name"])
+    return str(spec["constant_input"]["name"]) if "constant_input" in spec else ""
 
 
 class _Trusted(str):

@@ -126,18 +126,24 @@ def _exported(
         proto = torch.onnx.export(program, dynamo=True, verbose=False).model_proto
     name_after_modules(proto.graph, output_names(output_keys, len(proto.graph.output)))
     inputs, outputs = ([x.name for x in side] for side in (proto.graph.input, proto.graph.output))
-    slots = program.graph_signature.user_inputs  # a tensor's name, or a constant itself
-    example = {s: x for s, x in zip(slots, leaves, strict=False) if torch.is_tensor(x)}
+    specs = program.graph_signature.input_specs
+    arguments = [spec.arg for spec in specs if spec.kind.name == "USER_INPUT"]
+    # A constant, such as a flag, has a value. The others are the ONNX model's inputs, in order.
+    places = [at for at, argument in enumerate(arguments) if not hasattr(argument, "value")]
+    names = dict(zip(places, inputs, strict=True))
+    example = {
+        name: leaves[at] for at, name in names.items() if leaves and torch.is_tensor(leaves[at])
+    }
 
     def run(feed: Mapping[str, Array]) -> dict[str, Array]:
-        def argument(slot: Any) -> Any:
-            if slot not in inputs:
-                return slot
-            tensor = torch.from_numpy(np.array(feed[slot]))
-            return tensor.to(example[slot].device) if slot in example else tensor
+        def argument(at: int) -> Any:
+            if at not in names:
+                return arguments[at].value
+            tensor = torch.from_numpy(np.array(feed[names[at]]))
+            return tensor.to(example[names[at]].device) if names[at] in example else tensor
 
         with _quietly("run it"), torch.no_grad():
-            results = trees.tree_leaves(load_function()(*map(argument, slots)))
+            results = trees.tree_leaves(load_function()(*map(argument, range(len(arguments)))))
             arrays = [x.cpu().numpy() for x in results if torch.is_tensor(x)]
             return dict(zip(outputs, arrays, strict=True))
 
@@ -215,8 +221,12 @@ def _cause(error: BaseException, program: Any) -> str:
         chain.append(chain[-1].__cause__)
     lines = re.sub(r"\x1b\[\d+m", "", str(chain[-1])).strip().splitlines() or [""]
     cause = f"{type(chain[-1]).__name__}: {lines[0][:300].rstrip('.')}."
-    text = " ".join(map(str, chain))
+    if "DataDependent" in type(chain[-1]).__name__:
+        return f"its forward branches on the values of a tensor. Use torch.where instead. {cause}"
+    # The operator in the message may be a part of the user's, as cholesky_ex is of cholesky.
+    named = re.search(r"op='(\w+\.\w+)'", lines[0])
     for node in program.graph.nodes if program else ():
-        if node.op == "call_function" and f"torch.ops.{node.target}]" in text:
+        kind = str(node.target).rpartition(".")[0]
+        if named and node.op == "call_function" and kind and f"{named[1]}_".startswith(f"{kind}_"):
             return f"it stops at {_spell(node)}. {cause}"
     return cause
