@@ -156,7 +156,7 @@ def _by_output(output: OutputError) -> Finding:
         return Finding("degraded", f"{figure}: the error is over a tenth of the signal.")
     if output.variation_db is not None and output.variation_db < _BROKEN_DB:
         reason = f"{figure}, but its error is about as large as what differs between samples."
-        return Finding("degraded", reason)
+        return Finding("unknown", reason, "task")
     if output.sqnr_db < _GOOD_DB:
         reason = f"{figure}, which suits some tasks and not others."
         return Finding("unknown", reason, "task")
