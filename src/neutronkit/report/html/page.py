@@ -33,7 +33,7 @@ def render_report(
     summary: Sequence[str] = (),
     title: str = "",
 ) -> str:
-    """The verdict and the layers' errors default to those of `evaluation`.
+    """The verdict and the layers default to those of `evaluation`, the forecast to `compiled`'s.
 
     `summary` is shown as it is.
     """
@@ -50,7 +50,7 @@ def render_report(
         figures=list(accuracy_figures(evaluation)) if evaluation else [],
         examples=evaluation.examples if evaluation else (),
         failed_checks=failed_checks,
-        forecast=forecast,
+        forecast=forecast or compiled.forecast,
         chart=chart,
         summary=summary,
         nodes=nodes,
