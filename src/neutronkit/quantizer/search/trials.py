@@ -35,7 +35,8 @@ class Trials:
     """Keeps the best plan so far."""
 
     def __init__(self, model: Model, plain: Plan, held_out: Dataset, metric: Metric | None) -> None:
-        self._softens = bool(_softmax_heads(model.main)) and not (metric and metric.sparse)
+        reads_all = metric is None or metric.needs_clean_outputs  # a detector reads few scores
+        self._softens = bool(_softmax_heads(model.main)) and reads_all
         self._model, self._held_out, self._metric = model, held_out, metric
         self._judge = Judge(model.with_main(self.judged_form(model.main)), held_out, metric)
         affordable = int(_EFFORT / (effort(plain.graph) * len(held_out)))
