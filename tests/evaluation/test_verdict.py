@@ -189,3 +189,9 @@ def test_the_command_leads_with_the_verdict(cli, tmp_path):
     record = json.loads((tmp_path / "out.json").read_text())
     assert {"name", "metric", "float", "int8", "drop_interval", "agreement"} <= set(record["task"])
     assert "top-1" not in cli("neutronkit", *words, "--task", "none").out
+
+
+@pytest.mark.parametrize("factor", [255, 1 / 255])
+def test_samples_on_another_scale_are_named_as_the_cause(factor):
+    model = neutronkit.quantize(regressor(), dataset={"x": ROWS * factor}).model
+    assert "as they were for calibration" in judge(regressor(), model, {"x": ROWS[:20]}).next_step

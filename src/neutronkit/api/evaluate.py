@@ -11,6 +11,7 @@ from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.evaluation.advice import Attempt
 from neutronkit.evaluation.comparison import matching_order
 from neutronkit.evaluation.gates import check_max_drop, failed_gates
+from neutronkit.evaluation.input_fit import input_misfit
 from neutronkit.evaluation.metric import Metric, MetricFunction
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.files import Source
@@ -83,7 +84,8 @@ def evaluate(
         named=task,
         max_drop=max_drop,
     )
-    attempt = Attempt(max_drop=max_drop, min_sqnr=min_sqnr)
+    misfit = input_misfit(samples, original.session.inputs, other.session.inputs)
+    attempt = Attempt(input_misfit=misfit, max_drop=max_drop, min_sqnr=min_sqnr)
     result = judge(original, other, samples, chosen, attempt, layers=float_form is not None)
     result = replace(result, notes=(*notes, *filter(None, [obstacle]), *result.notes))
     if failed := failed_gates(result, min_sqnr=min_sqnr, max_drop=max_drop):

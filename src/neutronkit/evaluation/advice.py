@@ -24,6 +24,8 @@ class Attempt:
     has_vendor_compiler: bool = False
     cut_with: str | None = None
     """The --task that would move the decoding out of the graph, if it is still in there."""
+    input_misfit: str | None = None
+    """How the samples differ from those that the model was calibrated on, if they plainly do."""
     max_drop: float | None = None
     min_sqnr: float | None = None
 
@@ -61,6 +63,8 @@ def next_step(
 
 def _remedy(attempt: Attempt, result: EvaluateResult, metric: Metric | None) -> str:
     again = "Build again" if attempt.command == "build" else "Run `neutronkit build`"
+    if attempt.input_misfit:
+        return f"Prepare the samples as they were for calibration: {attempt.input_misfit}."
     if attempt.cut_with:
         return f"{again} with --task {attempt.cut_with}, which moves the decoding out of INT8."
     if not attempt.refined and attempt.command == "build":

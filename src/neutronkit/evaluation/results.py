@@ -82,7 +82,7 @@ class TaskResult:
     labelled: bool
     """If not, the reference model's answers stood in for labels."""
     labels_unfit: bool
-    """There were labels, but the reference model scored no better than chance on them."""
+    """There were labels, but the reference model scored little above chance on them."""
     in_points: bool
     """Whether the figures run from 0 to 100. A user's own function has its own units."""
     other_metrics: dict[str, tuple[builtins.float, builtins.float]]

@@ -11,7 +11,8 @@ from neutronkit.evaluation import bootstrap
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.results import TaskResult
 
-_ABOVE_CHANCE, _LEAST_POINTS = 1.1, 2.0
+_LEAST_POINTS = 2.0
+_LEAST_SKILL = 0.2  # of the way from chance to a perfect score
 
 Records = list[tuple[Any, Any]]
 """For each sample, the reference model's record and the other model's."""
@@ -81,11 +82,12 @@ class Scorecard:
         )
 
     def _labels_fit(self) -> bool:
-        """A model that scores at chance has nothing to lose, and would pass any gate."""
+        """A model that scores near chance has nothing to lose, and would pass any gate."""
         figures = self.against_labels
         if figures is None or not self._metric.in_points:
             return figures is not None
-        return figures[0] > _ABOVE_CHANCE * self._metric.chance + _LEAST_POINTS
+        chance = self._metric.chance
+        return figures[0] > chance + min(chance, _LEAST_SKILL * (100 - chance)) + _LEAST_POINTS
 
     def _figures(self, records: Records) -> tuple[float, float]:
         before, after = (self._metric.summary(s)(np.ones(len(s))) for s in _sides(records))

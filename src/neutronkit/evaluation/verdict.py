@@ -76,6 +76,8 @@ def describe_drop(task: TaskResult) -> str:
     low, high = (task.format(end) for end in task.drop_interval)
     if not task.labelled and task.in_points:
         change = f"{task.metric} is {task.format(task.int8)}"
+    elif task.float == task.int8:
+        change = f"{task.metric} stays at {task.format(task.int8)}"
     else:
         change = f"{task.metric} goes from {task.format(task.float)} to {task.format(task.int8)}"
     return f"{change}: a drop of {task.format(task.drop)} (95% interval {low} to {high})"
@@ -87,7 +89,7 @@ def _by_task(task: TaskResult, metric: Metric, max_drop: float | None) -> Iterat
         yield Finding("broken", alarm)
     if task.labels_unfit:
         reason = (
-            "the float model itself scores no better than chance on these labels, so its own "
+            "the float model itself scores little above chance on these labels, so its own "
             "answers stood in for them."
         )
         yield Finding("unknown", reason, "labels")
@@ -97,7 +99,8 @@ def _by_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> Findin
     allowed, (low, high) = allowed_drop(task, metric, max_drop), task.drop_interval
     drop = describe_drop(task)
     bound = f"the {'usual ' * (max_drop is None)}bound of {allowed:.3g}"
-    too_few = f"{counted(task.samples, 'sample')} are too few to tell whether it is within {bound}"
+    samples = counted(task.samples, "sample")
+    too_few = f"{samples} are too few to tell whether it is within {bound}"
     # Agreement with float is far steadier than accuracy, so it decides where labels are too few.
     disagreement = 100 - task.agreement.get("score", math.nan)
     agrees = disagreement <= metric.usual_disagreement
@@ -108,7 +111,7 @@ def _by_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> Findin
         if high <= allowed:
             return Finding("good", f"{drop}, within {bound}.")
         if (agrees and task.labelled) or (high <= _NEARLY * allowed and not disagrees):
-            unsure = f"{counted(task.samples, 'sample')} are too few to rule out a larger drop"
+            unsure = f"{samples} are too few to rule out a larger drop"
             return Finding("good", f"{drop}, within {bound}. {unsure}.", "samples")
         return Finding("unknown", f"{drop}. {too_few}.", "samples")
     if allowed != max_drop and not task.in_points and task.float == 0:
@@ -117,7 +120,7 @@ def _by_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> Findin
         reason = f"{drop}. Some models lose accuracy with that much, and others none."
         return Finding("unknown", reason, "no labels")
     if low > 0 or disagreement > metric.usual_disagreement:
-        unsure = f" But {too_few}." if low <= allowed else ""
+        unsure = f" But {samples} are too few to be sure." if low <= allowed else ""
         return Finding("degraded", f"{drop}, more than {bound}.{unsure}")
     return Finding("unknown", f"{drop}. {too_few}.", "samples")
 

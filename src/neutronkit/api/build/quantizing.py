@@ -160,7 +160,7 @@ def judge_as_given(
         return replace(
             judged,
             verdict="broken",
-            reasons=("the model scores no better than chance on these labels.", *judged.reasons),
+            reasons=("the model scores little above chance on these labels.", *judged.reasons),
             next_step="Check the image flags and the order of the classes (--labels). If they are "
             "right, build from the float original.",
         )

@@ -1,0 +1,27 @@
+"""Whether samples suit the range that a quantized model's inputs were calibrated for."""
+
+import numpy as np
+
+from neutronkit.datasets import Dataset, input_ranges
+from neutronkit.evaluation.comparison import matching_order
+from neutronkit.graph import Tensor
+
+_MOST_CLIPPED = 0.3  # of the samples' range
+_LEAST_USED = 1 / 8  # of the model's
+
+
+def input_misfit(samples: Dataset, fed: list[Tensor], inputs: list[Tensor]) -> str | None:
+    """The first of `inputs` that the samples, which were read for `fed`, overflow or hardly use."""
+    order = matching_order(inputs, fed)
+    if order is None or not any(tensor.is_quantized for tensor in inputs):
+        return None
+    ranges = input_ranges(samples, fed)
+    for tensor, seen in zip(inputs, (ranges[at] for at in order), strict=True):
+        if tensor.quant is None or tensor.is_float or not 0 < seen.max - seen.min < 1e4:
+            continue  # a wider range is that of a mask, which is clipped on purpose
+        bounds = np.iinfo(tensor.dtype)
+        low, high = tensor.quant.dequantize(np.array([bounds.min, bounds.max])).tolist()
+        shared = min(high, seen.max) - max(low, seen.min)
+        if shared < max((1 - _MOST_CLIPPED) * (seen.max - seen.min), _LEAST_USED * (high - low)):
+            return f"{seen} in them, and the model expects {low:.4g} to {high:.4g}"
+    return None
