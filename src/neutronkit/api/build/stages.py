@@ -12,6 +12,7 @@ from neutronkit.api.build.start import Start
 from neutronkit.api.compile import compile_in_memory
 from neutronkit.api.optimize import optimize_model
 from neutronkit.datasets import open_dataset
+from neutronkit.evaluation.workload import effort
 from neutronkit.files import Loaded
 from neutronkit.graph import Model, Port, Tensor
 from neutronkit.report.build_record import BuildResult
@@ -24,7 +25,9 @@ from neutronkit.targets.sdk import SdkChoice
 from neutronkit.tflite import write_model
 from neutronkit.version import __version__
 
-_MOST_VERIFIED = 8  # the reference kernels can take seconds for each
+# The reference kernels can take seconds for each sample, so a large model gets fewer.
+_FEWEST_VERIFIED, _MOST_VERIFIED = 2, 8
+_VERIFYING_EFFORT = 10**10
 _LIBRARIES = ("ai-edge-litert", "numpy", "onnx", "onnxruntime", "ortools", "pillow")
 
 
@@ -107,7 +110,9 @@ def _verify(compiled: Loaded, quantized: Quantized) -> Comparison:
     original = ModelFile.written_from(quantized.model, Loaded(compiled.name, quantized.data))
     file = open_model(compiled)
     session = open_session(file, neutron=None, target=None, threads=1, checked=True)
-    samples = open_dataset(quantized.unseen.at_most(_MOST_VERIFIED), session.inputs)
+    affordable = _VERIFYING_EFFORT // effort(quantized.model.main)
+    count = min(max(affordable, _FEWEST_VERIFIED), _MOST_VERIFIED)
+    samples = open_dataset(quantized.unseen.at_most(count), session.inputs)
     comparison = run_samples(file, session, samples, lambda _: None, original=original).comparison
     assert comparison is not None
     return comparison
