@@ -113,6 +113,18 @@ def test_embeddings(m):
     m.check(*outputs, feed={name: np.int32(value) for name, value in feed.items()})
 
 
+def test_quantized_embeddings(m):
+    words = m.input((1, 4), np.int32, "words")
+    table, places, scale, offset = (
+        m.rng.integers(0, 256, shape, np.uint8) for shape in ((9, 8), (6, 8), 8, 8)
+    )
+    scales = [np.float32(0.01), np.float32(0.02), None, np.float32(0.01), np.float32(0.03)]
+    zeros = [np.uint8(120), np.uint8(128), None, np.uint8(0), np.uint8(99)]
+    inputs = (words, None, table, places, None, scale, offset, None, *scales, *zeros)
+    y, _ = m.QEmbedLayerNormalization(*inputs, outputs=2, **MS)
+    m.check(y, feed={"words": np.int32([[7, 0, 3, 3]])})
+
+
 @pytest.mark.parametrize("with_zeros", [False, True])
 def test_four_bit_weights(m, with_zeros):
     packed = m.rng.integers(0, 256, (5, 3, 8), np.uint8)

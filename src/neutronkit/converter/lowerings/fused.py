@@ -1,6 +1,7 @@
 """The operators that ONNX Runtime's optimizers fuse, as they appear in the models that it saves."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from neutronkit.converter.lowerings.convolution import conv
 from neutronkit.converter.lowerings.indexing import positions
 from neutronkit.converter.lowerings.linear import gemm
 from neutronkit.converter.lowerings.normalization import reciprocal_rms, standardized
+from neutronkit.converter.lowerings.quantized import dequantized
 from neutronkit.converter.node import Node, require
 from neutronkit.converter.registry import MICROSOFT, lowers
 
@@ -140,3 +142,17 @@ def embed_layer_norm(
     result, _, _ = standardized(total, [-1], node.attr("epsilon", _EPSILON))
     lengths = reduce("SUM", mask, [1], keep=False) if mask else words.like(np.zeros(words.shape[0]))
     return result * scale + offset, lengths, total
+
+
+@lowers(f"{MICROSOFT}QEmbedLayerNormalization")
+def quantized_embed_layer_norm(
+    node: Node, words: Value, segments: Value | None, *inputs: Any
+) -> tuple[Value, ...]:
+    """Three tables and the norm's two vectors, the mask, five scales and five zero points."""
+    stored, mask, scales, zeros = inputs[:5], inputs[5], inputs[6:11], inputs[11:16]
+    word_table, place_table, segment_table, scale, offset = (
+        x and dequantized(x, step, zero)
+        for x, step, zero in zip(stored, scales, zeros, strict=True)
+    )
+    tables = (word_table, place_table, segment_table)
+    return embed_layer_norm(node, words, segments, *tables, scale, offset, mask)
