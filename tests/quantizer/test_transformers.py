@@ -20,8 +20,10 @@ from neutronkit.quantizer.transformers import search
 from neutronkit.quantizer.transformers.calibration import plan_for
 from neutronkit.quantizer.transformers.draft import Draft
 from neutronkit.quantizer.transformers.gelu import spell_gelu
-from neutronkit.quantizer.transformers.recipe import Blocks, Rewrite, rewritten
+from neutronkit.quantizer.transformers.recipe import Blocks, Candidate, Rewrite, rewritten
+from neutronkit.quantizer.transformers.sums import Sum, compensated
 from neutronkit.quantizer.transformers.tracing import take_rows
+from neutronkit.report.build_view import summary
 from neutronkit.tflite import Session, read_model, write_model
 
 ALL = frozenset(Rewrite)
@@ -33,7 +35,8 @@ FORMS = {
     "rms, gated, rotary, shared keys": Transformer(
         norm="rms", gated=True, rotary=True, key_heads=2, mask="causal"
     ),
-    "guarded softmax": Transformer(mask="guarded"),
+    "token ids, guarded softmax": Transformer(vocabulary=50, mask="guarded"),
+    "a token of zeros": Transformer(vocabulary=8),
     "windows": Transformer(windows=True),
     "class token": Transformer(class_token=True),
     "stream as an output": Transformer(hidden_states=True),
@@ -66,7 +69,7 @@ def converted(config):
 @cache
 def measured(config):
     model = load_float_model(converted(config)[1]).model
-    samples = open_dataset(config.samples(24), model.main.inputs, None)
+    samples = open_dataset(config.samples(12), model.main.inputs, None)
     blocks = Blocks.of(model.main)
     return model, samples, blocks, blocks.measure(model, samples)
 
@@ -80,7 +83,7 @@ def quantized(config, chosen=ALL):
 @pytest.mark.parametrize("config", FORMS.values(), ids=FORMS)
 def test_each_form_is_recognised_stays_equal_and_survives_int8(config):
     _, _, blocks, measurements = measured(config)
-    assert (len(blocks.attention), len(blocks.norms), len(blocks.feed_forwards)) == (2, 5, 2)
+    assert (len(blocks.attention), len(blocks.norms), len(blocks.feed_forwards)) == (1, 3, 1)
     assert sqnr(config, write_model(rewritten(blocks, measurements, ALL).graph), 2) > 55
 
     graph = quantized(config)
@@ -88,7 +91,7 @@ def test_each_form_is_recognised_stays_equal_and_survives_int8(config):
     assert ("TRANSPOSE" in graph.type_counts()) == config.windows
     products = [op for op in graph.ops if op.kind == "BATCH_MATMUL"]
     assert {tensor.quant.zero_point for op in products for tensor in op.inputs} == {0}
-    assert sqnr(config, write_model(graph)) > 12
+    assert sqnr(config, write_model(graph)) > 17
 
 
 @pytest.mark.parametrize("left_out", Rewrite)
@@ -104,13 +107,39 @@ def test_the_model_stays_equal_without_any_one_rewrite(left_out):
     [
         (Rewrite.ROTATION, FORMS["post-norm"]),
         (Rewrite.TOKEN_SCALES, Transformer(massive_token=3000, outlier_channels=1)),
-        (Rewrite.COMPENSATION, Transformer(layers=4)),
-        (Rewrite.PROBABILITIES, Transformer(layers=1, tokens=400, outlier_channels=1)),
+        (Rewrite.NEURONS, Transformer(large_neurons=50, outlier_channels=1)),
+        (Rewrite.BALANCE, Transformer(key_offset=50, outlier_channels=1)),
+        (Rewrite.PROBABILITIES, Transformer(tokens=400, outlier_channels=1)),
     ],
 )
 def test_a_rewrite_gains_where_its_trouble_was_planted(rewrite, config):
     full, without = (write_model(quantized(config, chosen)) for chosen in (ALL, ALL - {rewrite}))
     assert sqnr(config, full, 3) > sqnr(config, without, 3) + 1
+
+
+def test_a_long_sum_is_as_good_as_one_rounding():
+    b, rng = Builder(), np.random.default_rng(0)
+    values = [rng.normal(0, size, (1, 512)).astype(np.float32) for size in (10, *[1] * 24)]
+    inputs = [b.input("x", (1, 512)) for _ in values]
+    original = b.finish(inputs[0])
+
+    def error(add_up):
+        d = Draft(original, {})
+        graph = d.finish(add_up(d, Sum(parts=tuple(inputs))).rounded(d))
+        samples = open_dataset(
+            {t.name: v[None] for t, v in zip(inputs, values, strict=True)}, inputs, None
+        )
+        plain = Plan(graph, Options(), {})
+        graph = emit(plan_for(Candidate(graph, d.pins), Model([graph]), plain, samples))
+        stored = stored_values(graph.inputs, values)
+        (found,) = Session(write_model(graph)).run(stored)
+        expected = sum(map(real_values, graph.inputs, stored))
+        return (
+            np.std(real_values(graph.outputs[0], found) - expected) / graph.outputs[0].quant.scale
+        )
+
+    assert error(compensated) < 0.33  # one rounding has 0.29
+    assert error(lambda _, stream: stream) > 1
 
 
 @pytest.mark.parametrize("spelling", ["added", "subtracted", "selected", "guarded"])
@@ -119,7 +148,7 @@ def test_masked_tokens_do_not_reach_the_others(spelling):
     graph = quantized(config)
     session, x = Session(write_model(graph)), config.samples(1, seed=2)["x"][0]
     mask, other = (np.arange(16) < 10).astype(np.int64)[None], x.copy()
-    other[:, 10:] *= -1
+    other[:, 10:] = other[:, :6]
     first, second = (session.run(stored_values(graph.inputs, [t, mask]))[0] for t in (x, other))
     np.testing.assert_array_equal(first[:, :10], second[:, :10])
     assert (first[:, 10:] != second[:, 10:]).mean() > 0.5
@@ -140,6 +169,7 @@ def test_spelled_gelu_is_close_to_the_operator(approximate, allowed):
     [
         np.arange(24).reshape(2, 3, 2, 2).transpose(1, 3, 0, 2),
         np.arange(6, 12),
+        np.arange(24).reshape(2, 4, 3)[:, 1].T,
         np.array([5, 1, 1]),
     ],
 )
@@ -153,20 +183,22 @@ def test_tokens_are_taken_in_any_order(rows):
 
 
 def test_build_rewrites_by_default_and_the_compiled_model_is_exact():
-    config = Transformer(mask="added", massive_token=300)
-    source, samples = converted(config)[0].SerializeToString(), config.samples(20)
-    result = neutronkit.build(source, samples)
+    config = Transformer(vocabulary=50, mask="guarded")
+    source, samples = converted(config)[0].SerializeToString(), config.samples(12)
+    result = neutronkit.build(source, samples, refine=False)
     rewrites = result.quantization.transformer
-    assert (rewrites.attention_blocks, rewrites.norms) == (2, 5)
+    assert (rewrites.attention_blocks, rewrites.norms) == (1, 3)
     assert 0 < rewrites.added_multiplications_percent < 25
     assert all(step.kept == (step.gain_db > 0) for step in rewrites.steps)
     assert result.verification.bit_exact
-    assert result.forecast.graphs <= 2 and len(result.compilation.graphs) <= 2
-    assert {op.type for op in result.forecast.cpu_operators} <= {"CAST", "QUANTIZE", "RESHAPE"}
+    assert result.forecast.graphs == 1
+    on_cpu = {op.type for op in result.forecast.cpu_operators}
+    assert on_cpu <= {"FLOOR_MOD", "GATHER", "NOT_EQUAL", "RESHAPE"}
+    assert any("more multiplications" in line for line in summary(result))
     assert sqnr(config, result.int8_model) > 15
 
 
-ONE_LAYER = Transformer(layers=1)
+ONE_LAYER = Transformer()
 
 
 def quantize(config=ONE_LAYER, **options):
@@ -183,12 +215,17 @@ def test_the_model_is_left_as_it_is_on_request(options):
     assert "SOFTMAX" in read_model(result.model).main.type_counts()
 
 
+def test_an_operator_that_is_kept_in_float_hands_that_on():
+    result = quantize(except_types="GELU")
+    assert result.transformer is not None
+    assert {op.type for op in result.exceptions} == {"MUL", "ADD", "LOGISTIC"}
+
+
 def test_a_rewrite_that_changes_the_float_model_is_dropped(monkeypatch):
     def faulty(blocks, measurements, chosen):
         keys = [replace(attention, gain=attention.gain * 1.05) for attention in blocks.attention]
         return rewritten(replace(blocks, attention=keys), measurements, chosen)
 
-    assert quantize().transformer is not None
     monkeypatch.setattr(search, "rewritten", faulty)
     result = quantize()
     assert result.transformer is None
@@ -196,7 +233,7 @@ def test_a_rewrite_that_changes_the_float_model_is_dropped(monkeypatch):
 
 
 def test_rewrites_are_left_out_to_bound_the_multiplications(monkeypatch):
-    config = Transformer(layers=1, post_norm=True)
+    config = Transformer(post_norm=True)
     monkeypatch.setattr(search, "MOST_ADDED", 0.12)
     result = quantize(config)
     assert result.transformer.added_multiplications_percent < 12

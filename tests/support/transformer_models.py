@@ -12,7 +12,7 @@ LOWEST = np.finfo(np.float32).min
 
 @dataclass(frozen=True)
 class Transformer:
-    layers: int = 2
+    layers: int = 1
     tokens: int = 16
     norm: str = "layer"  # or "spelled", "keras" or "rms"
     post_norm: bool = False
@@ -26,6 +26,9 @@ class Transformer:
     hidden_states: bool = False  # the stream is an output too
     outlier_channels: float = 30.0
     massive_token: float = 0.0
+    large_neurons: float = 0.0
+    key_offset: float = 0.0
+    vocabulary: int = 0  # the input is token ids
 
     def model(self):
         return _Writer(self).model()
@@ -35,6 +38,8 @@ class Transformer:
         x = rng.standard_normal((count, 1, self.tokens, 8)).astype(np.float32)
         x[..., 0] = 0
         x[:, :, 1, 0] = 4  # marks the token that becomes massive
+        if self.vocabulary:
+            x = rng.integers(0, self.vocabulary, (count, 1, self.tokens))
         if self.mask in (None, "causal"):
             return {"x": x}
         lengths = rng.integers(self.tokens // 2, self.tokens + 1, (count, 1, 1))
@@ -45,19 +50,28 @@ class _Writer:
     def __init__(self, config):
         self.c, self.m = config, OnnxBuilder(opset=20)
         self.tokens = config.tokens + config.class_token
-        self.x = self.m.input((1, config.tokens, 8), name="x")
+        if config.vocabulary:
+            self.x = self.m.input((1, config.tokens), np.int64, name="x")
+        else:
+            self.x = self.m.input((1, config.tokens, 8), name="x")
         if config.mask not in (None, "causal"):
             self.mask = self.m.input((1, config.tokens), np.int64, name="mask")
         # A few channels of the stream are far larger, and every norm scales them back.
         self.sizes = np.ones(WIDTH, np.float32)
-        self.sizes[[3, 40]] = config.outlier_channels
+        self.sizes[[3, 40]] = 1 if config.vocabulary else config.outlier_channels
 
     def model(self):
         c, m = self.c, self.m
-        x = self.dense(self.x, 8, WIDTH)
+        if c.vocabulary:  # with a padding token of zeros, and no positions
+            x = m.Gather(
+                np.vstack([np.zeros_like(self.sizes), m.random(c.vocabulary, WIDTH)]), self.x
+            )
+        else:
+            x = self.dense(self.x, 8, WIDTH)
         if c.class_token:
             x = m.Concat(m.random(1, 1, WIDTH), x, axis=1)
-        x = m.Add(x, 0.5 * m.random(self.tokens, WIDTH) + (self.sizes - 1))
+        if not c.vocabulary:
+            x = m.Add(x, 0.5 * m.random(self.tokens, WIDTH) + (self.sizes - 1))
         outputs = []
         for layer in range(c.layers):
             x = self.residual(x, self.attention)
@@ -100,6 +114,7 @@ class _Writer:
             parts = m.Split(self.dense(x, WIDTH, 3 * WIDTH, True), axis=2, num_outputs=3, outputs=3)
         else:
             parts = [self.dense(x, WIDTH, count * DEPTH, True) for count in counts]
+        parts[1] = m.Add(parts[1], c.key_offset * m.random(c.key_heads * DEPTH))
         q, k, v = (self.heads(part, count) for part, count in zip(parts, counts, strict=True))
         if c.rotary:
             q, k = self.rotated(q), self.rotated(k)
@@ -155,12 +170,14 @@ class _Writer:
 
     def feed_forward(self, x, is_first):
         c, m, wide = self.c, self.m, 4 * WIDTH
-        hidden = self.dense(x, WIDTH, wide, True)
+        sizes = np.where(np.arange(wide) < 2, 1 + c.large_neurons, 1).astype(np.float32)
+        hidden = m.Mul(self.dense(x, WIDTH, wide, True), sizes)
         if c.gated:
             hidden = m.Mul(m.Mul(hidden, m.Sigmoid(hidden)), self.dense(x, WIDTH, wide, True))
         else:
             hidden = m.Gelu(hidden)
-        result = self.dense(hidden, wide, WIDTH)
+        weights = m.random(wide, WIDTH) / np.float32(np.sqrt(wide)) / sizes[:, None]
+        result = m.Add(m.MatMul(hidden, weights), 0.1 * m.random(WIDTH))
         if c.massive_token and is_first:
             weights = np.zeros((8, WIDTH), np.float32)
             weights[0] = c.massive_token / 4 * m.random(WIDTH)

@@ -80,13 +80,21 @@ def _attention(links: Links, softmax: Op) -> Attention | None:
     values = _operand(links, mixing.inputs[1], mixing.options["adj_y"], mixing.output.shape[:-2])
     if not (queries and keys and values):
         return None
-    heads = defaultdict(list)
-    for at in range(math.prod(batch)):
-        heads[tuple(x.columns[:, at].tobytes() for x in (queries, keys, values))].append(at)
-    if len({len(windows) for windows in heads.values()}) > 1:
-        return None
-    table = np.array(list(heads.values()))
-    return Attention(softmax, mixing.output, batch, queries, keys, values, gain, addends, table)
+    heads = _heads((queries, keys, values))
+    return Attention(softmax, mixing.output, batch, queries, keys, values, gain, addends, heads)
+
+
+def _heads(operands: tuple[Operand, ...]) -> Array:
+    """Matrices that differ only in their tokens are windows of one head, if they share none."""
+    count, found = len(operands[0].rows), defaultdict(list)
+    for at in range(count):
+        found[tuple(operand.columns[:, at].tobytes() for operand in operands)].append(at)
+    are_windows = len({len(windows) for windows in found.values()}) == 1 and all(
+        len(np.unique(operand.rows[windows, 0])) == len(windows)
+        for windows in found.values()
+        for operand in operands
+    )
+    return np.array(list(found.values())) if are_windows else np.arange(count)[:, None]
 
 
 def _mixing(links: Links, probabilities: Tensor) -> Op | None:
@@ -146,7 +154,7 @@ def _addends(links: Links, tensor: Tensor, shape: Shape, factor: float) -> list[
     if op is not None and factor > 0 and (selection := _selection(op, shape)):
         return [*_addends(links, selection[0], shape, factor), selection[1]]
     is_sum = op is not None and op.kind == "ADD" and op.activation == "NONE"
-    if op and is_sum and any(t.is_constant and t.size > 1 for t in op.inputs):
+    if op and is_sum and all(t.size > 1 for t in op.inputs):
         return [found for t in op.inputs for found in _addends(links, t, shape, factor)]
     return [Addend(tensor, shape, factor)]
 

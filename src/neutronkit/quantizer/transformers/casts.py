@@ -8,27 +8,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from neutronkit.graph import Graph, Op, Tensor
+from neutronkit.graph import Graph, Tensor
 from neutronkit.quantizer.transformers.draft import Draft
+
+_ARITHMETIC = ("ADD", "SUB", "FLOOR_MOD")
 
 
 def without_casts(graph: Graph) -> Graph:
+    """Indices stay in the integer type that they had. GATHER takes either."""
     d = Draft(graph, {})
-    wide: dict[Tensor, Tensor] = {}  # the int64 form of int32 indices
+    uncast: dict[Tensor, Tensor] = {}
     for op in graph.ops:
-        d.source, x = op.name, op.input(0)
-        if op.kind == "CAST" and x.dtype.kind == "i" and op.output.dtype == bool:
+        d.source, x, other = op.name, op.input(0), op.input(1)
+        if op.kind == "CAST" and _is_index(x) and op.output.dtype == bool:
             d.write(d.op("NOT_EQUAL", [x, d.constant(0, x.dtype)]), op.output)
-        elif op.kind == "GATHER" and op.inputs[1] in wide:
-            d.append(replace(op, inputs=[x, wide[op.inputs[1]]]))
+        elif op.kind == "GATHER" and other in uncast:
+            d.append(replace(op, inputs=[x, uncast[other]]))
         else:
             d.append(op)
-            if _narrows(op):
-                wide[op.output] = x
-            elif op.kind == "FLOOR_MOD" and x in wide and op.inputs[1].is_constant:
-                wide[op.output] = d.like(op, [wide[x], d.constant(op.inputs[1].value, np.int64)])
+            if op.kind == "CAST" and _is_index(x) and _is_index(op.output):
+                uncast[op.output] = uncast.get(x, x)
+            elif op.kind in _ARITHMETIC and x in uncast and other.is_constant:
+                constant = d.constant(other.value, uncast[x].dtype)
+                uncast[op.output] = d.like(op, [uncast[x], constant])
     return d.done()
 
 
-def _narrows(op: Op) -> bool:
-    return op.kind == "CAST" and (op.inputs[0].dtype, op.output.dtype) == (np.int64, np.int32)
+def _is_index(tensor: Tensor) -> bool:
+    return tensor.dtype in (np.int32, np.int64)

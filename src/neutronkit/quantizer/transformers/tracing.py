@@ -116,12 +116,14 @@ def rows_and_columns(places: Array, width: int) -> tuple[Array, Array] | None:
 def take_rows(draft: Draft, x: Tensor, width: int, rows: Array) -> Tensor:
     """Some of the tokens of `x`, in this order. The caller gives the result its shape."""
     rows, count = rows.ravel(), x.size // width
-    first = int(rows.min())
-    axes = _as_transpose(rows - first)
+    while cut := _cut(rows, count):
+        period, start, length = cut
+        x = draft.reshape(x, (count // period, period * width))
+        x = draft.slice(x, 1, start * width, (start + length) * width)
+        rows, count = rows // period * length + rows % period - start, count // period * length
+    axes = _as_transpose(rows) if len(rows) == count else None
     if axes is None:
         return draft.op("GATHER", [draft.reshape(x, (count, width)), draft.ints(rows)])
-    if len(rows) < count:
-        x = draft.slice(draft.reshape(x, (count, width)), 0, first, first + len(rows))
     # One axis at a time, so that the channels stay last and no tensor has more than four axes.
     left, placed = sorted(axes, reverse=True), 1
     for axis in axes:
@@ -132,6 +134,18 @@ def take_rows(draft: Draft, x: Tensor, width: int, rows: Array) -> Tensor:
         left.remove(axis)
         placed *= axis[1]
     return x
+
+
+def _cut(rows: Array, count: int) -> tuple[int, int, int] | None:
+    """A period, and the start and length of the run within it to which all these rows belong."""
+    wanted = np.unique(rows)
+    gaps = np.flatnonzero(np.diff(wanted) > 1)
+    length = int(gaps[0]) + 1 if gaps.size else len(wanted)
+    period = int(wanted[length] - wanted[0]) if gaps.size else count
+    start = int(wanted[0]) % period
+    is_inside = (wanted % period >= start) & (wanted % period < start + length)
+    fits = length < period and count % period == 0 and start + length <= period
+    return (period, start, length) if fits and is_inside.all() else None
 
 
 def _as_transpose(rows: Array) -> list[tuple[int, int]] | None:
