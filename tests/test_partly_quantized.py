@@ -49,6 +49,20 @@ def test_trained_scales_of_weights_and_activations_are_kept():
     assert first.output.quant == Quant.of(0.03, 10 - 128)
 
 
+def test_weights_with_a_zero_point_are_rounded_again_with_a_note():
+    constants = {
+        "stored": RNG.integers(0, 256, (16, 4), np.uint8),
+        "s": np.float32(0.01),
+        "z": np.uint8(90),
+    }
+    proto = model_of(
+        "w = DequantizeLinear(stored, s, z) y = MatMul(x, w)", {"x": ROWS[0]}, constants
+    )
+    result = neutronkit.build(proto.SerializeToString(), ROWS, refine=False)
+    assert "the weights of 'y' have a zero point" in " ".join(result.notes)
+    assert (result.compilation.offload_percent, result.evaluation.sqnr_db > 25) == (100, True)
+
+
 def test_without_samples_the_note_says_what_is_missing():
     constants = {"stored": np.ones((16, 4), np.int8), "s": np.float32(0.1)}
     proto = model_of("w = DequantizeLinear(stored, s) y = MatMul(x, w)", {"x": ROWS[0]}, constants)

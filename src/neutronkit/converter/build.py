@@ -24,7 +24,7 @@ class Built:
     inputs: list[Port]
     outputs: list[Port]
     values: dict[str, Value]
-    """Where each ONNX value lies."""
+    """For each ONNX value, its tensor and layout."""
     index_limits: dict[str, int]
     """For inputs that are used as indices, the size of the axis that they index."""
     notes: list[str]

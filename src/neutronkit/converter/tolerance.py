@@ -64,7 +64,7 @@ class Tolerance:
             counts &= array > _MASKED
         return float(np.abs(array).max(initial=0, where=counts))
 
-    def is_telling(self, name: str, output: Array) -> bool:
+    def reveals_faults(self, name: str, output: Array) -> bool:
         """Whether a fault would show. A saturated or dead output hides what went before it."""
         if output.dtype.kind != "f":
             return bool(output.min() != output.max())

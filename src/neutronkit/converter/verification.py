@@ -146,17 +146,17 @@ def _verify(
     except CannotRun as reason:
         return Verdict(warnings=(f"the result is unverified: {reason}.",))
     actual, tolerance = candidate.run(trial.sample), Tolerance(model)
-    error, problem, telling = 0.0, "", True
+    error, problem, revealing = 0.0, "", True
     for name, got, wanted in zip(model.outputs, actual, trial.expected, strict=True):
         difference = tolerance.compare(name, got, wanted)
         error = max(error, tolerance.relative_error(name, difference))
         problem = problem or (difference.problem and f"output {name!r} {difference.problem}")
-        telling = telling and tolerance.is_telling(name, wanted)
+        revealing = revealing and tolerance.reveals_faults(name, wanted)
 
     reference = REFERENCES[trial.reference]
     diagnosis = Diagnosis(model, options, tolerance, reference, trial.sample, actual)
     try:
-        agreed = not problem and (telling or diagnosis.last_layers_agree())
+        agreed = not problem and (revealing or diagnosis.last_layers_agree())
         culprit = None if agreed else diagnosis.first_difference()
     except (CannotRun, InterpreterError) as failure:
         culprit = problem and f"The node at fault could not be found ({failure})."

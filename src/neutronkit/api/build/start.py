@@ -12,13 +12,16 @@ from neutronkit import optimizer
 from neutronkit.api.optimize import optimize_file
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
-from neutronkit.graph import Graph, Model, Port
+from neutronkit.graph import Graph, Model, Port, kinds
+from neutronkit.graph.ops import operands
 from neutronkit.model_kind import model_kind
 from neutronkit.optimizer.ports import make_ports_integer
 from neutronkit.quantizer.float_model import computes_in_float
+from neutronkit.quantizer.given import grid_of
 from neutronkit.quantizer.options import Scheme
 from neutronkit.tflite import write_model
 from neutronkit.tflite.quant_rules import INT16, QUANT_RULES
+from neutronkit.wording import some
 
 _FILLED_IN = "the model is quantized in part. Its scales are kept, and the samples give the others."
 
@@ -85,7 +88,7 @@ def start_from(
     notes = [*result.notes]
     if is_quantized and _lacks_scales(converted.main, scheme):
         kind, is_quantized = f"partly quantized {kind.split()[-1]}", not has_samples
-        notes += [_FILLED_IN] * has_samples
+        notes += [_FILLED_IN, *_rounded_again(converted.main)] * has_samples
     if is_quantized:
         make_ports_integer(converted.main)
     moved = [
@@ -119,6 +122,16 @@ def _lacks_scales(graph: Graph, scheme: Scheme) -> bool:
     """Whether an operator is float although TFLite has an integer kernel for it."""
     rules = (QUANT_RULES.get(op.kind) for op in graph.ops if computes_in_float(op))
     return any(rule and scheme.variable_type in rule.types for rule in rules)
+
+
+def _rounded_again(graph: Graph) -> list[str]:
+    stored = {op.output: op.inputs[0] for op in graph.ops if op.kind == "DEQUANTIZE"}
+    weights = {
+        op.name: stored.get(operands.weights(op)) for op in graph.ops if op.kind in kinds.WEIGHTED
+    }
+    names = [repr(name) for name, x in weights.items() if x and x.is_constant and not grid_of(x)]
+    note = "have a zero point, which INT8 kernels lack. They are quantized again, for each channel."
+    return [f"the weights of {some(names)} {note}"] if names else []
 
 
 def _from_tflite(file: Loaded, digest: str) -> Start:

@@ -1,4 +1,4 @@
-"""Showing some axes of a value to an operator, while the others stay where they lie."""
+"""Giving an operator one dimension for each axis that it works on, without moving the others."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -61,7 +61,7 @@ def _in_place(x: Value, axes: Sequence[int], tensor: Tensor, dims: list[int]) ->
 
 
 def grouped(order: Sequence[int], apart: Sequence[int], shape: Sequence[int]) -> list[list[int]]:
-    """Axes by the dimension that holds them. Above the NPU's rank, bystanders share one."""
+    """Axes by the dimension that holds them. Above the NPU's rank, the other axes are merged."""
     if len(order) <= NPU_RANK:
         return [[axis] for axis in order]
     groups: list[list[int]] = []

@@ -62,7 +62,7 @@ class Value:
 
     @property
     def order(self) -> Order:
-        """The order in which the axes lie now."""
+        """The ONNX axes in their present storage order."""
         return self.layout.order
 
     @property

@@ -30,7 +30,7 @@ class Sweep:
 
     @property
     def padding(self) -> tuple[int, int]:
-        """What the windows really reach."""
+        """The padding, before and after, that the windows actually read."""
         end = (self.outputs - 1) * self.stride + self.span - self.before
         return self.before, max(0, end - self.size)
 

@@ -126,7 +126,7 @@ class _Folder:
         if op.kind in LAYERS:
             inputs = self._layer_inputs(editor, op, dtype, reach)
         else:
-            needed = _telling_inputs(op, range_of(wanted, dtype))
+            needed = _needed_input_range(op, range_of(wanted, dtype))
             found = [self._operand(editor, op, x, dtype, reach, needed) for x in op.inputs]
             inputs = [x for x in found if x is not None] if None not in found else None
         if inputs is None or _constant_error(op, inputs) > _MOST_STEPS * wanted.scale:
@@ -214,7 +214,7 @@ class _Folder:
         return notes
 
 
-def _telling_inputs(op: Op, output: _Range) -> _Range:
+def _needed_input_range(op: Op, output: _Range) -> _Range:
     """The inputs of `op` beyond which its output, which has this range, no longer changes."""
     low, high = np.clip(output, *CLAMPS.get(op.activation, _ALL)).tolist()
     number = scalar(op.inputs[1]) if op.kind in ("MUL", "ADD") else None
