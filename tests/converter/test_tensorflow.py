@@ -90,9 +90,9 @@ def test_the_error_is_relative_to_the_output(tmp_path):
 
 
 def test_other_archives_are_refused(tmp_path):
-    path = tmp_path / "model.pt"
+    path = tmp_path / "model.zip"
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("data.pkl", "")
+        archive.writestr("notes.txt", "")
     with pytest.raises(neutronkit.NeutronKitError, match="not a Keras model"):
         neutronkit.convert(path)
     with pytest.raises(neutronkit.NeutronKitError, match="truncated"):

@@ -94,8 +94,7 @@ def _check_archive(path: Path, name: str) -> None:
         ) from None
     if "config.json" not in entries:
         raise NeutronKitError(
-            f"{name}: this archive is not a Keras model. If it is a PyTorch checkpoint, export it "
-            "with torch.onnx.export and convert that."
+            f"{name}: this archive is not a Keras model. Unpack it, and give the model in it."
         )
 
 
