@@ -6,7 +6,6 @@ from pathlib import Path
 
 from neutronkit.api import compile_checks
 from neutronkit.api.gates import check_min_offload
-from neutronkit.compiler.estimate import arena_bytes
 from neutronkit.compiler.options import LEVELS, REFERENCES, CompileOptions, TypeFilter
 from neutronkit.compiler.pipeline import compile_model
 from neutronkit.compiler.result import CompileResult
@@ -25,6 +24,8 @@ from neutronkit.graph import Model
 from neutronkit.microcode.graph_op import Profiling
 from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.targets import Target, TargetLike, load_target
+from neutronkit.targets.micro import planned_bytes
+from neutronkit.tflite import read_model
 from neutronkit.wording import choice
 
 Files = list[tuple[Path, bytes | str]]
@@ -177,13 +178,14 @@ def _input_header(result: CompileResult, source: Loaded, output: Path) -> Files:
 
     own = source.path is not None and source.path.stem != output.stem
     stem = Path(source.name).stem if own else f"{output.stem}_input"
-    graph = result._stages.source
-    text = c_header(Path(source.name).name, source.data, graph, arena_bytes(graph, {}))
+    graphs = read_model(source).graphs
+    text = c_header(Path(source.name).name, source.data, graphs, planned_bytes(graphs))
     return [(output.with_name(f"{stem}.h"), text)]
 
 
 def _output_header(result: CompileResult, output: Path) -> Files:
     from neutronkit.report.header import c_header
 
-    text = c_header(output.name, result.model, result._stages.compiled, result.memory.arena_bytes)
+    graphs = read_model(result.model).graphs
+    text = c_header(output.name, result.model, graphs, result.memory.arena_bytes)
     return [(output.with_suffix(".h"), text)]

@@ -13,8 +13,10 @@ from neutronkit.files import (
     read_source,
     write_file,
 )
-from neutronkit.graph import Graph, Model
+from neutronkit.graph import Model
 from neutronkit.optimizer.check import check_same_outputs
+from neutronkit.optimizer.micro import fit_micro, refuse_what_micro_lacks
+from neutronkit.optimizer.old_tflite import fit_old_tflite
 from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.optimizer.result import OptimizeResult, UnmappedOperator
 from neutronkit.optimizer.scope import has_open_batch
@@ -37,7 +39,8 @@ def optimize(
     """Rewrite a TFLite model into a simpler one that is still standard TFLite.
 
     A quantized model keeps every output bit. With `sdk_version`, operators are also brought within
-    the limits that this version of NXP's SDK has on `target` (by default imx95).
+    the limits that this version of NXP's SDK has on `target` (by default imx95). For an MCU
+    `target`, what TFLite Micro lacks is rewritten, or else refused.
     """
     check_outputs([output], [model, target])
     result, _ = optimize_file(read_source(model), target, sdk_version)
@@ -57,7 +60,9 @@ def optimize_file(
     graph, notes = imported.main, _notes(imported)
     before, exact = graph.type_counts(), optimizer.is_quantized(graph)
 
-    applied = _rewrite(graph, chip, sdk_version)
+    types = port_types(imported)
+    applied = _rewrite(imported, source.name, chip, sdk_version)
+    notes += narrowing_notes(types, imported)
     data = write_model(imported)
     is_verified = True
     try:
@@ -99,15 +104,33 @@ def optimize_model(model: Model, name: str, target: Target, sdk_version: str | N
     """
     _refuse_compiled(model, name)
     optimized = model.copy()
-    _rewrite(optimized.main, target, sdk_version)
+    _rewrite(optimized, name, target, sdk_version)
     return optimized
 
 
-def _rewrite(graph: Graph, target: Target, sdk_version: str | None) -> Counter[str]:
+def _rewrite(model: Model, name: str, target: Target, sdk_version: str | None) -> Counter[str]:
+    graph = model.main
     applied = optimizer.optimize(graph)
     if sdk_version is not None:
         applied += fit_sdk(graph, target, sdk_version)
+    applied += fit_old_tflite(graph)
+    if target.is_mcu and optimizer.is_quantized(graph):
+        applied += fit_micro(graph)
+        refuse_what_micro_lacks(model.graphs, name, target.name)
     return applied
+
+
+def port_types(model: Model) -> dict[str, str]:
+    return {tensor.name: str(tensor.dtype) for tensor in (*model.main.inputs, *model.main.outputs)}
+
+
+def narrowing_notes(before: dict[str, str], after: Model) -> list[str]:
+    """`before` is the `port_types` of the model before it was fitted to an MCU."""
+    return [
+        f"{name!r} is {now}, not {before[name]}, as TFLite Micro has no {before[name]} indices."
+        for name, now in port_types(after).items()
+        if before.get(name, now) != now
+    ]
 
 
 def _refuse_compiled(model: Model, name: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from neutronkit.compiler.result import CompileResult, Stages
 from neutronkit.graph import Graph, Model
+from neutronkit.targets.micro import lacks, sram_warnings, tensor_arena_bytes
 from neutronkit.targets.timing import cpu_ms
 
 
@@ -41,7 +42,12 @@ def warnings(result: CompileResult, stages: Stages) -> Iterator[str]:
         )
     if len(result.graphs) > 1 and result.total_ms <= result.cpu_only_ms:
         yield from _unprofitable_graphs(result, stages)
-    yield from _memory_warnings(result, stages)
+    yield from memory_warnings(result, stages)
+    if stages.target.is_mcu and (lacking := lacks(stages.source)):
+        yield (
+            f"TFLite Micro cannot run {lacking[0]}. `tflite-optimizer --target "
+            f"{stages.target.name}` rewrites what it can."
+        )
 
 
 def _why_nothing_maps(source: Graph) -> str:
@@ -78,9 +84,12 @@ def _unprofitable_graphs(result: CompileResult, stages: Stages) -> Iterator[str]
         )
 
 
-def _memory_warnings(result: CompileResult, stages: Stages) -> Iterator[str]:
+def memory_warnings(result: CompileResult, stages: Stages) -> Iterator[str]:
     target, memory = stages.target, result.memory
-    if target.sram_bytes and memory.arena_bytes > target.sram_bytes:
+    standard = tensor_arena_bytes([stages.source]) if target.is_mcu else 0
+    if in_micro := list(sram_warnings(standard, target, "int8_model")):
+        yield from in_micro
+    elif target.sram_bytes and memory.arena_bytes > target.sram_bytes:
         yield (
             f"the model does not fit {target.name}'s SRAM: its tensor arena needs "
             f"{memory.arena_bytes:,} bytes, and there are {target.sram_bytes:,}. "

@@ -23,7 +23,9 @@ def check_same_outputs(original: Loaded, rewritten: bytes, *, exact: bool) -> No
     expected, outputs = before.run(sample), before.outputs
     del before
     try:
-        actual = Session(rewritten, kernels, name="the optimized model").run(sample)
+        after = Session(rewritten, kernels, name="the optimized model")
+        # For an MCU, int64 indices have become int32.
+        actual = after.run([a.astype(t.dtype) for a, t in zip(sample, after.inputs, strict=True)])
     except InterpreterError as error:
         raise CheckFailed(f"{original.name}: {error} {_REPORT}") from error
     for tensor, got, wanted in zip(outputs, actual, expected, strict=True):

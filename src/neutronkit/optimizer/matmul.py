@@ -9,6 +9,7 @@ from neutronkit.optimizer.matching import (
     rebuild,
     sole_producer,
 )
+from neutronkit.optimizer.old_tflite import needs_two_axes
 
 
 @rewrites("BATCH_MATMUL")
@@ -63,6 +64,8 @@ def drop_reshape_before_dense(editor: Editor, op: Op) -> Replacement:
         return rebuild(editor, op, [x, *op.inputs[1:]], keep_num_dims=False)
     if not editor.only_user(reshape.output):
         return Skip("the RESHAPE would stay")
+    if needs_two_axes(op):
+        return Skip("old versions of TFLite need it")
     product = rebuild(editor, op, [x, *op.inputs[1:]], keep_num_dims=x.rank != 2)
     editor.source = reshape.name
     return editor.reshape(product, op.output.shape)
@@ -76,7 +79,11 @@ def drop_reshape_after_dense(editor: Editor, op: Op) -> Replacement:
     x, (units, depth) = dense.inputs[0], dense.inputs[1].shape
     if op.output.shape == (x.size // depth, units):
         return rebuild(editor, dense, dense.inputs, keep_num_dims=False)
-    if op.output.shape == (*x.shape[:-1], units) and x.shape[-1] == depth:
+    if (
+        op.output.shape == (*x.shape[:-1], units)
+        and x.shape[-1] == depth
+        and not needs_two_axes(dense)
+    ):
         return rebuild(editor, dense, dense.inputs, keep_num_dims=True)
     return Skip("FULLY_CONNECTED cannot give this shape")
 

@@ -7,6 +7,7 @@ from neutronkit.datasets import Dataset
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Model, Port
+from neutronkit.optimizer.old_tflite import fit_old_tflite
 from neutronkit.quantizer import summary
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import Profile
@@ -92,6 +93,7 @@ def quantize_model(
     if not goals.bound and not rewritten.summary:  # the profile is of the original
         warnings += risk_warnings(plan, calibration.histograms)
     graph = emit(plan)
+    fit_old_tflite(graph, exact=False)
     model = source.model.with_main(graph)
     result = QuantizeResult(
         write_model(model),

@@ -12,6 +12,7 @@ from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.runtime.compare import Comparison
 from neutronkit.runtime.timings import BenchmarkResult
 from neutronkit.targets.forecast import Forecast
+from neutronkit.targets.micro import MicroUsage
 from neutronkit.vendor import VendorResult
 
 
@@ -63,6 +64,8 @@ class BuildResult:
     verification: Comparison
     failed_checks: tuple[str, ...] = ()
 
+    micro: MicroUsage | None = None
+    """For an MCU, what the file that runs there needs of TFLite Micro."""
     vendor: VendorResult | None = None
     deployment: DeployResult | None = None
     benchmark: BenchmarkResult | None = None

@@ -35,6 +35,7 @@ def summary(result: BuildResult) -> list[str]:
         *_kept_float(result),
         *_vendor(result.forecast),
         *([("Board", headline(result.benchmark))] if result.benchmark else []),
+        *_micro(result),
         *_ours(result),
         *_ports("Input", result.inputs),
         *_ranges(result),
@@ -133,6 +134,13 @@ def _vendor(forecast: Forecast) -> _Rows:
     )
 
 
+def _micro(result: BuildResult) -> _Rows:
+    if micro := result.micro:
+        file = "NXP's file" if micro.file == "vendor_model" else "the INT8 file"
+        arena = f"a tensor arena of about {byte_size(micro.arena_bytes)}"
+        yield "TFLite Micro", f"{file} needs {arena}, and {byte_size(micro.model_bytes)} of flash"
+
+
 def _ours(result: BuildResult) -> _Rows:
     compiled, memory, check = result.compilation, result.compilation.memory, result.verification
     share = f"{compiled.operators.npu} of {counted(compiled.operators.total, 'operator')}"
@@ -142,7 +150,8 @@ def _ours(result: BuildResult) -> _Rows:
     )
     sizes = {"model": memory.model_bytes, "arena": memory.arena_bytes, "TCM": memory.tcm_bytes}
     listed = ", ".join(f"{name} {byte_size(size)}" for name, size in sizes.items() if size)
-    yield "Its memory", listed
+    if result.micro is None:  # on an MCU, only the figures above count
+        yield "Its memory", listed
     answer = "yes" if check.bit_exact else "NO"
     yield "Bit-exact", f"{answer}, against LiteRT's reference on {counted(check.samples, 'sample')}"
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from neutronkit.compiler.result import CompileResult, CpuOperator
-from neutronkit.report.console import note, say, warn
+from neutronkit.report.console import byte_size, note, say, warn
 from neutronkit.report.statistics import graph_statistics, overall_statistics
+from neutronkit.targets.micro import tensor_arena_bytes
 from neutronkit.wording import counted
 
 _NAMES_SHOWN = 3
@@ -20,6 +21,12 @@ def show_compilation(result: CompileResult, statistics: bool, verbose: bool) -> 
     say(_offload_line(result), _latency_line(result))
     if result.forecast:
         say(str(result.forecast))
+    if result._stages.target.is_mcu:
+        arena = byte_size(tensor_arena_bytes([result._stages.source]))
+        say(
+            "The sizes above are for our microcode. In TFLite Micro, the input model needs a "
+            f"tensor arena of about {arena}."
+        )
     if result.files:
         say(f"Wrote {', '.join(map(str, result.files))}")
     note(result.notes)

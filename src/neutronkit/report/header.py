@@ -2,22 +2,15 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from neutronkit.graph import Graph, Op, Tensor
 from neutronkit.microcode.graph_op import CUSTOM_CODE
+from neutronkit.targets.micro import lack_of, record_bytes, resolver_method
 from neutronkit.version import __version__
 
 _BYTES_PER_LINE = 16
 _HEX = [f"0x{byte:02x}," for byte in range(256)]
-# Room for an interpreter's own records and per-channel multipliers. A generous guess.
-_ARENA_BASE, _ARENA_PER_OP, _ARENA_PER_SCALE = 2048, 256, 8
-# Where TFLite Micro's method is not the type's name in title case.
-_RESOLVER_NAMES = {
-    "BATCH_MATMUL": "BatchMatMul",
-    "PADV2": "PadV2",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
-}
 
 _TEMPLATE = """\
 // {name}, written by neutronkit.
@@ -50,28 +43,32 @@ NEUTRONKIT_ALIGNED static const unsigned int model_data_len = {size};
 """
 
 
-def c_header(name: str, model: bytes, graph: Graph, arena_bytes: int) -> str:
-    """`graph` is the main graph of the file `model`."""
+def c_header(name: str, model: bytes, graphs: Sequence[Graph], arena_bytes: int) -> str:
+    """`graphs` are those of the file `model`, whose tensors and scratch need `arena_bytes`."""
     rows = (model[at : at + _BYTES_PER_LINE] for at in range(0, len(model), _BYTES_PER_LINE))
-    scales = sum(len(t.quant.scales) for t in graph.tensors() if t.quant and t.is_constant)
-    allowance = _ARENA_BASE + _ARENA_PER_OP * len(graph.ops) + _ARENA_PER_SCALE * scales
     return _TEMPLATE.format(
         name=_harmless(name),
         version=__version__,
-        comments="\n".join(f"// {_harmless(line)}".rstrip() for line in _comments(graph)),
+        comments="\n".join(f"// {_harmless(line)}".rstrip() for line in _comments(graphs)),
         guard=f"NEUTRONKIT_MODEL_{zlib.crc32(model):08X}_H",
         needed=arena_bytes,
-        arena=arena_bytes + allowance,
+        arena=arena_bytes + record_bytes(graphs),
         data="\n".join("    " + " ".join(map(_HEX.__getitem__, row)) for row in rows),
         size=len(model),
     )
 
 
-def _comments(graph: Graph) -> Iterator[str]:
+def _comments(graphs: Sequence[Graph]) -> Iterator[str]:
+    graph, ops = graphs[0], [op for each in graphs for op in each.ops]
     yield from (f"Input {_describe(tensor)}" for tensor in graph.inputs)
     yield from (f"Output {_describe(tensor)}" for tensor in graph.outputs)
-    calls = dict.fromkeys(map(_resolver_call, graph.ops))
+    calls = dict.fromkeys(filter(None, map(_resolver_call, ops)))
     yield from ("", f"static tflite::MicroMutableOpResolver<{len(calls)}> resolver;", *calls)
+    lacking = {op.type_name: why for op in ops if op.kind != "CUSTOM" and (why := lack_of(op))}
+    if lacking:
+        yield ""
+        yield from (f"TFLite Micro cannot run {kind}: {why}." for kind, why in lacking.items())
+        yield "`tflite-optimizer --target` rewrites the INT8 model for it."
     if any(op.custom_code == CUSTOM_CODE for op in graph.ops):
         yield ""
         yield f"{CUSTOM_CODE} holds neutronkit's microcode. NXP's driver cannot run it: register"
@@ -85,10 +82,10 @@ def _describe(tensor: Tensor) -> str:
     return f"{text}, scale {tensor.quant.scale:.9g}, zero point {tensor.quant.zero_point}"
 
 
-def _resolver_call(op: Op) -> str:
-    if op.kind == "CUSTOM":
-        return f'resolver.AddCustom("{op.custom_code}", &registration);'
-    return f"resolver.Add{_RESOLVER_NAMES.get(op.kind, op.kind.title().replace('_', ''))}();"
+def _resolver_call(op: Op) -> str | None:
+    if method := resolver_method(op):
+        return f"resolver.{method}();"
+    return f'resolver.AddCustom("{op.custom_code}", &registration);' if op.custom_code else None
 
 
 def _harmless(text: str) -> str:

@@ -56,6 +56,11 @@ class Target:
         return self.architecture == "S"
 
     @property
+    def is_mcu(self) -> bool:
+        """Neutron-C sits in microcontrollers, which run TFLite Micro."""
+        return self.architecture == "C"
+
+    @property
     def macs_per_cycle(self) -> int:
         return self.cores * self.pipes * self.macs_per_pipe
 

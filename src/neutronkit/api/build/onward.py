@@ -13,8 +13,10 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, PathLike
 from neutronkit.report.build_record import BuildResult
 from neutronkit.targets import Target
+from neutronkit.targets.micro import micro_usage
 from neutronkit.targets.rules import rule_book
 from neutronkit.targets.sdk import SdkChoice, choose_sdk
+from neutronkit.tflite import read_model
 from neutronkit.vendor import Compiler, find_compiler, hand_off
 
 
@@ -54,12 +56,16 @@ def through_vendor_compiler(
     assert to.compiler is not None
     vendor = hand_off(built.int8_model, to.compiler, target, to.sdk, seconds, fault_file)
     int8 = vendor.equivalent_model or built.result.int8_model
+    micro = micro_usage(read_model(vendor.model), len(vendor.model), target, "vendor_model")
+    outdated = built.result.micro.warnings if built.result.micro else ()
+    kept = (text for text in built.result.warnings if text not in outdated)
     result = replace(
         built.result,
+        micro=micro,
         vendor=vendor,
         forecast=vendor.forecast,
         int8_model=int8,
-        warnings=(*built.result.warnings, *vendor.warnings),
+        warnings=(*kept, *vendor.warnings, *(micro.warnings if micro else ())),
     )
     products = built.products | {"int8_model": int8, "vendor_model": vendor.model}
     return replace(built, result=result, products=products)

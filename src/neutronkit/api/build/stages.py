@@ -10,17 +10,20 @@ from neutronkit.api.build.quantizing import Quantized
 from neutronkit.api.build.settings import Settings
 from neutronkit.api.build.start import Start
 from neutronkit.api.compile import compile_in_memory
-from neutronkit.api.optimize import optimize_model
+from neutronkit.api.optimize import narrowing_notes, optimize_model, port_types
+from neutronkit.compiler.advice import memory_warnings
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.workload import effort
 from neutronkit.files import Loaded
 from neutronkit.graph import Model, Port, Tensor
+from neutronkit.optimizer.micro import narrow_indices
 from neutronkit.report.build_record import BuildResult
 from neutronkit.runtime.compare import Comparison
 from neutronkit.runtime.model_file import ModelFile, open_model
 from neutronkit.runtime.runner import open_session, run_samples
 from neutronkit.targets import Target
 from neutronkit.targets.forecast import Forecast, forecast
+from neutronkit.targets.micro import micro_usage
 from neutronkit.targets.sdk import SdkChoice
 from neutronkit.tflite import write_model
 from neutronkit.version import __version__
@@ -62,10 +65,14 @@ def compile_and_verify(
     notes = [
         *([] if settings.decode else _cutting_advice(quantized.model, job.task, expected, target)),
         *job.notes,
+        *narrowing_notes(port_types(quantized.model), fitted),
         *quantized.notes,
         *(text for stage in stages for text in stage.notes),
     ]
     warnings = [*sdk.warnings, *(text for stage in stages for text in stage.warnings)]
+    if micro := micro_usage(fitted, len(int8), target, "int8_model"):
+        about_ours = set(memory_warnings(compiled, compiled._stages))
+        warnings = [*(text for text in warnings if text not in about_ours), *micro.warnings]
     result = BuildResult(
         verdict=quantized.verdict,
         verdict_reasons=quantized.reasons,
@@ -86,7 +93,8 @@ def compile_and_verify(
         evaluation=quantized.evaluation,
         accuracy=quantized.accuracy,
         compilation=compiled,
-        verification=_verify(Loaded(start.name, compiled.model), quantized),
+        micro=micro,
+        verification=_verify(Loaded(start.name, compiled.model), quantized, target),
         notes=tuple(dict.fromkeys(notes)),
         warnings=tuple(dict.fromkeys(warnings)),
     )
@@ -105,9 +113,12 @@ def _input_ports(inputs: list[Tensor], start: Start) -> tuple[Port, ...]:
     )
 
 
-def _verify(compiled: Loaded, quantized: Quantized) -> Comparison:
+def _verify(compiled: Loaded, quantized: Quantized, target: Target) -> Comparison:
     """Compare with the model before it was fitted to the SDK, to cover those rewrites too."""
-    original = ModelFile.written_from(quantized.model, Loaded(compiled.name, quantized.data))
+    model, data = quantized.model, quantized.data
+    if target.is_mcu and narrow_indices((narrowed := model.copy()).main):
+        model, data = narrowed, write_model(narrowed)
+    original = ModelFile.written_from(model, Loaded(compiled.name, data))
     file = open_model(compiled)
     session = open_session(file, neutron=None, target=None, threads=1, checked=True)
     affordable = _VERIFYING_EFFORT // effort(quantized.model.main)

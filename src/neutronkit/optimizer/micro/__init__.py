@@ -1,0 +1,60 @@
+"""Rewriting what TFLite Micro lacks. Every result keeps its value, bit for bit."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Editor, Graph, Op, Replacement, Rule, Skip, rewrite
+from neutronkit.graph.ops import operands
+from neutronkit.optimizer.aliasing import copy_before_overwriting
+from neutronkit.optimizer.micro import functions, spellings
+from neutronkit.optimizer.micro.indices import narrow_indices
+from neutronkit.targets.micro import Lack, lack_of, lacks
+from neutronkit.targets.rules.run_time_shapes import run_time_shaped
+from neutronkit.wording import some
+
+__all__ = ["fit_micro", "narrow_indices", "refuse_what_micro_lacks"]
+
+
+def fit_micro(graph: Graph) -> Counter[str]:
+    """Rewrite `graph` in place, and return how often each rewrite applied. Call it last."""
+    applied = Counter(narrow_indices=len(narrow_indices(graph)))
+    if lacks(graph):
+        unknown = run_time_shaped(graph)
+
+        def is_wanted(op: Op) -> bool:
+            return bool(lack_of(op)) and unknown.isdisjoint((*op.inputs, *op.outputs))
+
+        applied += rewrite(graph, [functions.tabulate_islands(graph)], shapes=False)
+        rules = [_only_if(is_wanted, rule) for rule in (*functions.RULES, *spellings.RULES)]
+        applied += rewrite(graph, rules, shapes=False)
+        applied += Counter(copy_before_overwriting=copy_before_overwriting(graph))
+    return +applied
+
+
+def _only_if(is_wanted: Callable[[Op], bool], rule: Rule) -> Rule:
+    def apply(editor: Editor, op: Op) -> Replacement:
+        return rule.apply(editor, op) if is_wanted(op) else Skip("TFLite Micro runs it")
+
+    return replace(rule, apply=apply)
+
+
+def refuse_what_micro_lacks(graphs: list[Graph], name: str, target: str) -> None:
+    found = [lack for graph in graphs for lack in lacks(graph)]
+    if found:
+        others = some([f"{lack.op.type_name} {lack.op.name!r}" for lack in found[1:]], 2)
+        raise NeutronKitError(
+            f"{name}: {target} runs TFLite Micro, which cannot run {found[0]}. {_remedy(found[0])}"
+            + (f" Nor can it run {others}." if others else "")
+        )
+
+
+def _remedy(lack: Lack) -> str:
+    types = {str(t.dtype) for t in (*lack.op.inputs[:1], *lack.op.outputs) if t.is_quantized}
+    if types & {"uint8", "int16"} or operands.weights(lack.op).is_quantized:
+        return "Quantize the float model to INT8 instead."
+    return (
+        "Replace that layer, or cut the model before it with `build --outputs` and compute the "
+        "rest in your firmware."
+    )
