@@ -10,6 +10,7 @@ from neutronkit.converter.problems import naming
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import Loaded, Source, name_of, read_source
 from neutronkit.graph import Graph, Tensor
+from neutronkit.graph.states import AskedStates, recorded_states
 from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
@@ -26,11 +27,13 @@ class Runnable:
     notes: tuple[str, ...] = ()
 
 
-def open_pair(first: Source, second: Source) -> tuple[Runnable, Runnable]:
+def open_pair(
+    first: Source, second: Source, states: AskedStates = None
+) -> tuple[Runnable, Runnable]:
     """A model that must be converted takes the sizes and the layout of one that need not be."""
     a, b = _as_tflite(first), _as_tflite(second)
-    a = a or _converted(first, b)
-    b = b or _converted(second, a)
+    a = a or _converted(first, b, states)
+    b = b or _converted(second, a, states)
     return _beside(a, b), _beside(b, a)
 
 
@@ -54,12 +57,16 @@ def _as_tflite(source: Source) -> Runnable | None:
     return _uncompiled(file, opened.model.main)
 
 
-def _converted(source: Source, like: Runnable | None) -> Runnable:
+def _converted(source: Source, like: Runnable | None, states: AskedStates) -> Runnable:
+    if like and states is None:
+        states = recorded_states(read_model(like.file))
     if like is None or model_kind(source) not in ("onnx", "unknown"):
-        result = convert(source)
+        result = convert(source, states=states)
     else:
         outputs = _outputs_like(source, like)
-        result = convert(source, outputs=outputs, **_onnx_interface(source, like.session.inputs))
+        result = convert(
+            source, states=states, outputs=outputs, **_onnx_interface(source, like.session.inputs)
+        )
     name = name_of(source)
     checked = (
         f"agrees with {result.verified_against}" if result.verified_against else "is unverified"

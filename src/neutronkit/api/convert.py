@@ -13,6 +13,7 @@ from neutronkit.converter.result import ConvertResult
 from neutronkit.converter.tensorflow_import import convert_tensorflow
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, write_file
+from neutronkit.graph.states import AskedStates
 from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
 from neutronkit.wording import as_words
 
@@ -27,6 +28,7 @@ def convert(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dimensions: Mapping[str, int] | None = None,
     input_values: Mapping[str, ArrayLike] | None = None,
+    states: AskedStates = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     qdq_aware: bool = True,
@@ -41,8 +43,9 @@ def convert(
     A PyTorch module needs `example_inputs`: a tensor, a tuple of arguments or a dict of keywords.
     Without `keep_io_format`, NCHW inputs and outputs become NHWC. `input_shapes` (in the source
     model's axis order) and `dimensions` (by symbolic name) fix open axes. `input_values` makes
-    inputs constant. `inputs` and `outputs` cut the model at named tensors. A mismatch raises
-    CheckFailed, and nothing is written.
+    inputs constant. `states` has the outputs that are fed back, by the name of their input.
+    `inputs` and `outputs` cut the model at named tensors. A mismatch raises CheckFailed, and
+    nothing is written.
     """
     check_outputs([output], [model])
     options = ConvertOptions(
@@ -51,6 +54,7 @@ def convert(
         dimensions=dimensions or {},
         input_shapes=input_shapes or {},
         input_values=input_values or {},
+        states=states,
         inputs=inputs,
         outputs=outputs,
         strip_unused_inputs=strip_unused_inputs,

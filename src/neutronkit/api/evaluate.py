@@ -1,11 +1,13 @@
 """neutronkit.evaluate"""
 
 from dataclasses import replace
+from functools import partial
 
 from neutronkit import tasks
 from neutronkit.api.any_model import Runnable, open_pair
 from neutronkit.api.gates import check_min_sqnr
 from neutronkit.api.judging import Subject, judge
+from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Labels, Preprocessing, open_dataset
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.evaluation.advice import Attempt
@@ -16,6 +18,7 @@ from neutronkit.evaluation.metric import Metric, MetricFunction
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.files import Source
 from neutronkit.graph import Model
+from neutronkit.graph.states import AskedStates, recorded_states, settle_states, states_of
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.tasks.scoring import choose_metric, class_count
 from neutronkit.tflite import read_model
@@ -33,6 +36,7 @@ def evaluate(
     metric: Metric | MetricFunction | None = None,
     max_drop: float | None = None,
     labels: Labels | None = None,
+    states: AskedStates = None,
 ) -> EvaluateResult:
     """Run two models on the same samples, and judge the second by how far it is from the first.
 
@@ -52,13 +56,15 @@ def evaluate(
             better. For one that is not a mean over samples, subclass `Metric`.
         max_drop: The most that the metric may fall, in points or in the units of your own.
         labels: Class names in the model's order, or a file with one on each line.
+        states: A streaming model's outputs that are fed back, by the name of their input. By
+            default they are paired by name and shape. `dataset` then holds recordings.
 
     Raises:
         CheckFailed: The model fails `min_sqnr` or `max_drop`. Its `result` has the figures.
     """
     check_min_sqnr(min_sqnr)
     check_max_drop(max_drop)
-    first, second = open_pair(reference, model)
+    first, second = open_pair(reference, model, states)
     notes = [*first.notes, *second.notes]
     obstacle = _why_not_ranked(first, second) if layers else None
     float_form, obstacle = _float_form(first) if layers and not obstacle else (None, obstacle)
@@ -68,13 +74,17 @@ def evaluate(
         original = _taking_camera_bytes(original, preprocessing)
         preprocessing = original.task.preprocessing
         notes.append(f"{original.name} was made to take camera bytes, as {other.name} does.")
-    samples = open_dataset(
-        dataset,
-        original.session.inputs,
-        preprocessing,
+    notes += settle_states(original.model, _states_of_either(states, original, other))
+    opener = partial(
+        open_dataset,
+        preprocessing=preprocessing,
         labels=labels or _stored_names(original, other),
         class_count=class_count(original.task, original.model.main.outputs),
+    )
+    samples = open_frames(
+        opener, dataset, original.model, named=bool(states), session=original.session
     ).for_evaluation()
+    samples = replace(samples, warnings=(*samples.warnings, *_unequal_states(original, other)))
     chosen = choose_metric(
         other.task,
         original.model.main.outputs,
@@ -91,6 +101,33 @@ def evaluate(
     if failed := failed_gates(result, min_sqnr=min_sqnr, max_drop=max_drop):
         raise CheckFailed(f"{second.file.name}: {' '.join(failed)} {result.next_step}", result)
     return result
+
+
+def _states_of_either(asked: AskedStates, reference: Subject, other: Subject) -> AskedStates:
+    """A quantized model's record stands in for what the user told the quantizer."""
+    names = {
+        tensor.name for tensor in (*reference.model.main.inputs, *reference.model.main.outputs)
+    }
+    recorded = recorded_states(other.model) if asked is None else None
+    fits = recorded is not None and names.issuperset([*recorded, *recorded.values()])
+    return recorded if fits else asked
+
+
+def _unequal_states(reference: Subject, other: Subject) -> list[str]:
+    inputs = matching_order(reference.session.inputs, other.session.inputs)
+    outputs = matching_order(reference.session.outputs, other.session.outputs)
+    pairs = (
+        (other.session.inputs[inputs[state.input]], other.session.outputs[outputs[state.output]])
+        for state in states_of(reference.model)
+        if inputs and outputs
+    )
+    return [
+        f"{other.name} stores {source.name!r} and {result.name!r} differently, so copying the "
+        "state's bytes back is wrong. These figures convert it at each frame. Quantize again with "
+        f"--state {source.name}:{result.name}."
+        for source, result in pairs
+        if (source.dtype, source.quant) != (result.dtype, result.quant)
+    ]
 
 
 def _why_not_ranked(first: Runnable, second: Runnable) -> str | None:

@@ -8,6 +8,7 @@ from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.advice import Attempt
 from neutronkit.evaluation.assessment import assess
+from neutronkit.evaluation.closed_loop import with_states
 from neutronkit.evaluation.comparison import Pair, compare, matching_order
 from neutronkit.evaluation.examples import worst_examples
 from neutronkit.evaluation.metric import Metric
@@ -75,7 +76,7 @@ def judge(
     examples: bool = False,
 ) -> EvaluateResult:
     pair, graph = _pair(reference, other, metric), reference.model.main
-    samples = with_finite_masks(samples, graph)
+    samples = with_states(reference.model, with_finite_masks(samples, graph), reference.session)
     classifies = reference.task.gives is tasks.Classes or bool(metric and metric.task == "classify")
     comparison = compare(pair, samples, output_groups(graph), metric, classifies=classifies)
     ranked: Sequence[LayerLoss] = ()

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from neutronkit.api.gates import check_min_sqnr
 from neutronkit.api.latency import forecast_latency
 from neutronkit.api.quantize_task import Judging, TaskRequest
+from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, open_dataset, random_dataset
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.evaluation.advice import Attempt
@@ -21,6 +23,7 @@ from neutronkit.files import (
     write_file,
 )
 from neutronkit.graph import Graph
+from neutronkit.graph.states import AskedStates, settle_states
 from neutronkit.quantizer.calibrate.profile_file import Profile, read_profile
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import DEFAULT_PERCENTILE, Options, make_scheme, port_type
@@ -62,6 +65,7 @@ def quantize(
     metric: Metric | MetricFunction | None = None,
     max_drop: float | None = None,
     labels: Labels | None = None,
+    states: AskedStates = None,
 ) -> QuantizeResult:
     """Quantize a float TFLite model to a standard one that TFLite 2.19 and LiteRT run.
 
@@ -100,6 +104,8 @@ def quantize(
         metric: Your own, in place of the task's, as for `evaluate`.
         max_drop: Make a few layers float until the metric falls by at most this much.
         labels: Class names in the model's order, or a file with one on each line.
+        states: A streaming model's outputs that are fed back, by the name of their input. By
+            default they are paired by name and shape. `dataset` then holds recordings.
 
     Raises:
         CheckFailed: The model cannot meet `min_sqnr` or `max_drop`. Nothing is written.
@@ -130,10 +136,11 @@ def quantize(
     _check_samples(bool(given), dataset is not None, measuring)
     check_outputs([output], [model, dataset, *given])
     chip, source = load_target(target), load_float_model(model)
+    notes += settle_states(source.model, states)
     samples: Dataset | None = None
     judging: Judging | None = None
     if dataset is not None and measuring:
-        judging = request.prepare(source.model, dataset, preprocessing)
+        judging = request.prepare(source.model, dataset, preprocessing, names_states=bool(states))
         samples = judging.calibration
         notes += judging.notes
     elif dataset is not None and given:
@@ -141,7 +148,8 @@ def quantize(
             "the data set is not used: beside a profile, it serves --refine, --task and the bounds."
         )
     elif dataset is not None:
-        samples = open_dataset(dataset, source.graph.inputs, preprocessing).for_calibration()
+        opener = partial(open_dataset, preprocessing=preprocessing)
+        samples = open_frames(opener, dataset, source.model, named=bool(states)).for_calibration()
     goals = Goals(
         refine=refine,
         target=chip,

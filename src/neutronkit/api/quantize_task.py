@@ -1,9 +1,11 @@
 """The task, the metric and the held-out samples by which `quantize` judges its result."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from neutronkit import tasks
 from neutronkit.api.judging import evaluate_graphs
+from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, open_dataset, split_dataset
 from neutronkit.evaluation.advice import Attempt
 from neutronkit.evaluation.metric import Metric, MetricFunction
@@ -50,18 +52,20 @@ class TaskRequest:
         given = (self.task, self.metric, self.max_drop, self.labels)
         return [name for name, value in zip(names, given, strict=True) if value is not None]
 
-    def prepare(self, model: Model, data: Data, preprocessing: Preprocessing | None) -> Judging:
+    def prepare(
+        self, model: Model, data: Data, preprocessing: Preprocessing | None, *, names_states: bool
+    ) -> Judging:
         graph, task = model.main, tasks.recognise(model, self.task)
         # A float model that `build` wrote knows how its samples are prepared.
         if (stored := tasks.read_task(model)) and stored.preprocessing:
             preprocessing = (preprocessing or Preprocessing()).filled_from(stored.preprocessing)
-        samples = open_dataset(
-            data,
-            graph.inputs,
-            preprocessing,
+        opener = partial(
+            open_dataset,
+            preprocessing=preprocessing,
             labels=self.labels or task.names or None,
             class_count=class_count(task, graph.outputs),
         )
+        samples = open_frames(opener, data, model, named=names_states)
         metric = choose_metric(
             task, graph.outputs, samples, own=self.metric, named=self.task, max_drop=self.max_drop
         )

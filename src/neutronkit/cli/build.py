@@ -12,6 +12,7 @@ from neutronkit.cli.dataset_flags import (
 )
 from neutronkit.cli.parser import MANY, number, one_of, percentage, whole_number
 from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
+from neutronkit.cli.state_flag import add_state_flag
 from neutronkit.cli.task_flags import add_task_flags
 from neutronkit.errors import CheckFailed
 
@@ -27,7 +28,7 @@ neutronkit build model_int8.tflite --vendor-compiler auto --board root@imx95
 # These reach `neutronkit.build` under their own names.
 _PASSED_ON = """output target outputs calibration_samples refine input_type output_type keep_float
 optimization_level sdk_version min_offload min_sqnr vendor_compiler vendor_timeout runtime
-task decode camera_input labels max_drop mixed_precision rewrite_transformers"""
+states task decode camera_input labels max_drop mixed_precision rewrite_transformers"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_labels_flag(parser)
     add_shape_flags(parser)
     add_input_value_flag(parser)
+    add_state_flag(parser)
     add("--outputs", **MANY, metavar="NAME", help="cut an ONNX model at these tensors")
     add_image_flags(parser)
 

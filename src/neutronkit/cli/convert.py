@@ -5,6 +5,7 @@ from pathlib import Path
 
 from neutronkit.cli.parser import MANY, no_effect_notes, one_of
 from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
+from neutronkit.cli.state_flag import add_state_flag
 from neutronkit.errors import NeutronKitError
 
 DESCRIPTION = (
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_shape_flags(parser)
     add_input_value_flag(parser)
+    add_state_flag(parser)
     add("--inputs", **MANY, metavar="TENSOR", help="begin at these tensors")
     add("--outputs", **MANY, metavar="TENSOR", help="end at these tensors")
     add("--verify", action=either, default=True, help="compare with the original (the default)")
@@ -78,6 +80,7 @@ def run(args: argparse.Namespace) -> object:
         input_shapes=dict(args.input_shapes),
         dimensions=dict(args.dimensions),
         input_values=dict(args.input_values),
+        states=args.states,
         inputs=args.inputs,
         outputs=args.outputs,
         qdq_aware=args.qdq_aware_conversion,

@@ -9,6 +9,7 @@ from neutronkit.cli.dataset_flags import (
     preprocessing_from,
 )
 from neutronkit.cli.parser import number
+from neutronkit.cli.state_flag import add_state_flag
 from neutronkit.cli.task_flags import add_task_flags
 
 DESCRIPTION = """\
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--input", "--model", metavar="MODEL", help="the latter, as a flag")
     add("--dataset", required=True, metavar="DIR", help=DATASET_HELP)
     add_labels_flag(parser)
+    add_state_flag(parser)
     add_task_flags(parser)
     add("--min-sqnr", type=number(), metavar="DB", help="exit with 1 if an output has less")
     add(
@@ -59,6 +61,7 @@ def run(args: argparse.Namespace) -> object:
             task=args.task,
             max_drop=args.max_drop,
             labels=args.labels,
+            states=args.states,
         )
     except CheckFailed as failure:
         if isinstance(failure.result, EvaluateResult):

@@ -10,6 +10,7 @@ from neutronkit.cli.dataset_flags import (
     preprocessing_from,
 )
 from neutronkit.cli.parser import number, one_of, whole_number
+from neutronkit.cli.state_flag import add_state_flag
 
 DESCRIPTION = "Run a float TFLite model on samples, and record the range of every tensor."
 EXAMPLE = """
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--random-data-min", type=number(), metavar="X", help="default: -1")
     add("--random-data-max", type=number(), metavar="X", help="default: 1")
     add_labels_flag(parser)
+    add_state_flag(parser)
     add_image_flags(parser)
 
 
@@ -56,6 +58,7 @@ def run(args: argparse.Namespace) -> object:
         output=output,
         preprocessing=preprocessing_from(args),
         labels=args.labels,
+        states=args.states,
         random_samples=None if args.dataset else args.random_data_samples or _RANDOM_SAMPLES,
         random_min=args.random_data_min,
         random_max=args.random_data_max,

@@ -11,6 +11,7 @@ from neutronkit.cli.dataset_flags import (
     preprocessing_from,
 )
 from neutronkit.cli.parser import MANY, number, one_of
+from neutronkit.cli.state_flag import add_state_flag
 from neutronkit.cli.task_flags import add_task_flags
 
 DESCRIPTION = "Quantize a float TFLite model. The result is standard TFLite."
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keep-float", **MANY, metavar="NAME", help="operators that stay float, by output name")
     add_task_flags(parser)
     add_labels_flag(parser)
+    add_state_flag(parser)
     add_image_flags(parser)
 
 
@@ -116,6 +118,7 @@ def run(args: argparse.Namespace) -> object:
         task=args.task,
         max_drop=args.max_drop,
         labels=args.labels,
+        states=args.states,
     )
     show_quantized(result, str(output), every_operator=args.verbose)
     if args.run_after_quantize:

@@ -14,6 +14,7 @@ from neutronkit.converter.tensors import numpy_type, static_shape
 from neutronkit.converter.translator import Translator
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Graph, Port, Tensor, remove_dead_ops
+from neutronkit.graph.states import Named, pair_states
 
 _SPATIAL_LETTERS = {3: "W", 4: "HW", 5: "DHW"}
 
@@ -59,8 +60,15 @@ def build_graph(model: OnnxModel, options: ConvertOptions) -> Built:
         if name not in values or values[name].size == 0:
             what = "is empty" if name in values else "is not a tensor"
             raise NeutronKitError(f"output {name!r} {what}. Choose the outputs with --outputs.")
+    states, notes = pair_states(
+        [Named((info.name,), static_shape(info.type) or ()) for info in model.inputs],
+        [Named((name,), values[name].shape) for name in model.outputs],
+        options.states,
+    )
+    feeds = {model.outputs[state.output]: inputs[state.input] for state in states}
+    for name in model.outputs:
         order, layout = _port_layout(values[name].rank, channels.get(name), options)
-        fed = next((port for port in inputs if (port.name, name) in options.states), None)
+        fed = feeds.get(name)
         if fed and len(fed.order) == values[name].rank:
             order, layout = fed.order, fed.layout
         tensor = _add_output(b, name, values[name], order, taken)
@@ -68,7 +76,7 @@ def build_graph(model: OnnxModel, options: ConvertOptions) -> Built:
     remove_dead_ops(b.graph)
     inputs = _without_stripped(b, inputs)
     limits = {t.name: b.index_limits[t] for t in b.graph.inputs if t in b.index_limits}
-    return Built(b.graph, inputs, outputs, values, limits, list(b.notes))
+    return Built(b.graph, inputs, outputs, values, limits, [*b.notes, *notes])
 
 
 def _without_stripped(b: Emitter, ports: list[Port]) -> list[Port]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from numpy.typing import ArrayLike
 
+from neutronkit.graph.states import AskedStates
+
 
 @dataclass(frozen=True)
 class ConvertOptions:
@@ -16,8 +18,8 @@ class ConvertOptions:
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     input_values: Mapping[str, ArrayLike] = field(default_factory=dict)
     """Inputs that become constants."""
-    states: Sequence[tuple[str, str]] = ()
-    """An input and the output that is fed back to it. The output takes the input's layout."""
+    states: AskedStates = None
+    """Outputs that are fed back to inputs. Each takes the layout of its input."""
     inputs: Sequence[str] = ()
     """Tensors at which the converted part begins."""
     outputs: Sequence[str] = ()

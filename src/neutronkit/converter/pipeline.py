@@ -26,6 +26,7 @@ from neutronkit.converter.rewriting import rewrite_converted
 from neutronkit.converter.verification import Candidate, Verdict, verify_conversion
 from neutronkit.files import Source, read_source
 from neutronkit.graph import Graph, Model, Signature
+from neutronkit.graph.states import settle_states
 from neutronkit.progress import task
 from neutronkit.tflite import write_model
 from neutronkit.version import __version__
@@ -55,6 +56,7 @@ def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
         operators = built.graph.type_counts()
         sources = [op.name for op in built.graph.ops]
         converted = _as_model(built.graph, model.metadata)
+        settle_states(converted, options.states)
         candidate = Candidate(write_model(converted), built.inputs, built.outputs, sources)
         verdict = Verdict()
         if options.verify:

@@ -22,6 +22,7 @@ from neutronkit.converter.result import ConvertResult
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Source, cause_of, note_input, read_source
 from neutronkit.graph import Model, Port, Signature
+from neutronkit.graph.states import settle_states
 from neutronkit.isolation import Crash, contained
 from neutronkit.model_kind import saved_model_folder
 from neutronkit.optimizer import optimize
@@ -53,6 +54,7 @@ def convert_tensorflow(source: Source, options: ConvertOptions) -> Converted:
                 )
             reply = _export(path, options, folder)
             model = _finished(read_model((folder / "model.tflite").read_bytes()), reply)
+            state_notes = settle_states(model, options.states)
             data = write_model(model)
             error = _verify(data, model, folder) if options.verify else None
     graph = model.main
@@ -63,7 +65,7 @@ def convert_tensorflow(source: Source, options: ConvertOptions) -> Converted:
         graph.type_counts(),
         f"TensorFlow {reply['version']}" if options.verify else None,
         error,
-        (*reply["notes"], *_option_notes(options)),
+        (*reply["notes"], *_option_notes(options), *state_notes),
         (_LOOP_WARNING,) if any(op.kind == "WHILE" for op in graph.ops) else (),
     )
     return Converted(result, model)

@@ -2,7 +2,7 @@
 
 from neutronkit.datasets.annotations import IGNORED, ClassMask, Objects, Photo
 from neutronkit.datasets.class_names import Labels, class_count_of, read_class_names
-from neutronkit.datasets.dataset import Dataset, Sample
+from neutronkit.datasets.dataset import Dataset, Frame, Sample
 from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS, VOC_CLASSES
 from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.datasets.random_data import random_dataset
@@ -18,6 +18,7 @@ __all__ = [
     "ClassMask",
     "Data",
     "Dataset",
+    "Frame",
     "InputRange",
     "Labels",
     "Objects",

@@ -5,14 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from neutronkit.datasets.annotations import ClassMask, Objects, Photo
 from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.graph import Array
+from neutronkit.graph.states import State
 
 LabelKind = Literal["class", "boxes", "instance_masks", "keypoints", "class_mask"]
 Part = Literal["train", "val"]
+
+
+_RUN = 16  # frames that stay together in a part of a stream, so that errors can build up
+
+
+class Frame(NamedTuple):
+    """Where a streaming model's sample stands, and which of its arrays are states."""
+
+    recording: int
+    number: int
+    states: tuple[State, ...]
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,7 @@ class Sample:
     photo: Photo | None = None
     objects: Objects | None = None
     mask: ClassMask | None = None
+    frame: Frame | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,10 @@ class Dataset:
     """How its pictures are prepared. None if the samples are taken as they are."""
     origins: Sequence[Origin] = ()
     """One for each sample, or none at all."""
+    states: tuple[State, ...] = ()
+    """If there are any, the samples are frames that run in closed loop."""
+    lacks_states: bool = False
+    """Whether every frame still holds the states with which its recording starts."""
 
     def __len__(self) -> int:
         return len(self.loaders)
@@ -69,11 +86,18 @@ class Dataset:
         return replace(self, loaders=[self.loaders[index] for index in chosen], origins=origins)
 
     def at_most(self, count: int) -> Dataset:
-        return self.subset(spread(len(self), count))
+        return self.subset(self.spread(count))
+
+    def spread(self, count: int) -> list[int]:
+        """At most `count` indices from all over. A stream's come in runs of consecutive frames."""
+        runs = min(count, len(self)) // _RUN
+        if not self.states or runs < 2 or count >= len(self):
+            return spread(len(self), count)
+        return [run * _RUN + at for run in spread(len(self) // _RUN, runs) for at in range(_RUN)]
 
     def split(self, held_out: int) -> tuple[Dataset, Dataset]:
         """The rest, and `held_out` samples spread evenly."""
-        taken = spread(len(self), held_out)
+        taken = self.spread(held_out)
         return self.subset(sorted(set(range(len(self))) - set(taken))), self.subset(taken)
 
     def having(self, kind: LabelKind) -> Dataset:

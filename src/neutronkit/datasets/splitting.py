@@ -14,6 +14,9 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.wording import counted
 
 _Item = TypeVar("_Item")
+# A stream's frames are small and alike, so this many count as one sample.
+_FRAME_BYTES = 1 << 18
+_MOST_FRAMES = (50, 4)  # to calibrate, and to evaluate
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,12 @@ def split_dataset(
         )
     if held_out is None:
         held_out = 0.5 if dataset.label_kinds & {"boxes", "class_mask"} else 0.2
+    if dataset.states:
+        frames = _FRAME_BYTES // sum(array.nbytes for array in dataset[0].arrays)
+        most_calibration *= min(max(frames, 1), _MOST_FRAMES[0])
+        most_evaluation *= min(max(frames, 1), _MOST_FRAMES[1])
     splitter = _Splitter(dataset, most_calibration, most_evaluation, held_out)
-    if by_recording:
+    if by_recording or dataset.states:
         calibration, evaluation = splitter.by_recording()
     else:
         calibration, evaluation = splitter.by_part() or splitter.pooled()

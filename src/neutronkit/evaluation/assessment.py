@@ -27,7 +27,8 @@ def assess(
     if task and metric and metric.rests_on_labels and task.labels_unfit:
         task = metric = None
         outputs = tuple(replace(output, top1_agreement=None) for output in outputs)
-    found = findings(outputs, task, metric, count, attempt.max_drop)
+    states = {state.output for state in samples.states}
+    found = findings(outputs, task, metric, count, attempt.max_drop, states)
     grade = found[0].grade
     result = EvaluateResult(
         count,

@@ -6,6 +6,7 @@ from typing import Any
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.output_kinds import OutputGroup
 from neutronkit.evaluation.results import OutputError
@@ -46,6 +47,7 @@ class Pair:
     ) -> None:
         self.reference, self.same_outputs = reference, same_outputs
         self._other, self._tail, self._names = other, tail, names
+        self._loops = Feedback(), Feedback()
         self._feeding = pair_ports(other.inputs, reference.inputs, "inputs", names)
         self._reading = list(range(len(other.outputs)))
         if same_outputs and not tail:
@@ -54,8 +56,10 @@ class Pair:
     def run(self, sample: Sample) -> tuple[list[Array], list[Array]]:
         """Both models' outputs as real values. If they correspond, in the reference's order."""
         ports = self.reference.inputs
-        expected = _run(self.reference, sample, ports, list(range(len(ports))))
-        found = _run(self._other, sample, ports, self._feeding)
+        ours, theirs = (loop.states_for(sample) for loop in self._loops)
+        expected = _run(self.reference, sample, ours, ports, list(range(len(ports))))
+        found = _run(self._other, sample, theirs, ports, self._feeding)
+        self._loops[0].keep(sample, expected)
         found = [found[at] for at in self._reading]
         if self._tail:
             found = self._tail(found)
@@ -66,6 +70,7 @@ class Pair:
         if self.same_outputs:
             pairs = zip(expected, found, strict=True)
             found = [b.reshape(a.shape) if a.size == b.size else b for a, b in pairs]
+            self._loops[1].keep(sample, found)
         return expected, found
 
     def answers(self, sample: Sample, metric: Metric) -> tuple[Any, Any]:
@@ -139,9 +144,17 @@ def _squeezed(tensor: Tensor) -> list[int]:
     return [size for size in tensor.shape if size != 1]
 
 
-def _run(session: Session, sample: Sample, ports: list[Tensor], order: list[int]) -> list[Array]:
+def _run(
+    session: Session,
+    sample: Sample,
+    states: dict[int, Array],
+    ports: list[Tensor],
+    order: list[int],
+) -> list[Array]:
     arrays = [
-        sample.arrays[at]
+        states[at]
+        if at in states
+        else sample.arrays[at]
         if (ports[at].dtype, ports[at].quant) == (tensor.dtype, tensor.quant)
         else real_values(ports[at], sample.arrays[at])
         for tensor, at in zip(session.inputs, order, strict=True)

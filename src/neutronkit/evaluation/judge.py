@@ -13,11 +13,12 @@ import numpy as np
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation import bootstrap
 from neutronkit.evaluation.agreement import GOOD_AGREEMENT
+from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.output_kinds import output_groups
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.scorecard import Scorecard
-from neutronkit.evaluation.sqnr import decibels, real_values, stored_values
+from neutronkit.evaluation.sqnr import decibels
 from neutronkit.evaluation.tally import clipped, energies
 from neutronkit.evaluation.workload import sessions_that_fit
 from neutronkit.graph import Array, Graph, Model
@@ -171,10 +172,9 @@ def _allowed_noise(signal: Array, discrete: Mapping[int, float], sqnr: float) ->
 def _run(model: Model, samples: Dataset) -> Iterator[tuple[Sample, list[Array]]]:
     graph, file = model.main, write_model(model)
 
-    def run(session: Session, sample: Sample) -> tuple[Sample, list[Array]]:
-        session.reset()
-        values = session.run(stored_values(graph.inputs, sample.arrays))
-        return sample, [real_values(*pair) for pair in zip(graph.outputs, values, strict=True)]
+    def run(session: Session, feedback: Feedback, sample: Sample) -> tuple[Sample, list[Array]]:
+        return sample, feedback.run(session, sample)[1]
 
     count = min(sessions_that_fit(graph, file), 1 + len(samples) // _SAMPLES_A_SESSION)
-    return map_in_order([partial(run, fast_session(file)) for _ in range(count)], samples)
+    sessions = [fast_session(file) for _ in range(1 if samples.states else count)]
+    return map_in_order([partial(run, session, Feedback()) for session in sessions], samples)

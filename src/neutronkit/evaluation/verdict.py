@@ -5,7 +5,7 @@ must be high before a model is called good.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from neutronkit.evaluation.agreement import GOOD_AGREEMENT
@@ -41,19 +41,25 @@ def findings(
     metric: Metric | None,
     samples: int,
     max_drop: float | None = None,
+    states: Collection[int] = (),
 ) -> list[Finding]:
-    """The gravest first. Its grade is the verdict."""
+    """The gravest first. Its grade is the verdict.
+
+    Outputs that are `states` count only through what they do to the others, in closed loop.
+    """
     if outputs and all(output.sqnr_db >= IDENTICAL for output in outputs):
         return [Finding("good", f"the outputs are identical on {counted(samples, 'sample')}.")]
     found: list[Finding] = []
-    unjudged = outputs
+    judged = {at: output for at, output in enumerate(outputs) if at not in states}
+    judged = judged or dict(enumerate(outputs))
+    unjudged = list(judged.values())
     if task and metric and not math.isnan(task.drop):
         samples = task.samples  # which leaves out those without a label
         found += _by_task(task, metric, max_drop)
         read = range(len(outputs)) if metric.outputs_read is None else metric.outputs_read
-        unjudged = [output for at, output in enumerate(outputs) if at not in read]
+        unjudged = [output for at, output in judged.items() if at not in read]
         if (found[0].grade != "good" or not task.labelled) and metric.needs_clean_outputs:
-            found += _noisy_answers([outputs[at] for at in read if outputs])
+            found += _noisy_answers([judged[at] for at in read if at in judged])
     elif task:
         reason = "the float model finds nothing in these samples, so there is nothing to compare."
         found.append(Finding("unknown", reason, "data"))

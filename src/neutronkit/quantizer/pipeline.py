@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from neutronkit.datasets import Dataset
+from neutronkit.evaluation.closed_loop import telling_frames, with_states
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Model, Port
+from neutronkit.graph.states import states_of
 from neutronkit.optimizer.old_tflite import fit_old_tflite
 from neutronkit.quantizer import summary
 from neutronkit.quantizer.calibrate.calibration import calibration_from
@@ -22,6 +24,7 @@ from neutronkit.quantizer.patterns.concatenation import (
 )
 from neutronkit.quantizer.patterns.mask_paths import with_finite_masks
 from neutronkit.quantizer.patterns.norm_inputs import even_instance_norms
+from neutronkit.quantizer.patterns.states import tie_states
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.planning import make_plan
 from neutronkit.quantizer.results import QuantizeResult
@@ -33,6 +36,7 @@ from neutronkit.tflite import write_model
 
 __all__ = ["Goals", "Quantized", "quantize_model"]
 
+_MOST_FRAMES = 1024
 _HEADROOM = 1.25  # other photos hold more confident detections than those that calibrated
 
 
@@ -58,9 +62,9 @@ def quantize_model(
     if dataset is not None:
         notes += dataset.notes
         warnings += dataset.warnings
-        dataset = with_finite_masks(dataset, source.graph)
+        dataset = telling_frames(_prepared(dataset, source), _MOST_FRAMES)
     if goals.held_out is not None:
-        goals = replace(goals, held_out=with_finite_masks(goals.held_out, source.graph))
+        goals = replace(goals, held_out=_prepared(goals.held_out, source))
     profiles_given = bool(profiles)
     if dataset is not None and not profiles_given:
         taken = profile_model(source, dataset)
@@ -78,9 +82,8 @@ def quantize_model(
             source.model, rewritten.plan, dataset, goals.target, goals.metric
         )
         notes += rewritten.notes
-    outcome = Outcome(
-        _with_port_ranges(rewritten.plan, goals.metric) if rewritten.summary else rewritten.plan
-    )
+    plan = _with_port_ranges(rewritten.plan, goals.metric) if rewritten.summary else rewritten.plan
+    outcome = Outcome(tie_states(plan, states_of(source.model)))
     if dataset is not None and (goals.refine or goals.bound):
         samples, spoiled = finite_part(spread(dataset, MAX_SAMPLES))
         if profiles_given:  # otherwise profiling has said the same of these samples
@@ -112,6 +115,10 @@ def quantize_model(
         transformer=rewritten.summary,
     )
     return Quantized(model, profiles, result)
+
+
+def _prepared(dataset: Dataset, source: FloatModel) -> Dataset:
+    return with_states(source.model, with_finite_masks(dataset, source.graph))
 
 
 def _with_port_ranges(plan: Plan, metric: Metric | None) -> Plan:

@@ -76,6 +76,13 @@ class Plan:
     def _port_type(self, tensor: Tensor, asked: DType | None) -> DType:
         if not real([tensor]) or tensor.size == 0 or tensor in self.float_ports:
             return tensor.dtype
+        for pair in self.tied:
+            if tensor in pair:  # the types that were asked for apply only if they are the same
+                if any(port in self.float_ports or port in self.fragile_ports for port in pair):
+                    return FLOAT
+                asked = (
+                    asked if len({self.options.input_type, self.options.output_type}) == 1 else None
+                )
         return self.options.scheme.variable_type if asked is None else asked
 
     def with_overrides(self, overrides: Overrides, float_ports: set[Tensor]) -> "Plan":

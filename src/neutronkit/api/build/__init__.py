@@ -25,6 +25,7 @@ from neutronkit.datasets import Data, Labels, Preprocessing
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.evaluation.metric import Metric, MetricFunction
 from neutronkit.files import Loaded, PathLike, Source, check_outputs, output_folder, protects_inputs
+from neutronkit.graph.states import AskedStates
 from neutronkit.report.build_record import BuildResult
 from neutronkit.targets import TargetLike, load_target
 from neutronkit.vendor import DEFAULT_SECONDS
@@ -48,6 +49,7 @@ def build(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dimensions: Mapping[str, int] | None = None,
     input_values: Mapping[str, ArrayLike] | None = None,
+    states: AskedStates = None,
     outputs: Sequence[str] = (),
     calibration_samples: int = 200,
     refine: bool = True,
@@ -81,6 +83,8 @@ def build(
         camera_input: Make the model take uint8 RGB pixels, and normalize them itself.
         labels, metric: As for `evaluate`.
         example_inputs, input_shapes, dimensions, input_values, outputs: As for `convert`.
+        states: A streaming model's outputs that are fed back, by the name of their input. By
+            default they are paired by name and shape. `dataset` then holds recordings.
         calibration_samples: The most samples that calibrate. A fifth or more is held out.
         refine, rewrite_transformers, input_type, output_type, keep_float: As for `quantize`.
         mixed_precision: Widen layers until `max_drop` and `min_sqnr` hold.
@@ -122,6 +126,7 @@ def build(
         "input_shapes": input_shapes,
         "dimensions": dimensions,
         "input_values": {k: np.asarray(v).tolist() for k, v in (input_values or {}).items()},
+        "states": states,
         "outputs": outputs,
     }
     board = Board(board) if isinstance(board, str) else board
@@ -150,7 +155,13 @@ def build(
         before_nms = tasks.outputs_before_nms(model) if settings.cuts_decoding else ()
         is_nms_left_out, outputs = bool(before_nms and not outputs), outputs or before_nms
         start = start_from(
-            model, input_shapes, dimensions, outputs, input_values, has_samples=dataset is not None
+            model,
+            input_shapes,
+            dimensions,
+            outputs,
+            input_values,
+            states,
+            has_samples=dataset is not None,
         )
         if is_nms_left_out:
             note = "the graph's NMS is left to the host, with predict's --confidence and --iou."

@@ -13,6 +13,7 @@ from neutronkit.api.latency import forecast_latency
 from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.advice import Attempt
+from neutronkit.evaluation.closed_loop import with_states
 from neutronkit.evaluation.metric import Metric, MetricFunction
 from neutronkit.evaluation.results import EvaluateResult, Grade, TaskResult
 from neutronkit.files import Loaded
@@ -69,6 +70,8 @@ def quantize_and_judge(
     )
     float_file = Loaded(start.name, write_model(job.model))
     source = float_model(job.model, float_file)
+    parts = (with_states(source.model, part) for part in (split.calibration, split.evaluation))
+    split = replace(split, calibration=next(parts), evaluation=next(parts))
     reference, reference_task = source.model, job.task
     if job.task.tail and job.task.gives is tasks.Outputs:
         # Nothing can read an unknown head's cut outputs, so the whole models are compared.
@@ -142,7 +145,7 @@ def judge_as_given(
     )
     if job.samples is None:
         return judged
-    unseen = job.samples.for_evaluation().at_most(_MOST_EVALUATED)
+    unseen = with_states(job.model, job.samples.for_evaluation().at_most(_MOST_EVALUATED))
     samples = Samples(len(job.samples), 0, 0, None, input_ranges(unseen, inputs))
     judged = replace(judged, unseen=unseen, samples=samples)
     if not (unseen.label_kinds or unseen[0].label is not None):

@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from neutronkit.api.build.start import Start
+from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, Sample, open_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Tensor, inverse
@@ -23,23 +25,26 @@ def open_samples(
     class_count: int | None,
 ) -> Dataset:
     """Raw samples were made for the source model, so they have its layout unless told otherwise."""
-    inputs, orders = start.model.main.inputs, [port.order for port in start.inputs]
+    orders = dict(zip(start.model.main.inputs, (port.order for port in start.inputs), strict=True))
+    opener = partial(
+        open_dataset, preprocessing=preprocessing, labels=labels, class_count=class_count
+    )
 
-    def open_for(tensors: Sequence[Tensor]) -> Dataset:
-        return open_dataset(data, tensors, preprocessing, labels=labels, class_count=class_count)
+    def open_transposed(data: Data, inputs: Sequence[Tensor]) -> Dataset:
+        sources = [
+            replace(tensor, shape=tuple(tensor.shape[axis] for axis in inverse(orders[tensor])))
+            for tensor in inputs
+        ]
 
-    if preprocessing.layout == "nhwc":
-        return open_for(inputs)
-    source_inputs = [
-        replace(tensor, shape=tuple(tensor.shape[axis] for axis in inverse(order)))
-        for tensor, order in zip(inputs, orders, strict=True)
-    ]
+        def transposed(sample: Sample) -> Sample:
+            pairs = zip(sample.arrays, inputs, strict=True)
+            arrays = (np.array(array.transpose(orders[t]), order="C") for array, t in pairs)
+            return replace(sample, arrays=tuple(arrays))
 
-    def transposed(sample: Sample) -> Sample:
-        pairs = zip(sample.arrays, orders, strict=True)
-        return replace(sample, arrays=tuple(np.array(a.transpose(o), order="C") for a, o in pairs))
+        return opener(data, sources).mapped(transposed)
 
-    return open_for(source_inputs).mapped(transposed)
+    chosen = opener if preprocessing.layout == "nhwc" else open_transposed
+    return open_frames(chosen, data, start.model, named=start.names_states)
 
 
 def as_camera_pixels(

@@ -14,6 +14,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
 from neutronkit.graph import Graph, Model, Port, kinds
 from neutronkit.graph.ops import operands
+from neutronkit.graph.states import AskedStates, settle_states
 from neutronkit.model_kind import model_kind
 from neutronkit.optimizer.ports import make_ports_integer
 from neutronkit.quantizer.float_model import computes_in_float
@@ -43,6 +44,7 @@ class Start:
     warnings: tuple[str, ...]
     scheme: Scheme = field(default_factory=Scheme)
     """For what is still float, so that it suits the part that is quantized already."""
+    names_states: bool = False
 
 
 def start_from(
@@ -51,6 +53,7 @@ def start_from(
     dimensions: Mapping[str, int] | None,
     outputs: Sequence[str],
     input_values: Mapping[str, ArrayLike] | None = None,
+    states: AskedStates = None,
     *,
     has_samples: bool = False,
 ) -> Start:
@@ -64,7 +67,7 @@ def start_from(
                 raise NeutronKitError(
                     f"{name}: a TFLite model's inputs, shapes and outputs are fixed."
                 )
-            return _from_tflite(file, digest)
+            return _from_tflite(file, digest, states)
         del file  # the converter reads it again, and external data beside it
 
     from neutronkit.api.convert import convert_in_memory
@@ -76,6 +79,7 @@ def start_from(
         input_shapes=input_shapes or {},
         dimensions=dimensions or {},
         input_values=input_values or {},
+        states=states,
         outputs=outputs,
         will_calibrate=has_samples,
     )
@@ -107,6 +111,7 @@ def start_from(
         (*notes, *moved),
         result.warnings,
         scheme,
+        bool(states),
     )
 
 
@@ -134,8 +139,9 @@ def _rounded_again(graph: Graph) -> list[str]:
     return [f"the weights of {some(names)} {note}"] if names else []
 
 
-def _from_tflite(file: Loaded, digest: str) -> Start:
+def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
     result, model = optimize_file(file)
+    notes = settle_states(model, states)
     return Start(
         file.name,
         "quantized TFLite" if result.exact else "float TFLite",
@@ -144,8 +150,9 @@ def _from_tflite(file: Loaded, digest: str) -> Start:
         result.model,
         result.exact,
         tuple(map(Port.of, model.main.inputs)),
-        result.notes,
+        (*result.notes, *notes),
         result.warnings,
+        names_states=bool(states),
     )
 
 
