@@ -66,5 +66,15 @@ def narrowed(graph: Graph, ranges: Ranges, precision: Mapping[Tensor, DType]) ->
             if logistic := silu_gate(op, links):  # the gate is exactly 0 below this
                 wanted = Range(_FLAT_IN_8_BITS[logistic.kind].low, math.inf)
         for tensor in computed(op.inputs):
-            needed[tensor] = needed.get(tensor, NOTHING).union(wanted)
+            shown = _shown_in_sum(op, tensor, ranges, needed) if op.kind == "ADD" else wanted
+            needed[tensor] = needed.get(tensor, NOTHING).union(shown)
     return result
+
+
+def _shown_in_sum(op: Op, term: Tensor, ranges: Ranges, needed: Ranges) -> Range:
+    """A term that saturates a gate whatever the other term is need not be larger still."""
+    other, wanted = ranges.get(op.inputs[op.inputs[0] is term]), needed.get(op.output, EVERYTHING)
+    if other is None or term not in ranges or op.activation != "NONE":
+        return EVERYTHING
+    shown = Range(wanted.low - other.high, wanted.high - other.low)
+    return shown if 2 * shown.width < ranges[term].width else EVERYTHING
