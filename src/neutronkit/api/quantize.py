@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from neutronkit.api.gates import check_min_sqnr
 from neutronkit.api.latency import forecast_latency
 from neutronkit.api.quantize_task import Judging, TaskRequest
-from neutronkit.api.streaming import open_frames
-from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, open_dataset, random_dataset
+from neutronkit.api.remedies import Run, remedy_warnings, self_check
+from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, random_dataset
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.evaluation.advice import Attempt
 from neutronkit.evaluation.gates import check_max_drop, failed_gates
@@ -139,21 +138,18 @@ def quantize(
     notes += settle_states(source.model, states)
     samples: Dataset | None = None
     judging: Judging | None = None
-    if dataset is not None and measuring:
+    if dataset is not None:
         judging = request.prepare(source.model, dataset, preprocessing, names_states=bool(states))
-        samples = judging.calibration
+        samples = judging.calibration if measuring or not given else None
         notes += judging.notes
-    elif dataset is not None and given:
+    if dataset is not None and samples is None:
         notes.append(
-            "the data set is not used: beside a profile, it serves --refine, --task and the bounds."
+            "beside a profile, the data set is not used to calibrate. It checks the result."
         )
-    elif dataset is not None:
-        opener = partial(open_dataset, preprocessing=preprocessing)
-        samples = open_frames(opener, dataset, source.model, named=bool(states)).for_calibration()
     goals = Goals(
         refine=refine,
         target=chip,
-        metric=judging.metric if judging else None,
+        metric=judging.metric if judging and measuring else None,
         min_sqnr=min_sqnr,
         max_drop=max_drop,
         held_out=judging.held_out if judging else None,
@@ -162,22 +158,34 @@ def quantize(
     )
     quantized = quantize_model(source, samples, options, goals, list(map(_read, given)), notes)
     result = quantized.result
-    if judging and judging.held_out:
-        attempt = Attempt(
-            command="tflite-quantizer",
-            refined=refine,
-            mixed_precision=goals.bound is not None,
-            max_drop=max_drop,
-            min_sqnr=min_sqnr,
-        )
-        evaluation = judging.evaluate(source, quantized.model, attempt)
-        result = replace(result, evaluation=evaluation)
-        if failed := failed_gates(evaluation, min_sqnr=min_sqnr, max_drop=max_drop):
-            raise CheckFailed(f"{source.name}: {' '.join(failed)} {evaluation.next_step}", result)
+    if judging:
+        result = _judged(Run("tflite-quantizer", source, samples, goals, quantized), judging)
     if run_after:
         _run_once(result.model, quantized.model.main)
     if output is not None:
         write_file(output, result.model)
+    return result
+
+
+def _judged(run: Run, judging: Judging) -> QuantizeResult:
+    """With a verdict if one was asked for, and in any case with a warning if it is poor."""
+    result, goals = run.quantized.result, run.goals
+    attempt = Attempt(
+        command="tflite-quantizer",
+        refined=goals.refine,
+        mixed_precision=goals.bound is not None,
+        max_drop=goals.max_drop,
+        min_sqnr=goals.min_sqnr,
+    )
+    evaluate = judging.evaluator(run.source, attempt)
+    if not judging.held_out:
+        warnings = () if goals.bound else self_check(run, judging.calibration, evaluate)
+        return replace(result, warnings=(*result.warnings, *warnings))
+    evaluation = evaluate(run.quantized.model, judging.held_out, False)
+    warnings = remedy_warnings(run, evaluation, judging.held_out, evaluate)
+    result = replace(result, evaluation=evaluation, warnings=(*result.warnings, *warnings))
+    if failed := failed_gates(evaluation, min_sqnr=goals.min_sqnr, max_drop=goals.max_drop):
+        raise CheckFailed(f"{run.source.name}: {' '.join(failed)} {evaluation.next_step}", result)
     return result
 
 

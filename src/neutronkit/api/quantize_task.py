@@ -5,6 +5,7 @@ from functools import partial
 
 from neutronkit import tasks
 from neutronkit.api.judging import evaluate_graphs
+from neutronkit.api.remedies import Evaluate
 from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, open_dataset, split_dataset
 from neutronkit.evaluation.advice import Attempt
@@ -24,18 +25,20 @@ class Judging:
     """None if the user asked for no verdict, so that all the samples calibrate."""
     notes: tuple[str, ...] = ()
 
-    def evaluate(self, source: FloatModel, model: Model, attempt: Attempt) -> EvaluateResult:
-        assert self.held_out is not None
-        return evaluate_graphs(
-            source.model,
-            model,
-            self.held_out,
-            name=source.name,
-            task=self.task,
-            metric=self.metric,
-            attempt=attempt,
-            layers=False,
-        )
+    def evaluator(self, source: FloatModel, attempt: Attempt) -> Evaluate:
+        def evaluate(model: Model, samples: Dataset, layers: bool) -> EvaluateResult:
+            return evaluate_graphs(
+                source.model,
+                model,
+                samples,
+                name=source.name,
+                task=self.task,
+                metric=self.metric,
+                attempt=attempt,
+                layers=layers,
+            )
+
+        return evaluate
 
 
 @dataclass(frozen=True)

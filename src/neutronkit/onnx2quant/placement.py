@@ -17,12 +17,14 @@ from neutronkit.converter.options import ConvertOptions
 from neutronkit.datasets import Dataset
 from neutronkit.files import Loaded
 from neutronkit.graph import Graph, Model, Quant, Tensor
+from neutronkit.graph.states import named_ports, pair_states
 from neutronkit.optimizer import recognize_formulas
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profiler import profile_model
 from neutronkit.quantizer.emit.scales import Scales
 from neutronkit.quantizer.float_model import float_model
 from neutronkit.quantizer.options import Options
+from neutronkit.quantizer.patterns.states import tie_states
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.planning import make_plan
 from neutronkit.tflite.quant_rules import INT8
@@ -67,6 +69,7 @@ def place(model: OnnxModel, dataset: Dataset) -> Placement:
     profiled = profile_model(source, dataset)
     calibration = calibration_from(source, [profiled.profile])
     plan = make_plan(source.graph, calibration.histograms, Options(), respell=False)
+    plan = tie_states(plan, pair_states(*named_ports(source.model), None).states)
     readers = _readers(model)
     integer_nodes = _integer_nodes(model, plan, tensors, readers)
     inner = (merged | _fused_values(model, integer_nodes, readers)).difference(model.outputs)

@@ -47,6 +47,7 @@ class Quantized:
     profiles: Sequence[Profile]
     """Those that were given, or else the one that was taken."""
     result: QuantizeResult
+    plan: Plan
 
 
 def quantize_model(
@@ -74,7 +75,7 @@ def quantize_model(
     warnings += calibration.warnings
     graph, histograms = source.graph, calibration.histograms
     if dataset is not None and goals.refine:
-        graph, histograms = even_instance_norms(source.model, histograms, dataset)
+        graph, histograms = even_instance_norms(source.model, histograms, dataset, options)
     plan = make_plan(graph, histograms, options)
     rewritten = Rewritten(_with_port_ranges(plan, goals.metric))
     if dataset is not None:
@@ -93,7 +94,7 @@ def quantize_model(
     notes += [*outcome.notes, *summary.float_port_notes(plan)]
     warnings += [clash_warning(clash, refined=goals.refine) for clash in find_clashes(plan)]
     warnings += port_warnings(plan)
-    if not goals.bound and not rewritten.summary:  # the profile is of the original
+    if dataset is None:  # with samples, the caller measures the result instead
         warnings += risk_warnings(plan, calibration.histograms)
     graph = emit(plan)
     fit_old_tflite(graph, exact=False)
@@ -114,7 +115,7 @@ def quantize_model(
         outcome.tried,
         transformer=rewritten.summary,
     )
-    return Quantized(model, profiles, result)
+    return Quantized(model, profiles, result, plan)
 
 
 def _prepared(dataset: Dataset, source: FloatModel) -> Dataset:

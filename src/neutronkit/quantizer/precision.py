@@ -77,20 +77,25 @@ def _asked_for(graph: Graph, options: Options) -> Iterator[tuple[Op, str]]:
         yield from ((op, "--keep-float") for op in _named(graph, pattern))
 
 
-def _named(graph: Graph, pattern: str) -> list[Op]:
+def operators_named(graph: Graph, pattern: str) -> list[Op]:
+    """Those that `--keep-float pattern` selects."""
     writers = [(tensor.name, op) for op in graph.ops for tensor in op.outputs]
     ops = [op for name, op in writers if name == pattern]
     # Converters join the names of fused nodes with ";", and add to them after a "/".
-    ops = ops or [
+    return ops or [
         op
         for name, op in writers
         for part in (name, *name.split(";"))
         if fnmatch.fnmatchcase(part, pattern) or part.startswith(f"{pattern}/")
     ]
-    if not ops:
+
+
+def _named(graph: Graph, pattern: str) -> list[Op]:
+    if not (ops := operators_named(graph, pattern)):
+        names = [tensor.name for op in graph.ops for tensor in op.outputs]
         raise NeutronKitError(
             f"--keep-float: no operator writes a tensor named {pattern!r}."
-            f"{_nearest(pattern, [name for name, _ in writers])} "
+            f"{_nearest(pattern, names)} "
             "`neutronkit evaluate` names the layers that lose most."
         )
     return ops

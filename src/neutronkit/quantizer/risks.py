@@ -1,4 +1,4 @@
-"""Losses that the profile alone foretells, so that the plain quantizer can warn of them."""
+"""Losses that the profile alone foretells, for when there are no samples to measure on."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from neutronkit.quantizer.plan import Plan
 from neutronkit.wording import some
 
 _FEWEST_STEPS = 2.0  # a typical value this small has an SQNR of 17 dB
-_REMEDY = "Check with `neutronkit evaluate`. --min-sqnr or INT16 activations recover the loss."
+_REMEDY = "Add --dataset DIR, which measures the loss and tries remedies."
 
 
 def risk_warnings(plan: Plan, histograms: dict[Tensor, Histogram]) -> list[str]:

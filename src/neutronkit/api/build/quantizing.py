@@ -10,6 +10,7 @@ from neutronkit.api.build.settings import Settings
 from neutronkit.api.build.start import Start
 from neutronkit.api.judging import evaluate_graphs
 from neutronkit.api.latency import forecast_latency
+from neutronkit.api.remedies import Run, remedy_warnings
 from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.advice import Attempt
@@ -94,17 +95,25 @@ def quantize_and_judge(
         cost=forecast_latency(settings.target, sdk_version),
     )
     quantized = quantize_model(source, split.calibration, _options(start, settings), goals)
-    evaluation = evaluate_graphs(
-        reference,
-        quantized.model,
-        split.evaluation,
-        name=start.name,
-        task=job.task,
-        reference_task=reference_task,
-        metric=metric,
-        attempt=_attempt(settings),
-        examples=True,
-    )
+
+    def evaluate(model: Model, samples: Dataset, layers: bool) -> EvaluateResult:
+        return evaluate_graphs(
+            reference,
+            model,
+            samples,
+            name=start.name,
+            task=job.task,
+            reference_task=reference_task,
+            metric=metric,
+            attempt=_attempt(settings),
+            layers=layers,
+            examples=layers,
+        )
+
+    evaluation = evaluate(quantized.model, split.evaluation, True)
+    run = Run("build", source, split.calibration, goals, quantized)
+    remedy = remedy_warnings(run, evaluation, split.evaluation, evaluate)
+    evaluation = replace(evaluation, warnings=(*remedy, *evaluation.warnings))
     samples = Samples(
         len(job.samples),
         len(split.calibration),

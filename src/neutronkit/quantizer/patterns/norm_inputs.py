@@ -4,6 +4,7 @@ It removes each channel's mean and size, so the layer before it may choose both 
 channel is centred, and grows until it fills the tensor's range. Epsilon grows with it.
 """
 
+from collections.abc import Set
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +17,9 @@ from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import extremes
 from neutronkit.quantizer.calibrate.scan import Values, scan
 from neutronkit.quantizer.emit.weights import bias_of, channel_axis, has_weights
-from neutronkit.quantizer.options import FLOAT
+from neutronkit.quantizer.options import FLOAT, Options
 from neutronkit.quantizer.patterns.spatial_norms import SpatialNorm, find_spatial_norms
+from neutronkit.quantizer.precision import asked_for
 
 _MOST_SAMPLES = 128
 _HEADROOM = 1.1
@@ -25,12 +27,13 @@ _CROPS = ("SLICE", "STRIDED_SLICE")
 
 
 def even_instance_norms(
-    model: Model, histograms: dict[Tensor, Histogram], samples: Dataset
+    model: Model, histograms: dict[Tensor, Histogram], samples: Dataset, options: Options
 ) -> tuple[Graph, dict[Tensor, Histogram]]:
     """An equal float graph, and the profile with the extremes of its new tensors."""
     graph, links = model.main, Links(model.main)
     norms = find_spatial_norms(graph, extremes(histograms))
-    layers = {norm.product: (norm, found) for norm in norms if (found := _layer_of(norm, links))}
+    spared = asked_for(graph, options).keys()
+    layers = {n.product: (n, found) for n in norms if (found := _layer_of(n, links, spared))}
     if not layers:
         return graph, histograms
     watched = [ops[-1].output for _, ops in layers.values()]
@@ -53,7 +56,7 @@ def even_instance_norms(
     return writer.graph, histograms | writer.histograms
 
 
-def _layer_of(norm: SpatialNorm, links: Links) -> list[Op]:
+def _layer_of(norm: SpatialNorm, links: Links, spared: Set[Op]) -> list[Op]:
     """The layer that only this normalization reads, with the crop after it if there is one."""
     if not norm.centring or norm.centring.inputs[1].size != norm.deviation.shape[-1]:
         return []
@@ -64,18 +67,20 @@ def _layer_of(norm: SpatialNorm, links: Links) -> list[Op]:
     if not ops or not has_weights(ops[0]) or ops[0].activation != "NONE":
         return []
     is_trained = operands.weights(ops[0]).grid is not None  # its scales were given, and must stay
-    return ops if _ends_in(x, norm.product, links) and not is_trained else []
+    inside = _operators_between(x, norm.product, links)
+    return ops if inside and spared.isdisjoint([*ops, *inside]) and not is_trained else []
 
 
-def _ends_in(x: Tensor, product: Op, links: Links) -> bool:
-    """Whether everything that is computed from `x` passes through `product`."""
-    tensors = [x]
+def _operators_between(x: Tensor, product: Op, links: Links) -> list[Op]:
+    """Empty unless everything that is computed from `x` passes through `product`."""
+    tensors, ops = [x], {product: None}
     for tensor in tensors:
-        users = [op for op in links.users(tensor) if op is not product]
+        users = [op for op in links.users(tensor) if op not in ops]
         if links.is_output(tensor) or any(map(has_weights, users)):
-            return False
-        tensors += (result for op in users for result in op.outputs if result not in tensors)
-    return True
+            return []
+        ops |= dict.fromkeys(users)
+        tensors += (result for op in users for result in op.outputs)
+    return list(ops)
 
 
 class _Writer(Builder):
