@@ -154,7 +154,7 @@ def test_an_infinity_that_reaches_arithmetic_stays_float():
 def test_boxes_beside_scores_get_a_warning_that_names_a_fix_that_works():
     model = detector_head()
     samples = samples_for(model, 24)
-    (warning,) = neutronkit.quantize(model, dataset=samples).warnings
+    (warning,) = neutronkit.quantize(model, neutronkit.profile(model, samples)).warnings
     assert "'cat'" in warning and "--refine" in warning
     assert "--keep-float 'cat' 'out' --output-type FLOAT32" in warning
     fixed = neutronkit.quantize(
@@ -209,7 +209,8 @@ def test_a_variance_that_would_round_to_zero_stays_float():
     model, samples = token_with_outliers()
     result = checked(model, 8, samples, rewrite_transformers=False)
     assert {"MEAN", "RSQRT"} <= {op.type for op in result.exceptions}
-    assert "outliers set the scale of peaked" in result.warnings[0]
+    unmeasured = neutronkit.quantize(model, neutronkit.profile(model, samples))
+    assert "outliers set the scale of peaked" in unmeasured.warnings[0]
 
 
 def test_refine_equalizes_the_input_of_a_float_normalization():

@@ -2,19 +2,19 @@
 
 import math
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from neutronkit.datasets import Dataset
 from neutronkit.evaluation.results import EvaluateResult, LayerLoss
 from neutronkit.evaluation.verdict import FEWEST_SAMPLES
 from neutronkit.evaluation.workload import effort
-from neutronkit.graph import Model
+from neutronkit.graph import Graph, Links, Model
 from neutronkit.progress import task
 from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.float_model import FloatModel
 from neutronkit.quantizer.pipeline import Goals, Quantized, quantize_model
-from neutronkit.quantizer.search.float_sets import FloatSet, float_sets
+from neutronkit.quantizer.search.float_sets import FloatSet, float_sets, sharing
 from neutronkit.wording import counted
 
 Evaluate = Callable[[Model, Dataset, bool], EvaluateResult]
@@ -26,6 +26,7 @@ _MOST_TRIALS, _FEWEST_TRIALS = 8, 2
 _CHECKED_SAMPLES, _CHECKED_FRAMES = 24, 512
 _ENOUGH_DB = 26.0
 _WORTHWHILE_DB = 1.5
+_DB_A_NAME = 0.3  # what a further float layer must gain
 _POOR = ("degraded", "broken")
 
 
@@ -44,7 +45,6 @@ class Run:
 class _Trial:
     advice: str
     result: EvaluateResult
-    floats: FloatSet | None = None
 
 
 def self_check(run: Run, samples: Dataset, evaluate: Evaluate) -> tuple[str, ...]:
@@ -72,7 +72,7 @@ def remedy_warnings(
         search = _Search(run, part, evaluate, before)
         best = search.refined() if is_small and not run.goals.refine else None
         best = best or search.with_floats(layers, max(trials, _FEWEST_TRIALS), repeats=is_small)
-    return (f"{_blame(judged, layers)} {search.describe(best)}",)
+    return (f"{_blame(judged, layers, run.source.graph)} {search.describe(best)}",)
 
 
 def _part(samples: Dataset, count: int) -> Dataset:
@@ -84,12 +84,22 @@ def _part(samples: Dataset, count: int) -> Dataset:
     )
 
 
-def _blame(judged: EvaluateResult, layers: Sequence[LayerLoss]) -> str:
+def _blame(judged: EvaluateResult, layers: Sequence[LayerLoss], graph: Graph) -> str:
     problem = f"the quantized model is {judged.verdict}: {judged.verdict_reasons[0]}"
+    for output in graph.outputs:
+        if output.name in _collapsed(judged) and (ops := sharing(output, Links(graph))):
+            return f"{problem} {ops[-1].type_name} {ops[-1].output.name!r} gives them one scale."
     if not layers or not layers[0].share:
         return problem
     kind = "input" if layers[0].position < 0 else layers[0].type
-    return f"{problem} The largest cause is {kind} {layers[0].name!r}, with {layers[0].share:.0%} of the noise."
+    cause = f"{kind} {layers[0].name!r}, with {layers[0].share:.0%} of the noise"
+    return f"{problem} The largest cause is {cause}."
+
+
+def _collapsed(result: EvaluateResult) -> list[str]:
+    """The outputs that the verdict faults for their small channels."""
+    reasons = [reason for reason in result.verdict_reasons if "collapse into" in reason]
+    return [x.name for x in result.outputs if any(repr(x.name) in reason for reason in reasons)]
 
 
 class _Search:
@@ -106,32 +116,30 @@ class _Search:
             return None
         advice = "leaving --no-refine out" if run.command == "build" else "--refine"
         trial = _Trial(advice, self._again(FloatSet(), replace(run.goals, refine=True)))
-        return trial if self._suffices(trial) else None
+        return trial if self._suffices(trial.result) else None
 
     def with_floats(
         self, layers: Sequence[LayerLoss], count: int, *, repeats: bool
     ) -> _Trial | None:
-        """The fewest float layers that suffice, or else that come close to the best tried.
+        """The set that gains most for its size. One that mends the verdict comes first.
 
         With `repeats`, the choice is then quantized afresh, as the user's own run will be.
         """
-        tried = []
-        for trial in self._float_trials(layers, count):
-            tried.append(trial)
-            if self._suffices(trial):
-                break
-        else:
-            best = max((self._merit(trial.result) for trial in tried), default=0.0)
-            tried = [t for t in tried if self._merit(t.result) > best - _WORTHWHILE_DB][:1]
-        if tried and repeats and (floats := tried[-1].floats):
-            return replace(tried[-1], result=self._again(floats, self._run.goals))
-        return tried[-1] if tried else None
-
-    def _float_trials(self, layers: Sequence[LayerLoss], count: int) -> Iterator[_Trial]:
+        tried: dict[FloatSet, EvaluateResult] = {}
         source, plan = self._run.source, self._run.quantized.plan
-        for floats in float_sets(source.graph, plan, layers, count):
+        for floats in float_sets(source.graph, plan, layers, _collapsed(self._before), count):
             model = source.model.with_main(emit(floats.applied_to(plan)))
-            yield _Trial(_flags(floats), self._evaluate(model, self._samples, False), floats)
+            tried[floats] = self._evaluate(model, self._samples, False)
+            if self._suffices(tried[floats]):
+                break
+
+        def worth(floats: FloatSet) -> tuple[bool, float]:
+            result = tried[floats]
+            return result.verdict not in _POOR, self._merit(result) - _DB_A_NAME * len(floats.names)
+
+        if (best := max(tried, key=worth, default=None)) is None:
+            return None
+        return _Trial(_flags(best), self._again(best, self._run.goals) if repeats else tried[best])
 
     def _again(self, floats: FloatSet, goals: Goals) -> EvaluateResult:
         run = self._run
@@ -139,8 +147,7 @@ class _Search:
         again = quantize_model(run.source, run.calibration, options, goals, run.quantized.profiles)
         return self._evaluate(again.model, self._samples, False)
 
-    def _suffices(self, trial: _Trial) -> bool:
-        result = trial.result
+    def _suffices(self, result: EvaluateResult) -> bool:
         if result.verdict in _POOR or self._merit(result) < self._merit(self._before):
             return False
         return result.task is not None or not self._decibels(result) < _ENOUGH_DB
@@ -176,6 +183,9 @@ class _Search:
             figures.append(f"{decibels:.1f} dB")
         if shares := [x.agreement for x in result.outputs if x.agreement is not None]:
             figures.append(f"{min(shares):.1%} agreement")
+        if names := _collapsed(self._before):
+            count = sum(len(x.collapsed) for x in result.outputs if x.name in names)
+            figures.append(counted(count, "collapsed channel"))
         return " and ".join(figures)
 
 

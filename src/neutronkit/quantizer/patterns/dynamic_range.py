@@ -79,9 +79,9 @@ def _spread(seen: Histogram) -> Array:
     """Values at evenly spaced ranks."""
     ranks = (np.arange(_POINTS) + 0.5) / _POINTS
     if not seen.counts.any():
-        return seen.low + ranks * (seen.high - seen.low)
+        return np.asarray(seen.low + ranks * (seen.high - seen.low))
     cumulative = np.concatenate([[0.0], np.cumsum(seen.counts)])
-    return np.interp(ranks * cumulative[-1], cumulative, seen.edges)
+    return np.asarray(np.interp(ranks * cumulative[-1], cumulative, seen.edges))
 
 
 def _sqnr(curve: _Curve, step: float) -> float:

@@ -244,13 +244,13 @@ class _Masks:
         op, seen = self._links.producer(tensor), self._range(side)
         if op is None:
             return self._unmasked_input(side)
-        masked = [source in self._unmasked for source in self._sources(side)]
+        carried = [source in self._unmasked for source in self._sources(side)]
         raises = op.kind == ("MAXIMUM" if side.sign > 0 else "MINIMUM")
-        if formula and any(masked):
+        if formula and any(carried):
             span = reduce(_sum if formula.is_sum else Range.union, self._parts(side, formula))
             if span.low > span.high and not formula.is_sum:
                 return span
-            if span.low <= span.high and (all(masked) or not raises or seen.low <= -_MASKING):
+            if span.low <= span.high and (all(carried) or not raises or seen.low <= -_MASKING):
                 return Range(span.low, max(min(span.high, seen.high), span.low))
         elif tensor in self._switches and seen.low <= -_MASKING < seen.high:
             return Range(seen.high, seen.high)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from neutronkit.evaluation.results import LayerLoss
 from neutronkit.graph import Graph, Links, Op, Tensor
 from neutronkit.quantizer.calibrate.saturation import shares_scale
+from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.options import FLOAT, Options
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.precision import Override, operators_named
 
 _MOST_NAMES = 24  # more would be no advice that anyone follows
-_LEFT_EACH_TIME = 0.3  # of the noise: each set aims at 5 dB more than the one before
+_LEFT_EACH_TIME = 0.45  # of the noise: each set aims at 3.5 dB more than the one before
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,17 @@ class FloatSet:
 
 
 def float_sets(
-    original: Graph, plan: Plan, layers: Sequence[LayerLoss], count: int
+    original: Graph, plan: Plan, layers: Sequence[LayerLoss], collapsed: Sequence[str], count: int
 ) -> Iterator[FloatSet]:
-    """At most `count`. `layers` ranks the tensors of the original, which the plan was made from."""
+    """At most `count`. `layers` ranks the tensors of the original, which the plan was made from.
+
+    The outputs whose channels have `collapsed` come first: those add little noise, and matter most.
+    """
     links, tensors = Links(original), {tensor.name: tensor for tensor in original.tensors()}
     states = {tensor for pair in plan.tied for tensor in pair}
-    grown, left, goal = [(FloatSet(), 1.0)], 1.0, 1.0
+    shared = (op for name in collapsed if name in tensors for op in sharing(tensors[name], links))
+    first = tuple(op.output.name for op in shared if _is_quantized(op.output.name, plan))
+    grown, left, goal = [(FloatSet(first, outputs=bool(collapsed)), 1.0)], 1.0, 1.0
     for layer in (layer for layer in layers if layer.share and layer.name in tensors):
         ops, reached = _around(tensors[layer.name], links)
         last, is_state = grown[-1][0], not states.isdisjoint(reached)
@@ -58,13 +64,23 @@ def float_sets(
             break
         left -= layer.share or 0.0
         grown.append((wider, left))
-    chosen = []
+    chosen = [grown[0][0]] * bool(collapsed)
     for floats, left in grown[1:]:
         if left <= goal * _LEFT_EACH_TIME or not chosen or floats is grown[-1][0]:
             chosen.append(floats)
             goal = left
     distinct = [floats for floats in dict.fromkeys(chosen) if floats != FloatSet()]
     yield from distinct if len(distinct) <= count else [*distinct[: count - 1], distinct[-1]]
+
+
+def sharing(tensor: Tensor, links: Links) -> list[Op]:
+    """The operators that give a tensor its scale, the first of them last."""
+    ops = [*filter(None, [links.producer(tensor)])]
+    while ops and shares_scale(ops[-1]) and len(sources := computed(ops[-1].inputs)) == 1:
+        if (op := links.producer(sources[0])) is None:
+            break
+        ops.append(op)
+    return ops
 
 
 def _around(tensor: Tensor, links: Links) -> tuple[list[Op], list[Tensor]]:
