@@ -17,6 +17,7 @@ from neutronkit.wording import counted
 DEFAULT_MAX_DROP = 1.0
 """In points of a metric that labels give."""
 FEWEST_SAMPLES = 16
+_FEWEST_FOR_OUTPUTS = 8  # errors differ far less between samples than a metric does
 _NEARLY = 3.0  # an interval that ends this many times too high still rules out a grave loss
 _LEEWAY = 2.0  # how far a generous --max-drop can stretch what is called good
 _BROKEN_LOSS = 1 / 3  # of what the float model scores above chance
@@ -64,8 +65,9 @@ def findings(
         reason = "the float model finds nothing in these samples, so there is nothing to compare."
         found.append(Finding("unknown", reason, "data"))
     found += map(_by_output, unjudged)
-    if samples < FEWEST_SAMPLES and all(finding.grade == "good" for finding in found):
-        reason = f"too few samples to tell: {samples}, where {FEWEST_SAMPLES} is the least."
+    fewest = FEWEST_SAMPLES if task else _FEWEST_FOR_OUTPUTS
+    if samples < fewest and all(finding.grade == "good" for finding in found):
+        reason = f"too few samples to tell: {samples}, where {fewest} is the least."
         found.append(Finding("unknown", reason, "samples"))
     return sorted(found, key=lambda finding: -_SEVERITY.index(finding.grade))
 
