@@ -51,7 +51,7 @@ def closed_loop_sqnr(model, int8, data):
 
 def test_a_build_generates_the_states_and_their_bytes_can_be_copied():
     model = recurrent()
-    result = neutronkit.build(model, recordings(5, 20))
+    result = neutronkit.build(model, recordings(), refine=False)
     state, after = result.inputs[1], result.outputs[1]
     assert (state.type, state.scale, state.zero_point) == ("int8", after.scale, after.zero_point)
     assert any("h:h_next" in note for note in result.notes)
