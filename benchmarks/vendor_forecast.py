@@ -4,7 +4,8 @@
 
 A folder holds pairs: NAME.tflite is an INT8 model, and NAME.TARGET.tflite is NXP's output for it.
 The F1 compares the types of the CPU operators, each counted as often as it occurs. NXP's compiler
-writes a STRIDED_SLICE as a SLICE, so the two are one type here.
+writes a STRIDED_SLICE as a SLICE, so the two are one type here. The second F1 is for the SDK
+version without its build's hash.
 """
 
 import argparse
@@ -26,6 +27,10 @@ def types(names):
     return Counter(name.replace("STRIDED_SLICE", "SLICE") for name in names)
 
 
+def on_cpu(result):
+    return types(operator.type for operator in (*result.cpu_operators, *result.added_operators))
+
+
 def f1(expected, real):
     total = expected.total() + real.total()
     return 2 * (expected & real).total() / total if total else 1.0
@@ -38,7 +43,7 @@ def score(path):
     target, version = load_target(compiled.nxp.target), str(compiled.nxp.sdk)
     as_is = forecast(source.main, target, version)
     fitted = forecast(optimize_model(source, path.name, target, version).main, target, version)
-    expected = types(operator.type for operator in (*as_is.cpu_operators, *as_is.added_operators))
+    expected, plain = on_cpu(as_is), on_cpu(forecast(source.main, target, as_is.sdk_version))
     real = types(op.type_name for op in compiled.cpu_ops)
     graphs = len(compiled.model.main.ops) - real.total()
     measured = f" / {MEASURED_MS[path.stem]}" if path.stem in MEASURED_MS else ""
@@ -46,6 +51,7 @@ def score(path):
         path.stem,
         version,
         f"{f1(expected, real):.2f}",
+        f"{f1(plain, real):.2f}",
         f"{expected.total()} / {real.total()}",
         f"{as_is.graphs} / {graphs}",
         f"{as_is.total_ms:.3g}{measured}",
@@ -62,8 +68,8 @@ def main():
     if not paths:
         parser.error("no file is named NAME.TARGET.tflite")
     print("Where there are two figures, the forecast comes first and the real one second.\n")
-    print("| Pair | SDK | F1 | CPU operators | Graphs | ms | Fitted: CPU operators, graphs, ms |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Pair | SDK | F1 | No hash | CPU operators | Graphs | ms | Fitted: CPU, graphs, ms |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     missed = [path.stem for path in paths if score(path) < LEAST_F1]
     if missed:
         raise SystemExit(f"\nBelow an F1 of {LEAST_F1}: {', '.join(missed)}.")

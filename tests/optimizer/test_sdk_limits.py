@@ -98,10 +98,11 @@ EVERY_SDK = {
     "pack": pack,
     "unpack": lambda b: b.multi_op("UNPACK", [b.activation((3, 2, 5))], axis=1, num=2)[1],
 }
+INT8_ONLY = ("bilinear, halving", "wide transpose conv")
 CASES = [
     *((name, "3.0.0", "int8") for name in OLD_SDK | EVERY_SDK),
-    *((name, "3.0.0", "uint8") for name in OLD_SDK if name != "batch"),
-    *((name, "3.2.0", "int8") for name in EVERY_SDK),
+    *((name, "3.0.0", "uint8") for name in OLD_SDK | EVERY_SDK if name not in INT8_ONLY),
+    *((name, "3.2.0", "int8") for name in EVERY_SDK if name != "reflect"),
 ]
 
 
@@ -198,7 +199,6 @@ def test_a_rewrite_is_left_out_where_it_would_make_a_graph_that_saves_no_time():
         (resize(BILINEAR, (15, 21)), "3.0.0"),  # two smaller steps would round twice
         (resize(NEAREST, (8, 9)), "3.0.0"),
         (resize(BILINEAR, (8, 9), (2, 5, 7, 16)), "3.2.0"),  # its batch is not all that is wrong
-        (lambda b: b.conv(b.input("x", IMAGE, np.uint8, b.quant(1, np.uint8)), 4, groups=2), "3.2"),
         (lambda b: b.unary("SOFTMAX", b.activation((1, 10))), "3.0.0"),  # padding would count
         (mean(IMAGE, [1, 3]), "3.0.0"),
         (OLD_SDK["prelu"], "3.2.0"),

@@ -5,6 +5,7 @@ import pytest
 
 import neutronkit
 from neutronkit import NeutronKitError
+from neutronkit.graph import Quant
 from neutronkit.runtime.model_file import open_model
 from neutronkit.targets import load_target
 from neutronkit.targets.forecast import forecast
@@ -39,6 +40,11 @@ def upsampled(b):
     return b.transpose_conv(b.activation((1, 8, 8, 16)), 16, 2, 2)
 
 
+def mirrored(mode):
+    amounts = [[0, 0], [1, 1], [1, 1], [0, 0]]
+    return lambda b: b.op("MIRROR_PAD", [b.activation(IMAGE), b.ints(amounts)], mode=mode)
+
+
 def float_exp(b):
     exp = b.op("EXP", [b.op("DEQUANTIZE", [b.activation(IMAGE)])])
     return b.op("QUANTIZE", [exp], dtype=np.int8, quant=b.quant())
@@ -53,7 +59,8 @@ def float_exp(b):
         (joined(2, 2, axis=1), "3.0.0", "1.2.0"),
         (lambda b: b.slice(b.activation((172, 4)), 1, 0, 2), "1.2.0", "3.1.3"),
         (lambda b: b.requantize(b.activation((1, 14, 14, 1))), "1.2.0", "3.0.0"),
-        (lambda b: b.reduce("MEAN", b.activation((1, 6, 16)), [2]), "3.1.2", "3.1.3"),
+        (lambda b: b.reduce("MEAN", b.activation((1, 6, 16)), [2]), "3.1.1", "3.1.2"),
+        (mirrored("REFLECT"), "3.1.3", "3.2.0"),
         (lambda b: b.pad(b.activation(IMAGE), [[0, 0]] * 3 + [[0, 8]]), "3.0.0", "3.1.3"),
         (lambda b: b.prelu(b.activation((1, 65, 64, 8))), "3.0.0", "3.1.3"),
         (lambda b: b.binary("MUL", *[b.activation((3, 5))] * 2), "3.0.0", "3.1.3"),
@@ -80,6 +87,32 @@ def test_builds_of_one_release_differ():
     assert [operator.type for operator in added] == ["SLICE", "RESHAPE"]
     assert on_cpu(requantized, "mcxn94x", "1.2.0") == []
     assert on_cpu(requantized, "mcxn94x", "1.2.0+0X1c933f1b") == ["QUANTIZE"]
+    assert on_cpu(requantized, "mcxn94x", "1.2.0+0X84d37e1f") == ["QUANTIZE"]
+    assert on_cpu(joined(8, 8), "mcxn94x", "1.2.0+0X84d37e1f") == ["CONCATENATION"]
+    assert on_cpu(joined(8, 8), "mcxn94x", "1.2.0+0X1c933f1b") == []
+
+
+def test_a_version_whose_builds_differ_says_which_one_it_stands_for(cli, tmp_path):
+    b, path = QuantizedBuilder(), tmp_path / "q.tflite"
+    path.write_bytes(b.model(b.conv(b.activation(IMAGE), 8)))
+
+    def printed(version):
+        options = ("--input", path, "--target", "mcxn94x", "--sdk-version", version)
+        done = cli("neutron-compiler", *options)
+        assert done.code == 0
+        return done.out + done.err
+
+    assert "6f710a6d" in printed("1.2.0")
+    assert "6f710a6d" not in printed("1.2.0+0X84d37e1f")
+
+
+def test_old_uint8_weights_map_although_they_are_asymmetric():
+    b = QuantizedBuilder(dtype=np.uint8)
+    graph = b.finish(b.conv(b.activation(IMAGE), 16))
+    assert graph.ops[0].inputs[1].quant.zero_point != 0
+    on_s, on_c = (forecast(graph, load_target(chip)) for chip in ("imx95", "imxrt700"))
+    assert (on_s.offload_percent, on_s.unproven) == (100, {})
+    assert (on_c.offload_percent, on_c.unproven) == (100, {"uint8 CONV_2D": 1})
 
 
 def test_compile_forecasts_the_file_as_it_is_and_optimize_its_result():
@@ -98,6 +131,8 @@ def test_compile_forecasts_the_file_as_it_is_and_optimize_its_result():
 def test_chips_differ_as_their_real_outputs_do():
     assert on_cpu(upsampled, "imx95", "3.0.1") == []
     assert on_cpu(joined(12, 12), "mcxn94x", "1.2.0") == []
+    assert on_cpu(mirrored("REFLECT"), "imx95", "3.2.1") == ["MIRROR_PAD"]
+    assert on_cpu(mirrored("SYMMETRIC"), "imxrt700", "3.2.1") == ["MIRROR_PAD"]
     assert on_cpu(float_exp, "imxrt700", "1.2.0") == []
     assert on_cpu(float_exp, "mcxn94x", "1.2.0") == ["DEQUANTIZE", "EXP", "QUANTIZE"]
 
@@ -127,6 +162,7 @@ def test_a_head_that_is_cut_at_its_convolutions_maps_and_pays_for_its_padded_cha
     assert (result.cpu_operators, result.graphs, result.offload_percent) == ((), 1, 100)
     (trim,) = result.added_operators
     assert (trim.type, trim.ms) == ("SLICE", result.cpu_ms)
+    assert "0 operators on the CPU and 1 that it adds" in str(result)
     assert result.total_ms == pytest.approx(result.npu_ms + result.cpu_ms + 0.155)
 
 
@@ -141,6 +177,14 @@ def test_decoding_stays_on_the_cpu_of_neutron_s(move, kind):
     decoded = head(lambda b, x: b.unary("LOGISTIC", move(b, x)))
     assert on_cpu(decoded, "imx95", "3.2.1") == [kind, "LOGISTIC"]
     assert on_cpu(decoded, "imxrt700", "3.2.1") == []
+
+
+def test_a_lone_quantize_after_the_cpu_is_a_graph_on_neutron_c_only():
+    def build(b):
+        return b.requantize(b.unary("ELU", b.conv(b.activation(IMAGE), 16)), np.uint8)
+
+    assert on_cpu(build, "imx95", "3.2.1") == ["ELU", "QUANTIZE"]
+    assert on_cpu(build, "imxrt700", "1.2.0") == ["ELU"]
 
 
 def test_layers_after_a_transpose_form_a_second_graph():
@@ -174,6 +218,31 @@ def test_types_without_evidence_for_the_chip_are_named():
 
     assert forecast_of(build, "imx95", "3.2.1").unproven == {"SOFTMAX": 1}
     assert forecast_of(build, "imxrt700", "3.2.1").unproven == {}
+
+
+def test_unproven_attention_comes_with_the_cost_of_being_wrong():
+    def attention(b):
+        x = b.activation((1, 16, 16))
+        q, k = (b.requantize(x, quant=Quant.of(0.05)) for _ in range(2))
+        return b.fully_connected(b.unary("SOFTMAX", b.batch_matmul(q, k)), 16)
+
+    result = forecast_of(attention, "imx95", "3.2.1")
+    assert (result.cpu_operators, result.graphs) == ((), 1)
+    assert "BATCH_MATMUL and SOFTMAX should stay on the CPU, expect 3 NPU" in result.notes[-1]
+    assert forecast_of(attention, "imxrt700", "3.2.1").notes == ()
+
+
+def test_build_tells_what_fitting_a_quantized_file_gained():
+    b = QuantizedBuilder()
+    grouped = b.model(b.conv(b.conv(b.conv(b.activation(IMAGE), 8), 8, groups=2), 8))
+    fitted, plain = (
+        neutronkit.build(grouped, target="imxrt700", sdk_version=version)
+        for version in ("3.0.0", "3.2.1")
+    )
+    assert (fitted.source_forecast.graphs, fitted.forecast.graphs) == (2, 1)
+    assert any("1 operator on the CPU, 2 NPU graphs" in note for note in fitted.notes)
+    assert plain.source_forecast.graphs == 1
+    assert not any("as it came" in note for note in plain.notes)
 
 
 def test_the_version_is_the_flags_then_the_compilers_then_the_boards():

@@ -115,12 +115,28 @@ def test_a_limit_is_inferred_outside_the_release_and_chip_that_state_it(version,
     assert reason.inferred == ("(inferred)" in reason.rule) == inferred
 
 
-def test_old_uint8_weights_map_here_but_not_with_nxp():
+def test_nxp_demands_symmetry_of_int8_weights_only():
     def build(b):
         return b.conv(b.activation(IMAGE), 4)
 
-    assert reasons(build, dtype=np.uint8) == []
-    assert "symmetric" in reasons(build, "3.2.1", dtype=np.uint8)[0].rule
+    def shifted(b):
+        y = b.fully_connected(b.activation((1, 16)), 4)
+        b.graph.ops[-1].inputs[1].quant = Quant.of(0.01, 3)
+        return y
+
+    assert reasons(build, dtype=np.uint8) == reasons(build, "3.2.1", dtype=np.uint8) == []
+    assert any("int8 weights must be symmetric" in r.rule for r in reasons(shifted, "3.2.1"))
+
+
+def test_only_neutron_s_is_taken_to_check_the_bias_scale():
+    def build(b):
+        y = b.conv(b.activation(IMAGE), 4)
+        bias = b.graph.ops[-1].inputs[2]
+        bias.quant = Quant.of(np.multiply(bias.quant.scales, 1.07))
+        return y
+
+    assert reasons(build, "3.2.1", "imxrt700") == []
+    assert "bias scale" in reasons(build, "3.2.1", "imx95")[0].rule
 
 
 @pytest.mark.parametrize("text", ["3", "latest", "9.9.9", "0.1", "3.2.x"])

@@ -38,6 +38,8 @@ class BuildResult:
     """The task's own metric. For a model that came quantized, the float figures are NaN."""
     forecast: Forecast
     """What NXP's compiler is expected to do or, if it ran, what it did."""
+    source_forecast: Forecast | None = None
+    """For a quantized TFLite source, the forecast for that file before it was fitted."""
 
     model: bytes = field(repr=False)
     """The compiled model, for our delegate."""

@@ -29,7 +29,7 @@ def show_compilation(result: CompileResult, statistics: bool, verbose: bool) -> 
         )
     if result.files:
         say(f"Wrote {', '.join(map(str, result.files))}")
-    note(result.notes)
+    note((*result.notes, *(result.forecast.notes if result.forecast else ())))
     warn(result.warnings)
 
 

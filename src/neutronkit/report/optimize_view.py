@@ -8,7 +8,7 @@ _MOST_LISTED = 10
 
 
 def show_optimization(result: OptimizeResult, output: str, *, verbose: bool) -> None:
-    note(result.notes)
+    note((*result.notes, *(result.forecast.notes if result.forecast else ())))
     before, after = result.operators_before, result.operators
     say(
         f"Wrote {output}: {counted(sum(after.values()), 'operator')} "

@@ -8,16 +8,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from neutronkit.graph import Graph, Links, Op, Tensor, kinds
 from neutronkit.targets import timing
 from neutronkit.targets.rules import Reason, rule_book, vendor
+from neutronkit.targets.rules.operands import WEIGHTED, weights
+from neutronkit.targets.rules.vendor.evidence import (
+    BUILDS_OF_1_2_0,
+    FIRST_BUILD,
+    LAST_BUILD,
+    SDK_1_2_0,
+)
 from neutronkit.targets.rules.vendor.measures import channels_of
 from neutronkit.targets.sdk import NEWEST_SDK, Sdk, SdkSource, spell_release
 from neutronkit.targets.target import Target
 from neutronkit.wording import counted, some
 
-# The one build of 1.2.0 whose outputs cut padded channels off on the CPU.
-_TRIMMING_BUILD = "84d37e1f"
+_ATTENTION = ("BATCH_MATMUL", "SOFTMAX")
 
 
 @dataclass(frozen=True)
@@ -59,9 +67,10 @@ class Forecast:
 
     def __str__(self) -> str:
         what = "Forecast for" if self.source == "forecast" else "Result of"
+        added = f" and {len(self.added_operators)} that it adds" if self.added_operators else ""
         return (
             f"{what} NXP's SDK {self.sdk_version} on {self.target}: "
-            f"{counted(len(self.cpu_operators), 'operator')} on the CPU, "
+            f"{counted(len(self.cpu_operators), 'operator')} on the CPU{added}, "
             f"{counted(self.graphs, 'NPU graph')}, an estimated {self.total_ms:.3g} ms."
         )
 
@@ -75,11 +84,7 @@ def forecast(
     sdk = Sdk.parse(sdk_version)
     refused = rule_book(target, sdk_version).check(graph)
     on_npu = [op for op in graph.ops if op not in refused]
-    unproven = Counter(
-        f"float {op.kind}" if op.output.is_float else op.kind
-        for op in on_npu
-        if op.kind != "DEQUANTIZE" and not _is_proven(op, sdk, target)
-    )
+    unproven = Counter(filter(None, (_unproven_form(op, sdk, target) for op in on_npu)))
     result = account(
         graph,
         target,
@@ -91,7 +96,10 @@ def forecast(
         sdk_source=sdk_source,
     )
     result = replace(result, unproven=dict(unproven.most_common()))
-    return replace(result, notes=tuple(_notes(result)))
+    notes = [*_notes(result, sdk, target)]
+    if "BATCH_MATMUL" in unproven:
+        notes.append(_without_attention(graph, refused, result, target))
+    return replace(result, notes=tuple(notes))
 
 
 def cpu_operator(op: Op, name: str, reasons: Sequence[Reason], target: Target) -> ForecastOperator:
@@ -136,17 +144,22 @@ def account(
     return replace(result, warnings=tuple(_warnings(result)))
 
 
-def _is_proven(op: Op, sdk: Sdk, target: Target) -> bool:
-    if op.output.is_float:  # an activation for the Interpolator, of which only this one was seen
-        return op.kind == "EXP" and not target.has_tcm
-    return vendor.kind_evidence(op.kind, sdk.release, target) != "inferred"
+def _unproven_form(op: Op, sdk: Sdk, target: Target) -> str | None:
+    """What to call an operator that is counted on the NPU by inference alone."""
+    if op.kind == "DEQUANTIZE":
+        return None
+    if op.output.is_float:  # an activation for the Interpolator, of which only EXP was seen
+        return None if op.kind == "EXP" and not target.has_tcm else f"float {op.kind}"
+    if op.kind in WEIGHTED and weights(op).dtype == np.uint8 and not target.has_tcm:
+        return f"uint8 {op.kind}"
+    return op.kind if vendor.kind_evidence(op.kind, sdk.release, target) == "inferred" else None
 
 
 def _trims(
     graph: Graph, on_cpu: Mapping[Op, object], sdk: Sdk, target: Target
 ) -> Iterator[ForecastOperator]:
     """A SLICE for each result that leaves the NPU with its channels padded to whole lanes."""
-    if not target.has_tcm and sdk.build != _TRIMMING_BUILD:
+    if not target.has_tcm and sdk.build != FIRST_BUILD:
         return
     links, lanes = Links(graph), target.macs_per_pipe
 
@@ -167,7 +180,28 @@ def _trims(
                 yield cpu_operator(Op("RESHAPE", [tensor], [tensor]), op.name, [reason], target)
 
 
-def _notes(result: Forecast) -> Iterator[str]:
+def _without_attention(
+    graph: Graph, refused: Mapping[Op, object], result: Forecast, target: Target
+) -> str:
+    """What it would cost if the inference is wrong. A transformer's speed hangs on it."""
+    links = Links(graph)
+    moved = [op for op in graph.ops if op.kind in _ATTENTION and op not in refused]
+    graphs = len(vendor.npu_graphs(graph, {*refused, *moved}))
+    ms = result.total_ms + (graphs - result.graphs) * target.handover_us / 1000
+    ms += sum(timing.cpu_ms(op, target) - timing.npu_ms(op, links, target) for op in moved)
+    return (
+        f"if {' and '.join(sorted({op.kind for op in moved}))} should stay on the CPU, expect "
+        f"{counted(graphs, 'NPU graph')} and an estimated {ms:.3g} ms."
+    )
+
+
+def _notes(result: Forecast, sdk: Sdk, target: Target) -> Iterator[str]:
+    if sdk.release == SDK_1_2_0 and sdk.build not in BUILDS_OF_1_2_0 and not target.has_tcm:
+        yield (
+            f"the builds of SDK 1.2.0 differ, and the forecast is for the latest known, "
+            f"{LAST_BUILD}. For an earlier one, give the version as NXP's compiler prints it, "
+            f"such as 1.2.0+0X{FIRST_BUILD}."
+        )
     if result.unproven:
         yield (
             f"the forecast counts {some(list(result.unproven), 8)} on the NPU by inference: no "

@@ -17,6 +17,7 @@ from neutronkit.evaluation.workload import effort
 from neutronkit.files import Loaded
 from neutronkit.graph import Model, Port, Tensor
 from neutronkit.optimizer.micro import narrow_indices
+from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.report.build_record import BuildResult
 from neutronkit.runtime.compare import Comparison
 from neutronkit.runtime.model_file import ModelFile, open_model
@@ -27,6 +28,7 @@ from neutronkit.targets.micro import micro_usage
 from neutronkit.targets.sdk import SdkChoice
 from neutronkit.tflite import write_model
 from neutronkit.version import __version__
+from neutronkit.wording import counted
 
 # The reference kernels can take seconds for each sample, so a large model gets fewer.
 _FEWEST_VERIFIED, _MOST_VERIFIED = 2, 8
@@ -49,6 +51,7 @@ def compile_and_verify(
     fitted = optimize_model(quantized.model, start.name, target, sdk.version)
     int8 = write_model(fitted)
     expected = forecast(fitted.main, target, sdk.version, sdk.source)
+    as_it_came = _source_forecast(start, target, sdk)
     compiled = compile_in_memory(
         fitted,
         start.name,
@@ -64,6 +67,7 @@ def compile_and_verify(
     ]
     notes = [
         *([] if settings.decode else _cutting_advice(quantized.model, job.task, expected, target)),
+        *_fitting_gain(as_it_came, expected),
         *job.notes,
         *narrowing_notes(port_types(quantized.model), fitted),
         *quantized.notes,
@@ -79,6 +83,7 @@ def compile_and_verify(
         next_step=quantized.next_step,
         task=quantized.task,
         forecast=expected,
+        source_forecast=as_it_came,
         model=compiled.model,
         int8_model=int8,
         source=start.name,
@@ -127,6 +132,28 @@ def _verify(compiled: Loaded, quantized: Quantized, target: Target) -> Compariso
     comparison = run_samples(file, session, samples, lambda _: None, original=original).comparison
     assert comparison is not None
     return comparison
+
+
+def _source_forecast(start: Start, target: Target, sdk: SdkChoice) -> Forecast | None:
+    if start.quantized_file is None:
+        return None
+    _, model, _ = read_repaired(start.quantized_file)
+    return forecast(model.main, target, sdk.version, sdk.source)
+
+
+def _fitting_gain(source: Forecast | None, built: Forecast) -> list[str]:
+    if source is None or _placement(source) == _placement(built):
+        return []
+    return [
+        f"the figures are for the INT8 model that build made, so give NXP's compiler that one. "
+        f"Your file as it came is forecast with {counted(len(source.cpu_operators), 'operator')} "
+        f"on the CPU, {counted(source.graphs, 'NPU graph')} and an estimated "
+        f"{source.total_ms:.3g} ms."
+    ]
+
+
+def _placement(expected: Forecast) -> tuple[int, list[str]]:
+    return expected.graphs, sorted(operator.type for operator in expected.cpu_operators)
 
 
 def _cutting_advice(int8: Model, task: tasks.Task, whole: Forecast, target: Target) -> list[str]:

@@ -45,6 +45,8 @@ class Start:
     scheme: Scheme = field(default_factory=Scheme)
     """For what is still float, so that it suits the part that is quantized already."""
     names_states: bool = False
+    quantized_file: Loaded | None = None
+    """The user's own file, if NXP's compiler could take it as it is."""
 
 
 def start_from(
@@ -153,6 +155,7 @@ def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
         (*result.notes, *notes),
         result.warnings,
         names_states=bool(states),
+        quantized_file=file if result.exact else None,
     )
 
 

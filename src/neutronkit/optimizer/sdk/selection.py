@@ -36,7 +36,7 @@ def pick_channels(
     depth, wanted = x.shape[-1], np.asarray(picks)
     if wanted.tolist() == list(range(depth)):
         return x
-    if x.dtype == np.uint8:  # its convolutions need uint8 weights, which NXP refuses
+    if x.dtype == np.uint8:  # its convolutions need uint8 weights, and int8 ones are better proven
         signed = Quant.of(x.quant.scale, x.quant.zero_point - 128)
         shifted = editor.op("QUANTIZE", [x], dtype=np.int8, quant=signed)
         picked = pick_channels(editor, shifted, picks, None if fill is None else fill - 128)
