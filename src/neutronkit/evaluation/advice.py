@@ -40,7 +40,7 @@ def next_step(
         return _remedy(attempt, result, metric)
     if finding.grade == "good" and finding.cause != "samples":
         if attempt.command == "build" and not attempt.has_vendor_compiler:
-            return "Compile it for the real NPU: add --vendor-compiler auto."
+            return "Compile it with NXP's SDK, for the real NPU."
         return "Check it on the board, with `neutron-runner --board HOST --compare`."
     if finding.cause == "bound":
         return "Say how far your metric may fall, with `max_drop=`."

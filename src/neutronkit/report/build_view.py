@@ -198,8 +198,8 @@ def _next_command(result: BuildResult, path: dict[str, str]) -> str:
         return f"do not ship this model. {result.next_step}"
     if result.vendor is None:
         return (
-            f"give {path['int8_model']} to NXP's compiler: install its SDK, and add "
-            "--vendor-compiler auto."
+            f"give {path['int8_model']} to NXP's compiler. To have build do that, add "
+            "--vendor-compiler with the folder of NXP's SDK."
         )
     host = result.deployment.host if result.deployment else "HOST"
     graph = path["vendor_model"]
