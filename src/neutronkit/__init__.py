@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from neutronkit.errors import CheckFailed as CheckFailed
+from neutronkit.errors import InternalError as InternalError
 from neutronkit.errors import NeutronKitError as NeutronKitError
 from neutronkit.version import __version__ as __version__
 
@@ -64,7 +65,7 @@ _HOMES = {
     "RunResult": "runtime.runner",
 }
 
-__all__ = ["CheckFailed", "NeutronKitError", "__version__"]
+__all__ = ["CheckFailed", "InternalError", "NeutronKitError", "__version__"]
 __all__ += _HOMES
 
 
