@@ -169,12 +169,22 @@ def test_it_goes_on_to_the_board(cli, cnn, photos, tmp_path, board):
     board.play_benchmark("count=50 first=1300 curr=1200 min=1190 max=1300 avg=1234 std=9\n")
     done = cli(
         *("neutronkit", "build", cnn, "--dataset", photos, "--no-refine", "-o", tmp_path / "out"),
-        *("--vendor-compiler", compiler, "--runtime", library_path(DELEGATE).parent, *board.flags),
+        *(
+            "--task",
+            "classify",
+            "--vendor-compiler",
+            compiler,
+            "--runtime",
+            library_path(DELEGATE).parent,
+            *board.flags,
+        ),
     )
     assert done.code == 0, done.err
     assert "Measured 1.234 ms on testboard" in done.out
     vendor_model = (tmp_path / "out" / "my nét_vendor.tflite").read_bytes()
     assert (board.root / "model").read_bytes() == vendor_model
+    app = board.root / "opt/neutronkit/apps/my nét_app"
+    assert (app / "model_vendor.tflite").read_bytes() == vendor_model
 
 
 def test_stages_hand_over_graphs_and_not_files():

@@ -95,6 +95,23 @@ def test_a_fault_of_two_fused_operators_names_both(board, compiler):
     assert [layer.name for layer in result.comparison.suspects] == pair
 
 
+def test_each_layer_alone_shows_a_fault_that_the_outputs_hide(board, compiler):
+    b = QuantizedBuilder(2)
+    inner = b.conv(b.activation((1, 4, 4, 8)), 8)
+    model = b.model(b.requantize(inner, np.int8, Quant.of(100 * inner.quant.scale)))
+    board.install_tflite(miscomputes=inner.name)
+    found = neutronkit.run(
+        model,
+        random_samples=1,
+        board=board.board,
+        compare=True,
+        vendor_compiler=compiler,
+        each_layer=True,
+    ).comparison
+    assert (found.differing_samples, found.within_rounding) == (0, False)
+    assert found.first_layer.name == inner.name
+
+
 def test_our_model_runs_in_our_delegate_with_its_state(board):
     b = QuantizedBuilder(3)
     int8 = b.model(b.lstm(b.activation((1, 3, 4)), 5))

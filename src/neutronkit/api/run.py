@@ -37,6 +37,7 @@ def run(
     board: str | Board | None = None,
     vendor_compiler: PathLike | None = None,
     tolerance: float | None = None,
+    each_layer: bool = False,
     external_delegate_path: PathLike | None = None,
 ) -> RunResult:
     """Run a model on samples: NPU graphs in our delegate, the rest in TFLite's reference kernels.
@@ -61,6 +62,7 @@ def run(
             be found, and a `model` that is not compiled yet is compiled first.
         tolerance: The most steps by which a board's output may differ. By default, twice what
             rounding is measured to do to this model.
+        each_layer: Also compile and check every layer alone on the board, for one sample.
         external_delegate_path: A path on the board, instead of the delegate that fits the model.
     """
     if (dataset is None) == (random_samples is None):
@@ -74,6 +76,7 @@ def run(
         for_a_board = {
             "--vendor-compiler": vendor_compiler,
             "--tolerance": tolerance,
+            "--each-layer": each_layer or None,
             "--external-delegate-path": external_delegate_path,
         }
         if given := [flag for flag, value in for_a_board.items() if value is not None]:
@@ -91,6 +94,7 @@ def run(
             target=target,
             vendor_compiler=vendor_compiler,
             tolerance=tolerance,
+            each_layer=each_layer,
             delegate=external_delegate_path,
         )
         inputs = plan.model.model.main.inputs

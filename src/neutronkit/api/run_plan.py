@@ -53,11 +53,16 @@ def plan_for_board(
     target: TargetLike | None,
     vendor_compiler: PathLike | None,
     tolerance: float | None,
+    each_layer: bool,
     delegate: PathLike | None,
 ) -> Plan:
     is_compiled = bool(model.graphs or model.has_nxp_graphs)
     if tolerance is not None and not (original and 0 <= tolerance < math.inf):
         raise NeutronKitError("--tolerance needs --compare, and a number of steps from 0 up.")
+    if each_layer and (original is None or (model.has_nxp_graphs and vendor_compiler is None)):
+        raise NeutronKitError(
+            "--each-layer needs --compare, and for a model of NXP's compiler --vendor-compiler."
+        )
     if use_neutron_runtime is False and (is_compiled or vendor_compiler):
         raise NeutronKitError(f"{model.name}: a compiled model needs --use-neutron-runtime=true.")
     if model.graphs and vendor_compiler:
@@ -76,7 +81,7 @@ def plan_for_board(
         compile_part = _vendor_compile(vendor_compiler, named or facts.target)
         model = model if is_compiled else compile_part(model.model)
     library = choose_delegate(board, facts, model, os.fspath(delegate) if delegate else None)
-    return Plan(board, model, library, original, tolerance, compile_part)
+    return Plan(board, model, library, original, tolerance, compile_part, each_layer)
 
 
 def _vendor_compile(where: PathLike, target: str) -> Compile:

@@ -36,6 +36,7 @@ class Plan:
     tolerance: float | None
     compile_part: Compile | None
     """None if the compiler that made the model is not at hand."""
+    each_layer: bool
 
 
 def run_on_board(
@@ -88,7 +89,7 @@ class _Judge:
         self._reference = Session(original.data, name=original.name)
         self._rounding = Rounding(original.model, plan.tolerance)
         self._so_far = BoardComparison(bit_exact=True, samples=0)
-        self._first_wrong_inputs: list[Array] = []
+        self._telling_inputs: list[Array] = []
 
     def add(self, name: str, fed: list[Array], results: list[Array]) -> None:
         ours, theirs = self._original.model.main, self._plan.model.model.main
@@ -103,8 +104,9 @@ class _Judge:
         )
         wrong = self._rounding.wrong_outputs(inputs, actual, wanted)
         found = self._so_far
+        self._telling_inputs = self._telling_inputs or inputs
         if wrong and not found.differing_samples:
-            self._first_wrong_inputs = inputs
+            self._telling_inputs = inputs
             each = (difference(ours.outputs[at].name, actual[at], wanted[at]) for at in wrong)
             found = replace(found, first_sample=name, outputs=tuple(filter(None, each)))
         self._so_far = replace(
@@ -118,28 +120,34 @@ class _Judge:
 
     def conclude(self, remote: Remote) -> tuple[BoardComparison, list[str]]:
         """The comparison, and notes on the search for a wrong layer."""
-        if self._so_far.within_rounding:
-            return self._so_far, []
-        notes: list[str] = []
+        plan, suspects, notes = self._plan, None, list[str]()
+        if self._so_far.within_rounding and not plan.each_layer:
+            return self._so_far, notes
+        search = Search(remote, self._original, self._telling_inputs, plan.tolerance)
+        if plan.each_layer and plan.compile_part:
+            suspects = search.layer_by_layer(plan.compile_part)
+            notes += [] if suspects else ["each layer alone is within rounding."]
         try:
-            with task("Finding the first wrong layer"):
-                suspects = self._search(remote, notes)
+            if not (suspects or self._so_far.within_rounding):
+                with task("Finding the first wrong layer"):
+                    suspects = self._locate(search, notes)
         except NeutronKitError as error:  # the verdict stands all the same
-            suspects, notes = None, [*notes, f"the search for the layer stopped: {error}"]
+            notes.append(f"the search for the layer stopped: {error}")
         if suspects is None:
             return self._so_far, notes
         last = suspects.ops[-1]
         comparison = replace(
             self._so_far,
+            bit_exact=False,
+            within_rounding=False,
             first_layer=suspects.difference,
             first_layer_type=last.type_name,
             suspects=tuple(Suspect(op.name, op.type_name) for op in suspects.ops),
         )
         return comparison, notes
 
-    def _search(self, remote: Remote, notes: list[str]) -> Suspects | None:
+    def _locate(self, search: Search, notes: list[str]) -> Suspects | None:
         plan = self._plan
-        search = Search(remote, self._original, self._first_wrong_inputs, plan.tolerance)
         if plan.compile_part:
             try:
                 if suspects := search.by_halving(plan.compile_part):

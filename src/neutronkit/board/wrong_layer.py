@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from neutronkit.board.remote import Remote
 from neutronkit.graph import Array, Graph, Links, Model, Op, Tensor
+from neutronkit.progress import track
 from neutronkit.runtime.compare import Difference, difference, matching_order, uniquely_named
 from neutronkit.runtime.model_file import ModelFile
 from neutronkit.runtime.rounding import Rounding
@@ -25,7 +26,7 @@ class Suspects:
 
 @dataclass
 class Search:
-    """On one sample, for which the board's outputs were wrong."""
+    """On one sample, best one for which the board's outputs were wrong."""
 
     remote: Remote
     original: ModelFile
@@ -72,6 +73,13 @@ class Search:
         found = seen[start, stop]
         assert found is not None
         return Suspects(ops[start:stop], found)
+
+    def layer_by_layer(self, compile_part: Compile) -> Suspects | None:
+        """Slow, but it finds a fault that the rounding of the other layers would hide."""
+        for op in track(self.original.model.main.ops, "Checking each layer"):
+            if found := self._try_part([op], compile_part):
+                return Suspects([op], found)
+        return None
 
     def between_graphs(self, model: ModelFile) -> Suspects | None:
         """Without a compiler, only the tensors outside the NPU graphs can be looked at."""

@@ -66,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="STEPS",
         help="the most an output may differ (default: twice what rounding does to this model)",
     )
+    add("--each-layer", action="store_true", help="also check every layer alone, for small faults")
     add("--external-delegate-path", metavar="LIBRARY", help="default: the one that fits the model")
 
 
@@ -92,6 +93,7 @@ def run(args: argparse.Namespace) -> object:
         board=board_from(args),
         vendor_compiler=args.vendor_compiler,
         tolerance=args.tolerance,
+        each_layer=args.each_layer,
         external_delegate_path=args.external_delegate_path,
     )
     show_run(result)
@@ -99,9 +101,10 @@ def run(args: argparse.Namespace) -> object:
     original = "its INT8 model" if args.compare is True else args.compare
     if isinstance(found, BoardComparison):
         if not found.within_rounding:
+            where = f"on {found.differing_samples} of {found.samples} samples"
             raise CheckFailed(
                 f"on {result.host}, {args.input} differs from {original} by more than rounding, "
-                f"on {found.differing_samples} of {found.samples} samples. {blame(found)}",
+                f"{where if found.differing_samples else 'in a layer alone'}. {blame(found)}",
                 result,
             )
     elif found and not found.bit_exact:

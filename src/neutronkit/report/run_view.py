@@ -46,8 +46,9 @@ def _placement(result: RunResult) -> str:
 def _board_lines(comparison: BoardComparison) -> list[str]:
     if comparison.within_rounding:
         samples, steps = counted(comparison.samples, "sample"), f"{comparison.max_steps:g}"
-        return [f"Within rounding: on {samples}, the most steps that an output differs is {steps}."]
-    lines = [f"Differences beyond rounding on {comparison.first_sample}:"]
+        return [f"Within rounding on {samples}. The largest difference, in steps: {steps}."]
+    heading = f"Differences beyond rounding on {comparison.first_sample}:"
+    lines = [heading] if comparison.outputs else []
     lines += (f"  output {_described(output)}" for output in comparison.outputs)
     if comparison.first_layer is None:
         return lines
