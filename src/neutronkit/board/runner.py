@@ -22,7 +22,6 @@ from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
 from neutronkit.runtime.rounding import Rounding
 from neutronkit.runtime.runner import CpuOperator, RunResult, state_notes
 from neutronkit.tflite import Session
-from neutronkit.wording import counted
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ class _Judge:
         suspects = search.between_graphs(plan.model)
         if suspects and len(suspects.ops) > 1 and not plan.compile_part:
             notes.append(
-                f"those {counted(len(suspects.ops), 'operator')} are in one NPU graph, which "
-                "cannot be looked into. Add --vendor-compiler auto, to compile and run its parts."
+                "the fault is inside an NPU graph, which cannot be looked into. Add "
+                "--vendor-compiler auto, to compile and run its parts."
             )
         return suspects

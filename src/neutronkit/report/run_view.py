@@ -4,7 +4,7 @@ from neutronkit.report.console import note, say, table, warn
 from neutronkit.runtime.compare import BoardComparison, Comparison, Difference
 from neutronkit.runtime.job_profile import JobProfile
 from neutronkit.runtime.runner import RunResult
-from neutronkit.wording import counted, some
+from neutronkit.wording import counted
 
 
 def show_run(result: RunResult) -> None:
@@ -62,7 +62,7 @@ def blame(comparison: BoardComparison) -> str:
     if not layers:
         return "Check that it was compiled from that model, and run `neutronkit doctor` on it."
     if len(layers) > 1:
-        return f"The fault is among {some(layers)}."
+        return f"The fault is among {len(layers)} operators, from {layers[0]} to {layers[-1]}."
     return (
         f"The first wrong layer is {layers[0]}. If the NPU runs it, try another version of NXP's "
         f"SDK, or compile with --exclude-operator-types {comparison.first_layer_type}."
