@@ -36,7 +36,7 @@ from neutronkit.tflite.quant_rules import QUANT_RULES
 _BIAS_EFFORT = 6e9
 _FEWEST_BIAS_SAMPLES = 8
 _MEMORY = 400_000_000
-_BLOCKS = (512, 2304)
+_BLOCKS = (512, 1152)
 """How many columns share a covariance: about one for each position, and within these bounds. So
 memory is linear in a layer's width."""
 _LEAST_DOUBT = 0.002

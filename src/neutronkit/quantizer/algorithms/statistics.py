@@ -53,7 +53,7 @@ def measure(model: Model, plan: Plan, samples: Dataset, metric: Metric | None = 
     """`model` is the plan's float model, in the form that `metric` judges."""
     graph, bounds = model.main, hard_bounds(plan.graph, plan.observed, plan.precisions)
     count = max(int(_EFFORT / effort(graph)), _FEWEST_SAMPLES)
-    extremes, powers = _survey(model, plan, spread(samples, 2 * count), bounds)
+    extremes, powers = _survey(model, plan, spread(samples, 3 * count // 2), bounds)
     samples = spread(samples, count)
     layers = places_per_sample([op for op in graph.ops if _is_fitted(op, plan)], len(samples))
     summarize = partial(_weigh, graph, metric, powers, extremes, layers)

@@ -75,7 +75,7 @@ def places_per_sample(layers: list[Op], samples: int) -> dict[Op, int]:
         columns = weight_matrices(op).shape[2]
         width = groups(op) * columns
         # A covariance needs a few positions for each column, however wide the layer is.
-        total = max(_POSITIONS * _WIDTH // max(_WIDTH, width), min(_POSITIONS, 4 * columns))
+        total = max(_POSITIONS * _WIDTH // max(_WIDTH, width), min(_POSITIONS // 3, 4 * columns))
         return min(total, _MOST_INPUTS // width, samples * positions(op))
 
     totals = {op: wanted(op) for op in layers}

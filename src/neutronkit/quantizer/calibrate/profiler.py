@@ -10,7 +10,7 @@ from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.graph import Array, Model, Tensor
 from neutronkit.progress import track
-from neutronkit.quantizer.calibrate.histogram import Accumulator, Histogram
+from neutronkit.quantizer.calibrate.histogram import Accumulator
 from neutronkit.quantizer.calibrate.plausibility import check_samples
 from neutronkit.quantizer.calibrate.profile_file import Profile, storable
 from neutronkit.quantizer.calibrate.scan import Values, scan
@@ -38,12 +38,6 @@ def profile_model(source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS
     indices = source.indices
     rows = {indices[t]: storable(seen[t].histogram(bins)) for t in seen if t in indices}
     return Profiled(Profile(rows, source.fingerprint, count, dataset.is_random), warnings)
-
-
-def measure_histograms(model: Model, dataset: Dataset) -> dict[Tensor, Histogram]:
-    """The histogram of each activation, for a graph that has no file and so no profile."""
-    seen = _accumulate(model, dataset, "the rewritten model")[0]
-    return {tensor: seen[tensor].histogram(DEFAULT_BINS) for tensor in computed(list(seen))}
 
 
 def _accumulate(
