@@ -32,6 +32,10 @@ from neutronkit.tflite.quant_rules import QUANT_RULES
 _EFFORT = 1e11  # for the samples whose gradients are taken
 _FEWEST_SAMPLES = 24
 _FEWEST_FOR_RANGES = 3  # fewer samples say nothing of how far the next will reach
+# An unrolled recurrent network has thousands of small tensors. Each would take as long as a
+# feature map, and a few samples say little about its range.
+_MANY_TENSORS = 500
+_SMALL_TENSOR = 1024
 _BACKGROUND = 0.02  # of the weight goes to the outputs that the task ignores in this sample
 
 
@@ -84,6 +88,8 @@ def _survey(
     free = [t for op in model.main.ops if _rounds(op) for t in computed(op.outputs)]
     kept = plan.settled.union(plan.pinned)
     free = [t for t in free if t.rank and t in plan.observed and t not in kept]
+    if len(free) > _MANY_TENSORS:
+        free = [tensor for tensor in free if tensor.size >= _SMALL_TENSOR]
     ends = _path_ends(model.main)
 
     def summarize(_at: int, _sample: Sample, values: Values) -> tuple[Values, list[float]]:

@@ -26,6 +26,7 @@ _TEMPERATURE = 3.0
 _JITTER = 0.04
 _MOST_REPEATS = 6
 _EFFORT = 2e10  # for one measurement
+_EFFORT_PER_OP = 1.5e7  # to quantize, write and load it
 _CONFIDENCE = 0.8  # of the interval: one time in ten, a step without effect looks like a gain
 # Resampling a handful of samples understates their spread, so the gain must also be large.
 _LEAST_GAIN_DB = 3.0  # with two samples
@@ -39,7 +40,9 @@ class Trials:
         self._softens = bool(_softmax_heads(model.main)) and reads_all
         self._model, self._held_out, self._metric = model, held_out, metric
         self._judge = Judge(model.with_main(self.judged_form(model.main)), held_out, metric)
-        affordable = int(_EFFORT / (effort(plain.graph) * len(held_out)))
+        affordable = int(
+            _EFFORT / (effort(plain.graph) * len(held_out) + _EFFORT_PER_OP * len(plain.graph.ops))
+        )
         self._repeats = min(max(affordable, 1), _MOST_REPEATS)
         self._least_gain = _LEAST_GAIN_DB / max(len(held_out) - 1, 0.3)
         self.best, self._best_score = plain, self._measure(plain)

@@ -26,6 +26,7 @@ from neutronkit.wording import counted
 
 _EFFORT = 2e12  # for taking moves back: about half a minute of one core
 _EFFORT_PER_BYTE = 500  # of weights, to quantize, write and load them for one trial
+_EFFORT_PER_OP = 1e8  # likewise, and to forecast it
 _TRIALS = (6, 200)
 _MARGIN_DB = 0.5  # other kernels, and other samples, round differently
 # A task's metric moves in jumps, so among many trials one meets the bound by luck. A move is
@@ -89,7 +90,8 @@ class Search:
         ranking = rank_layers(*pair, samples, losses, visible_ranges, metric)
         shares = {tensor: loss.share or 0.0 for tensor, loss in ranking.items()}
         weights = sum(tensor.nbytes for tensor in plan.graph.tensors() if tensor.is_constant)
-        affordable = int(_EFFORT / (len(samples) * effort(plan.graph) + _EFFORT_PER_BYTE * weights))
+        building = _EFFORT_PER_BYTE * weights + _EFFORT_PER_OP * len(plan.graph.ops)
+        affordable = int(_EFFORT / (len(samples) * effort(plan.graph) + building))
         trials = min(max(affordable, _TRIALS[0]), _TRIALS[1])
         margins = (0.0,) if self._bound.min_sqnr is None else (_MARGIN_DB, 0.0)
         with task("Widening layers"):
