@@ -116,6 +116,22 @@ def test_the_commands_hand_the_states_on(tmp_path, monkeypatch, cli):
     assert closed_loop_sqnr(model, (tmp_path / "q.tflite").read_bytes(), recordings(2)) > 28
 
 
+@pytest.mark.parametrize("as_list", [False, True])
+def test_recordings_with_one_label_each(as_list):
+    model, data, seen = neutronkit.convert(recurrent()).model, recordings(3, 5), []
+    data = (
+        [(x[: 3 + at], at) for at, x in enumerate(data)] if as_list else {"x": data, "y": [0, 1, 2]}
+    )
+
+    def metric(outputs, sample):
+        seen.append((sample.label, sample.arrays[1].any()))
+        return 0.0
+
+    result = neutronkit.evaluate(model, model, data, metric=metric, layers=False)
+    assert result.samples == (12 if as_list else 15)
+    assert list(dict.fromkeys(seen)) == [(at, moved) for at in range(3) for moved in (False, True)]
+
+
 def test_a_state_keeps_one_type_when_only_the_inputs_are_float():
     model = neutronkit.convert(recurrent()).model
     result = neutronkit.quantize(model, dataset=recordings(), input_type="FLOAT32")

@@ -50,11 +50,12 @@ class _Trial:
 def self_check(run: Run, samples: Dataset, evaluate: Evaluate) -> tuple[str, ...]:
     """As `remedy_warnings`, for a model that nobody has judged. It takes only a few samples."""
     few = _part(samples, _CHECKED_FRAMES if samples.states else _CHECKED_SAMPLES)
-    return remedy_warnings(run, evaluate(run.quantized.model, few, False), few, evaluate)
+    judged = evaluate(run.quantized.model, few, False)
+    return remedy_warnings(run, judged, few, evaluate, noun="calibration sample")
 
 
 def remedy_warnings(
-    run: Run, judged: EvaluateResult, samples: Dataset, evaluate: Evaluate
+    run: Run, judged: EvaluateResult, samples: Dataset, evaluate: Evaluate, noun: str = "sample"
 ) -> tuple[str, ...]:
     """Nothing, and at no cost, unless the verdict on `samples` is degraded or broken."""
     if judged.verdict not in _POOR:
@@ -72,7 +73,7 @@ def remedy_warnings(
         search = _Search(run, part, evaluate, before)
         best = search.refined() if is_small and not run.goals.refine else None
         best = best or search.with_floats(layers, max(trials, _FEWEST_TRIALS), repeats=is_small)
-    return (f"{_blame(judged, layers, run.source.graph)} {search.describe(best)}",)
+    return (f"{_blame(judged, layers, run.source.graph)} {search.describe(best, noun)}",)
 
 
 def _part(samples: Dataset, count: int) -> Dataset:
@@ -164,10 +165,10 @@ class _Search:
         figures = [self._decibels(result), *(-20 * math.log10(share + 0.01) for share in missed)]
         return min((figure for figure in figures if not math.isnan(figure)), default=0.0)
 
-    def describe(self, trial: _Trial | None) -> str:
+    def describe(self, trial: _Trial | None, noun: str) -> str:
         if trial is None:
             return "No layer could be tried in float."
-        tried = f"Tried on {counted(trial.result.samples, 'sample')}: {trial.advice}"
+        tried = f"Tried on {counted(trial.result.samples, noun)}: {trial.advice}"
         change = f"{self._figure(trial.result)}, from {self._figure(self._before)}"
         if trial.result.verdict not in _POOR:
             return f"{tried} gives {change}."

@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 
 import numpy as np
 
-from neutronkit.datasets import Data, Dataset, Frame, Sample
+from neutronkit.datasets import Data, Dataset, Frame, Recordings, Sample
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.probe import fast_session
@@ -41,10 +41,14 @@ def open_frames(
     inputs, states = session.inputs if session else model.main.inputs, states_of(model)
     if not states:
         return _without_states(opener, data, model, inputs)
-    given, data = _with_given_states(opener, data, inputs)
+
+    def open_recordings(part: Data, tensors: Sequence[Tensor]) -> Dataset:
+        return opener(Recordings(part), tensors)
+
+    given, data = _with_given_states(open_recordings, data, inputs)
     if given is None:
         return _as_frames(
-            _with_zero_states(opener, data, inputs, states), states, lacks_states=True
+            _with_zero_states(open_recordings, data, inputs, states), states, lacks_states=True
         )
     seen = list(given.at_most(_FRAMES_SEEN))
     if all(

@@ -7,7 +7,7 @@ from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS, VOC_CLASSE
 from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.datasets.random_data import random_dataset
 from neutronkit.datasets.ranges import InputRange, input_ranges
-from neutronkit.datasets.sources import Data, open_dataset
+from neutronkit.datasets.sources import Data, Recordings, open_dataset
 from neutronkit.datasets.splitting import Split, split_dataset
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Objects",
     "Photo",
     "Preprocessing",
+    "Recordings",
     "Sample",
     "Split",
     "class_count_of",

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,17 @@ from neutronkit.graph import Array, Tensor
 from neutronkit.limits import MAX_SAMPLES
 from neutronkit.wording import counted, some
 
-Data = PathLike | Array | Mapping[str, Any] | Iterable[Any] | Callable[[], Iterable[Any]]
+
+@dataclass(frozen=True)
+class Recordings:
+    """Data for a streaming model. An item of a list, or a label, may stand for many frames."""
+
+    data: "Data"
+
+
+Data = (
+    PathLike | Array | Mapping[str, Any] | Iterable[Any] | Callable[[], Iterable[Any]] | Recordings
+)
 """A folder or file; an array or arrays by input name; or an iterable of single samples."""
 
 
@@ -56,6 +66,8 @@ def open_dataset(
     if not inputs:
         raise NeutronKitError("the model has no inputs, so it takes no data set.")
     names = () if labels is None else read_class_names(labels)
+    is_stream = isinstance(data, Recordings)
+    data = data.data if isinstance(data, Recordings) else data
     try:
         kind = dataset_kind(data, [tensor.name for tensor in inputs])
         if isinstance(data, Dataset):
@@ -64,7 +76,7 @@ def open_dataset(
         source = os.fspath(labels) if isinstance(labels, str | os.PathLike) else "the labels"
         model = ModelClasses(names, class_count, source)
         listing = _list(kind, data, inputs, model.count)
-        return _assemble(listing, inputs, preprocessing or Preprocessing(), model)
+        return _assemble(listing, inputs, preprocessing or Preprocessing(), model, is_stream)
     except OSError as error:
         if not error.filename and not isinstance(data, str | os.PathLike):
             raise  # from the user's own iterator
@@ -99,7 +111,11 @@ def _list(
 
 
 def _assemble(
-    listing: Listing, inputs: Sequence[Tensor], how: Preprocessing, model: ModelClasses
+    listing: Listing,
+    inputs: Sequence[Tensor],
+    how: Preprocessing,
+    model: ModelClasses,
+    is_stream: bool,
 ) -> Dataset:
     feeds, columns = zip(
         *(_column(listing, inputs, at, how) for at in range(len(inputs))), strict=True
@@ -108,7 +124,8 @@ def _assemble(
     loaders: list[Callable[[], Sample]] = []
     origins: list[Origin] = []
     skipped: list[Unreadable] = []
-    for entry, *values in zip(listing.entries, *columns, strict=True):
+    for listed, *values in zip(listing.entries, *columns, strict=True):
+        entry = _by_frame(listed, values[0]) if is_stream else listed
         for index, row in enumerate(_rows(entry, values, inputs)):
             if problems := [value for value in row if isinstance(value, Unreadable)]:
                 skipped += problems
@@ -150,6 +167,16 @@ def _column(
     opened = [[open_item(item, inputs[at], how) for item in e.items[at]] for e in listing.entries]
     feed = Feed(inputs[at], how, [item for items in opened for item in items], len(inputs) == 1)
     return feed, [[value for item in items for value in feed.values(item)] for items in opened]
+
+
+def _by_frame(entry: Entry, values: list[Value | Unreadable]) -> Entry:
+    """Let an entry hold many frames, each with its recording's label if that has only one."""
+    names = [value.recording if isinstance(value, Value) else "" for value in values]
+    recordings, labels = dict.fromkeys(names), entry.labels
+    if labels is not None and len(labels) == len(recordings):
+        by_recording = dict(zip(recordings, labels, strict=True))
+        labels = [by_recording[name] for name in names]
+    return replace(entry, labels=labels, is_single=False)
 
 
 def _rows(
