@@ -249,7 +249,9 @@ def prepare(case: Case, stem: Path) -> None:
 
 
 def score(case: Case, stem: Path) -> None:
-    session = onnxruntime.InferenceSession(stem.with_suffix(".onnx"))
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(stem.with_suffix(".onnx"), settings)
     interpreter = Interpreter(str(stem / f"{stem.name}_int8.tflite"))
     interpreter.allocate_tensors()
 

@@ -79,9 +79,8 @@ def quantize_model(
     plan = make_plan(graph, histograms, options)
     rewritten = Rewritten(_with_port_ranges(plan, goals.metric))
     if dataset is not None:
-        rewritten = rewrite_transformer(
-            source.model, rewritten.plan, dataset, goals.target, goals.metric
-        )
+        model = source.model.with_main(graph)
+        rewritten = rewrite_transformer(model, rewritten.plan, dataset, goals.target, goals.metric)
         notes += rewritten.notes
     plan = _with_port_ranges(rewritten.plan, goals.metric) if rewritten.summary else rewritten.plan
     outcome = Outcome(tie_states(plan, states_of(source.model)))

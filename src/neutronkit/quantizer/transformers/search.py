@@ -29,13 +29,17 @@ from neutronkit.tflite.quant_rules import INT8
 MOST_ADDED = 0.25
 """Of the original's multiplications."""
 _COSTLY = (Rewrite.ROTATION, Rewrite.PROBABILITIES, Rewrite.NEURONS)  # the most needed first
+_ONLY_WEIGHTS = (Rewrite.ROTATION, Rewrite.BALANCE)  # these may add no operator
 _EQUAL_DB = 55.0  # float32 rounding, after a deep model has amplified it
 _EQUAL_WITH_GELU_DB = 30.0  # the erf form is only approximated
 _USABLE_DB, _MUCH_BETTER_DB = 10.0, 3.0
 _HELD_OUT = 4  # one sample in this many, as in refinement
 _VERIFIED = 2
 # The work that each use of the samples may take, and the fewest and most samples for it.
-_CALIBRATION, _TRIAL = (8e11, 32, 192), (6e10, 6, 24)
+_CALIBRATION, _TRIAL = (8e11, 32, 192), (6e10, 4, 24)
+_NOT_EQUAL = (
+    "the rewrites for transformers were dropped: in float, they did not give this model's outputs."
+)
 
 
 @dataclass(frozen=True)
@@ -82,11 +86,6 @@ def rewrite_transformer(
         sqnr_after_db=after_db,
     )
     return Rewritten(plan, summary, search.notes)
-
-
-_NOT_EQUAL = (
-    "the rewrites for transformers were dropped: in float, they did not give this model's outputs."
-)
 
 
 def _is_wanted(graph: Graph, plain: Plan) -> bool:
@@ -168,9 +167,6 @@ class _Search:
 
     def _score(self, candidate: Candidate) -> float:
         return self.decibels(emit(plan_for(candidate, self._model, self._plain, self._trial)))
-
-
-_ONLY_WEIGHTS = (Rewrite.ROTATION, Rewrite.BALANCE)
 
 
 def _subsets(rewrites: tuple[Rewrite, ...]) -> Iterator[frozenset[Rewrite]]:

@@ -27,12 +27,32 @@ class Stream:
 
 def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
     links = Links(graph)
+    owners = _owners(links, norms)
     inside_norms = {op for norm in norms for op in norm.ops}
     read = {norm.input for norm in norms}
+    carried: set[Tensor] = set()  # what depends on a stored sum, within its stream
+    for tensor in (t for t in graph.tensors() if t in owners):
+        stream, op = owners[tensor], links.producer(tensor)
+        parts = [t for t in _parts(links, tensor, stream.width) if t in carried]
+        if op and parts:
+            carried.add(tensor)
+            stream.is_chain &= op.kind not in _BLENDS and len(parts) == 1
+        users = [user for user in links.users(tensor) if user not in inside_norms]
+        leaves = links.is_output(tensor) or any(
+            stream not in map(owners.get, user.outputs) for user in users
+        )
+        if tensor in read or (parts and leaves and tensor.shape[-1] == stream.width):
+            carried.add(tensor)
+            stream.sums.append(tensor)
+        stream.is_closed &= not (leaves and tensor in carried)
+    return list(dict.fromkeys(owners[norm.input] for norm in norms))
+
+
+def _owners(links: Links, norms: list[Norm]) -> dict[Tensor, Stream]:
+    """Walk back from each norm through sums and moves. Walks that meet are in one stream."""
     owners: dict[Tensor, Stream] = {}
     for norm in norms:
-        stream = Stream(norm.input.shape[-1])
-        pending = [norm.input]
+        stream, pending = Stream(norm.input.shape[-1], [norm]), [norm.input]
         while pending:
             tensor = pending.pop()
             if tensor not in owners:
@@ -42,22 +62,9 @@ def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
                 other.norms += stream.norms
                 owners |= {t: other for t, owner in owners.items() if owner is stream}
                 stream = other
-        stream.norms.append(norm)
-
-    carried: set[Tensor] = set()  # what depends on a stored sum, within its stream
-    for tensor in (t for t in graph.tensors() if t in owners):
-        stream, op = owners[tensor], links.producer(tensor)
-        parts = [t for t in _parts(links, tensor, stream.width) if t in carried]
-        if op and parts:
-            carried.add(tensor)
-            stream.is_chain &= op.kind not in _BLENDS and len(parts) == 1
-        users = [user for user in links.users(tensor) if user not in inside_norms]
-        leaves = links.is_output(tensor) or any(owners.get(u.output) is not stream for u in users)
-        if tensor in read or (parts and leaves and tensor.shape[-1] == stream.width):
-            carried.add(tensor)
-            stream.sums.append(tensor)
-        stream.is_closed &= not (leaves and tensor in carried)
-    return list(dict.fromkeys(owners[norm.input] for norm in norms))
+            elif tensor is norm.input:
+                owners[tensor] = stream  # a norm of another width had only passed through it
+    return owners
 
 
 def _parts(links: Links, tensor: Tensor, width: int) -> list[Tensor]:
