@@ -76,6 +76,14 @@ def correct_biases(plan: Plan, statistics: Statistics) -> Plan:
     return _fit_layers(plan, statistics, count, reround=False)
 
 
+def correct_biases_again(plan: Plan, statistics: Statistics) -> Plan:
+    """Once some layers are widened, those after them make up for errors that are gone."""
+    if not plan.layers:
+        return plan
+    count = max(int(4 * _BIAS_EFFORT / effort(plan.graph)), 2 * _FEWEST_BIAS_SAMPLES)
+    return _fit_layers(plan, statistics, count, reround=False)
+
+
 def round_weights_to_data(plan: Plan, statistics: Statistics) -> Plan:
     """Round each weight so that it makes up for the others, and correct every bias."""
     return _fit_layers(plan, statistics, len(statistics.samples), reround=True)
@@ -139,7 +147,8 @@ def _fitted(
     if reround and given_weight_scales(op) is None:
         layer = _rerounded(op, plan, ends, evidence)
     else:
-        layer = nearest_layer(op, plan.options.scheme, plan.precision(op), *ends)
+        known = plan.layers.get(op.output)
+        layer = known or nearest_layer(op, plan.options.scheme, plan.precision(op), *ends)
     errors = evidence.errors(weight_matrices(op, layer.quant.dequantize(layer.weights)))
     seen = evidence.weights.any(1).reshape(-1)
     return replace(layer, bias=np.where(seen, evidence.mean(errors).reshape(-1), bias_of(op)))

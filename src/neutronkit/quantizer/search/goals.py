@@ -56,6 +56,7 @@ class Outcome:
 def pursue(goals: Goals, source: FloatModel, plan: Plan, samples: Dataset) -> Outcome:
     """`samples` are those that calibrated."""
     outcome, starts, judges = Outcome(plan), [plan], []
+    statistics = None
     if goals.refine:
         plain = with_float_tails(plan)
         refined = refine(source.model, plain, samples, goals.metric)
@@ -64,6 +65,7 @@ def pursue(goals: Goals, source: FloatModel, plan: Plan, samples: Dataset) -> Ou
         outcome = Outcome(refined.plan, refined.steps, sqnr_db, notes=refined.notes)
         # An equalized RELU6 is not quite the original even in float, which may cost the bound.
         starts, judges = [refined.plan, plain], [refined.judge]
+        statistics = refined.statistics
     if goals.bound is None:
         return outcome
     if goals.held_out is not None:
@@ -74,7 +76,7 @@ def pursue(goals: Goals, source: FloatModel, plan: Plan, samples: Dataset) -> Ou
         return goals.cost(graph) if goals.cost else forecast(graph, goals.target).total_ms
 
     for start in dict.fromkeys(starts):
-        search = Search(start, judges, goals.bound, cost)
+        search = Search(start, judges, goals.bound, cost, statistics)
         if search.holds_already(len(judges) if goals.held_out is None else 1):
             found = start, search.candidates()
         elif widened := search.widened(source.model, samples, goals.metric, goals.use_int16):

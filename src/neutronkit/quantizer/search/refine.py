@@ -14,7 +14,7 @@ from neutronkit.quantizer.algorithms.inputs import fit_input_grids
 from neutronkit.quantizer.algorithms.logits import centre_logits
 from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
 from neutronkit.quantizer.algorithms.pooling import rescale_pools
-from neutronkit.quantizer.algorithms.statistics import measure
+from neutronkit.quantizer.algorithms.statistics import Statistics, measure
 from neutronkit.quantizer.algorithms.stream import can_stream
 from neutronkit.quantizer.given import keeps_given_weights
 from neutronkit.quantizer.plan import Plan
@@ -42,6 +42,7 @@ class Refined:
     steps: tuple[Step, ...]
     judge: Judge
     """It has the held-out samples."""
+    statistics: Statistics
     notes: tuple[str, ...]
 
 
@@ -69,7 +70,7 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
         trials.propose("weight rounding", rounded)
     if not can_stream(plan.graph):
         notes.append(_NOT_FITTED)
-    return Refined(trials.best, tuple(trials.steps), trials.exact_judge(), tuple(notes))
+    return Refined(trials.best, tuple(trials.steps), trials.exact_judge(), statistics, tuple(notes))
 
 
 def _applies(plan: Plan, changed: Plan) -> bool:

@@ -12,7 +12,9 @@ from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.ranking import rank_layers
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Model, Op, Tensor
-from neutronkit.progress import task
+from neutronkit.progress import listening, task
+from neutronkit.quantizer.algorithms.fit import correct_biases_again
+from neutronkit.quantizer.algorithms.statistics import Statistics
 from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.float_model import computed
@@ -67,8 +69,17 @@ class _Choice:
 class Search:
     """The bound must hold for every judge. The first has the held-out samples."""
 
-    def __init__(self, plan: Plan, judges: Sequence[Judge], bound: Bound, cost: Cost) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        judges: Sequence[Judge],
+        bound: Bound,
+        cost: Cost,
+        statistics: Statistics | None,
+    ) -> None:
+        """`statistics` are those to which the plan's layers were fitted, if they were."""
         self._plan, self._judges, self._bound, self._cost = plan, judges, bound, cost
+        self._statistics, self._last = statistics, (_key(_Choice({})), plan)
         self._pricer, self._margin_db = Pricer(plan, cost), 0.0
         self._tried: dict[object, tuple[Candidate, Score]] = {}
 
@@ -101,7 +112,7 @@ class Search:
                 if choice := self._shortest_prefix(moves, ports):
                     choice = self._cheapened(choice, trials)
                     choice = self._halved(choice, trials // 8) if use_int16 else choice
-                    return self._applied(choice), self.candidates(choice)
+                    return self._refitted(choice), self.candidates(choice)
         return None
 
     def candidates(self, chosen: _Choice | None = None) -> tuple[Candidate, ...]:
@@ -112,10 +123,19 @@ class Search:
         overrides = {op.output: Override(t, str(self._bound)) for op, t in choice.ops.items()}
         return self._plan.with_overrides(overrides, set(choice.ports))
 
+    def _refitted(self, choice: _Choice) -> Plan:
+        if self._last[0] != _key(choice):
+            plan = self._applied(choice)
+            if self._statistics and choice.ops:
+                with listening(None):
+                    plan = correct_biases_again(plan, self._statistics)
+            self._last = _key(choice), plan
+        return self._last[1]
+
     def _score(self, choice: _Choice) -> Score:
         """On the held-out samples. It goes on record, for the report."""
         if _key(choice) not in self._tried:
-            graph = emit(self._applied(choice))
+            graph = emit(self._refitted(choice))
             score = self._judges[0].score(graph, with_card=self._bound.max_drop is not None)
             label = f"{counted(len(choice.ops), 'operator')} widened"
             drop = score.card.drop if score.card else None
@@ -127,7 +147,7 @@ class Search:
     def _scores(self, choice: _Choice) -> Iterator[Score]:
         yield self._score(choice)
         for judge in self._judges[1:]:
-            graph = emit(self._applied(choice))
+            graph = emit(self._refitted(choice))
             yield judge.score(graph, with_card=self._bound.max_drop is not None)
 
     def _meets(self, choice: _Choice) -> bool:
