@@ -50,6 +50,21 @@ def test_spatial_norms_are_one_graph(groups, refine, least):
     assert (outcome.result.forecast.graphs, outcome.result.forecast.cpu_operators) == (1, ())
 
 
+@pytest.mark.parametrize("groups", [1, 4, 16])
+def test_a_group_norm_as_keras_writes_it(groups):
+    b = FloatBuilder()
+    x = b.reshape(b.conv(b.input("x", (1, 6, 5, 3)), 16), (6, 5, groups, 16 // groups))
+    centred = b.apply("SUB", x, b.mean(x, 0, 1, 3))
+    variance = b.apply("ADD", b.mean(b.apply("MUL", centred, centred), 0, 1, 3), 1e-3)
+    y = b.apply("MUL", centred, b.apply("RSQRT", variance))
+    y = b.apply("ADD", y, b.random(1, 1, groups, 16 // groups))
+    model = b.model(b.conv(b.reshape(y, (1, 6, 5, 16)), 4))
+    samples = samples_for(model, 24)
+    result = neutronkit.quantize(model, dataset=samples)
+    assert fidelity(model, result.model, samples) > 27
+    assert not result.exceptions and not operators(result.model, "RESHAPE")
+
+
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_random_hazard_graph_is_good_or_says_that_it_is_not(seed):
     outcome = build_with(hazards.random_hazards(seed), seed, refine=False)

@@ -197,17 +197,20 @@ class _Writer(Builder):
         return self._pin(self.op("ADD", means), span) if spread.is_peaked else means[0]
 
     def _mean(self, norm: SpatialNorm, x: Tensor, span: Range) -> Tensor:
-        """A group's mean is that of its channels' means, which a dense layer takes."""
+        """A group's mean is that of its channels' means, which a small layer takes."""
         if x.shape == norm.deviation.shape and not _has_one_group(norm):
             return self._pin(self.op("MEAN", [x, self.ints(norm.axes)], keep_dims=True), span)
         groups, size = (1, x.shape[-1]) if _has_one_group(norm) else norm.deviation.shape[-2:]
         means = self.op("MEAN", [x, self.ints(range(1, x.rank - 1))], keep_dims=True)
+        if size == 1:
+            return self._pin(means, span)
         widest = Range(0.0, span.high * min(size, _MOST_UNEVEN))
         self._pin(means, self._ranges.get(x, widest))
-        weights = self.constant(
-            np.kron(np.eye(groups), np.full((size, size), 1 / size)), np.float32
-        )
+        matrix = np.kron(np.eye(groups), np.full((size, size), 1 / size))
+        weights = self.constant(matrix[:, None, None] if x.rank == 4 else matrix, np.float32)
         inputs = [means, weights, self.constant(np.zeros(groups * size), np.float32)]
+        if x.rank == 4:
+            return self._pin(self.op("CONV_2D", inputs), span)
         return self._pin(self.op("FULLY_CONNECTED", inputs, keep_num_dims=True), span)
 
     def _whole_input(self, norm: SpatialNorm) -> Tensor | None:
@@ -216,12 +219,15 @@ class _Writer(Builder):
             return norm.centring.inputs[0]
         shape = norm.deviation.shape
         reshape = norm.centring and self._links.made_by(norm.centring.inputs[0], "RESHAPE")
-        positions = {axis for axis in range(1, len(shape) - 2) if shape[axis] > 1}
-        if not reshape or len(shape) < 4 or set(norm.axes) != {*positions, len(shape) - 1}:
+        if not reshape or len(shape) < 3:
             return None
-        x = reshape.inputs[0]
-        fits = x.rank > 2 and (x.shape[0], x.shape[-1]) == (shape[0], shape[-2] * shape[-1])
-        return x if fits and x in self._ranges and x.shape != shape else None
+        x, (groups, size) = reshape.inputs[0], shape[-2:]
+        # Some exporters drop a batch of 1 as they reshape.
+        batch = () if x.shape[:1] == (1,) else x.shape[:1]
+        by_group = (*batch, *[1] * (len(shape) - 2 - len(batch)), groups, 1)
+        fits = x.rank > 2 and x.shape[-1] == groups * size and norm.variance.shape == by_group
+        keeps_batch = shape[: len(batch)] == batch
+        return x if fits and keeps_batch and x in self._ranges and x.shape != shape else None
 
     def _centred(self, norm: SpatialNorm, x: Tensor) -> Tensor:
         assert norm.centring is not None
