@@ -71,6 +71,18 @@ def test_a_random_hazard_graph_is_good_or_says_that_it_is_not(seed):
     assert outcome.is_good or outcome.says_so
 
 
+def test_long_attention_is_not_traded_for_the_npu():
+    b = FloatBuilder()
+    queries, tokens = b.input("queries", (1, 8, 8)), b.input("tokens", (1, 1024, 8))
+    scores = b.op("BATCH_MATMUL", [b.dense(queries, 8), b.dense(tokens, 8)], adj_y=True)
+    weights = b.op("SOFTMAX", [b.apply("MUL", scores, 0.3)])
+    model = b.model(b.dense(b.op("BATCH_MATMUL", [weights, b.dense(tokens, 8)]), 8))
+    rng = np.random.default_rng(0)
+    samples = {k: np.float32(rng.normal(size=x.shape)) for k, x in samples_for(model, 12).items()}
+    result = neutronkit.quantize(model, dataset=samples)
+    assert fidelity(model, result.model, samples, ["builtin"]) > 24
+
+
 def masked_scores(*, softmax):
     b = FloatBuilder()
     scores, keep = b.dense(b.input("x", (4, 8)), 8), b.input("keep", (1, 8))

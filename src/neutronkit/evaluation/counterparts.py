@@ -22,7 +22,9 @@ def counterparts(reference: Graph, other: Graph) -> dict[Tensor, Tensor]:
     named = {tensor.name.removesuffix(EQUALIZED): tensor for tensor in written}
     repeats = Counter(tensor.name for tensor in wanted)
     pairs = {t: named[t.name] for t in wanted if t.name in named and repeats[t.name] == 1}
-    if 2 * len(pairs) <= len(wanted):
+    # A rewritten model has lost many names too, but its order says nothing of the original's.
+    is_rewritten = len(other.ops) > 2 * len(reference.ops) and len(pairs) > len(reference.inputs)
+    if 2 * len(pairs) <= len(wanted) and not is_rewritten:
         pairs = dict(zip(reference.inputs, other.inputs, strict=False))
         pairs |= _by_order(reference, other)
     return {t: pairs[t] for t in wanted if t in pairs and t.size and pairs[t].shape == t.shape}

@@ -32,7 +32,7 @@ _COSTLY = (Rewrite.ROTATION, Rewrite.PROBABILITIES, Rewrite.NEURONS)  # the most
 _ONLY_WEIGHTS = (Rewrite.ROTATION, Rewrite.BALANCE)  # these may add no operator
 _EQUAL_DB = 55.0  # float32 rounding, after a deep model has amplified it
 _EQUAL_WITH_GELU_DB = 30.0  # the erf form is only approximated
-_USABLE_DB, _MUCH_BETTER_DB = 10.0, 3.0
+_USABLE_DB, _SOUND_DB, _MUCH_BETTER_DB = 10.0, 24.0, 3.0
 _HELD_OUT = 4  # one sample in this many, as in refinement
 _VERIFIED = 2
 # The work that each use of the samples may take, and the fewest and most samples for it.
@@ -69,7 +69,12 @@ def rewrite_transformer(
     before_db, after_db = search.decibels(before), search.decibels(after)
     on_cpu = [len(forecast(graph, target).cpu_operators) for graph in (before, after)]
     # Getting onto the NPU is worth some noise, but not the model's use.
-    bearable = after_db > min(_USABLE_DB, before_db - _MUCH_BETTER_DB)
+    usable_db = _USABLE_DB
+    if before_db > _SOUND_DB and any(
+        op.kind == "SOFTMAX" and op.output.is_float for op in before.ops
+    ):
+        usable_db = _SOUND_DB  # a long softmax in float was all that the model needed
+    bearable = after_db > min(usable_db, before_db - _MUCH_BETTER_DB)
     if not (after_db > before_db or (on_cpu[1] < on_cpu[0] and bearable)):
         note = (
             f"the rewrites for transformers were dropped: they gave {after_db:.1f} dB, and the "
