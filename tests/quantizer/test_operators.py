@@ -31,7 +31,8 @@ ROWS = [(kind, dtype.name) for kind, rule in sorted(QUANT_RULES.items()) for dty
 def quantized_case(kind, variable_type):
     model = float_case(kind)
     samples = samples_for(model, 4)
-    return model, samples, neutronkit.quantize(model, dataset=samples, variable_type=variable_type)
+    options = {"variable_type": variable_type, "rewrite_transformers": False}
+    return model, samples, neutronkit.quantize(model, dataset=samples, **options)
 
 
 def assert_close(kind, expected, actual):
