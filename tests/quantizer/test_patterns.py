@@ -116,6 +116,16 @@ def test_a_mask_that_was_folded_into_a_bias():
     assert fidelity(model, neutronkit.quantize(model, dataset=samples).model, samples) > 28
 
 
+@pytest.mark.parametrize("last", ["LOGISTIC", "TANH", "SOFTMAX"])
+def test_a_bias_that_only_centres_raw_features_is_no_mask(last):
+    b = FloatBuilder()
+    x = b.layer("FULLY_CONNECTED", b.input("x", (1, 2)), [[1.0, 0], [0, 1.0]], [-100, 0])
+    model = b.model(b.op(last, [x], **({"beta": 1.0} if last == "SOFTMAX" else {})))
+    samples = np.random.default_rng(0).normal([100, 0], 2, (64, 2)).astype(np.float32)
+    quantized = neutronkit.quantize(model, dataset=samples).model
+    assert neutronkit.evaluate(model, quantized, samples).sqnr_db > 18
+
+
 def test_key_points_stay_exact():
     b = FloatBuilder()
     index = b.op("CAST", [b.op("ARG_MAX", [b.input("x", (3, 2304)), b.ints(1)])], dtype=np.float32)

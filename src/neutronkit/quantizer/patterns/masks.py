@@ -20,7 +20,8 @@ from neutronkit.graph import Array, Graph, Links, Op, Tensor, kinds
 from neutronkit.graph.ops import operands
 from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import NOTHING, ZERO, Range, Ranges
-from neutronkit.quantizer.calibrate.saturation import selects
+from neutronkit.quantizer.calibrate.saturation import selects, silu_gate
+from neutronkit.quantizer.emit.weights import bias_of, channel_axis, has_weights
 from neutronkit.quantizer.float_model import real
 from neutronkit.quantizer.patterns.arithmetic import as_affine, uniform_value
 from neutronkit.quantizer.patterns.mask_paths import SATURATING, SOFTMAXES, Side, absorbed_side
@@ -160,7 +161,9 @@ class _Masks:
 
     def _find_candidates(self, order: list[Tensor]) -> None:
         wanted = {Side(tensor, sign) for tensor in self._graph.outputs for sign in (1, -1)}
-        wanted.update(filter(None, map(absorbed_side, self._graph.ops)))
+        gates = {silu_gate(op, self._links) for op in self._graph.ops}  # activations hide no mask
+        readers = (op for op in self._graph.ops if op not in gates)
+        wanted.update(filter(None, map(absorbed_side, readers)))
         for tensor in reversed(order):
             op = self._links.producer(tensor)
             for side in {Side(tensor, 1), Side(tensor, -1)} & wanted:
@@ -174,8 +177,8 @@ class _Masks:
     def _formula(self, op: Op, sign: int) -> _Formula | None:
         if op.activation != "NONE" or absorbed_side(op):
             return None
-        if op.kind in kinds.WEIGHTED and real([operands.bias(op)]):
-            # A constant mask has been folded into the bias, and hides the scores' lower end.
+        if op.kind in kinds.WEIGHTED and self._bias_masks(op, sign):
+            # The mask hides the scores' lower end.
             high = abs(self._range(Side(op.output, sign)).high)
             return _Formula([(operands.bias(op), 1.0)], True, Range(-high, high))
         if op.kind in ("ADD", "SUB", "ADD_N"):
@@ -188,6 +191,21 @@ class _Masks:
             rest = ZERO if op.kind == "PAD" else NOTHING
             return _Formula([(x, 1.0) for x in real(op.inputs)], False, rest)
         return None
+
+    def _bias_masks(self, layer: Op, sign: int) -> bool:
+        """Whether a mask was folded into its bias.
+
+        A large bias may also just centre raw features, so the weights must be too weak to undo it.
+        """
+        if not has_weights(layer) or not operands.bias(layer).is_constant:
+            return False
+        bias = sign * bias_of(layer)
+        if not (masked := _is_masked(bias)).any():
+            return False
+        filters = np.moveaxis(operands.weights(layer).value, channel_axis(layer), 0)[masked]
+        gains = np.abs(filters).reshape(len(filters), -1).sum(1)
+        reach = gains * self._range(Side(operands.data(layer), 1)).magnitude
+        return bool((reach < -bias[masked] / 2).all())
 
     def _sum_formula(self, op: Op) -> _Formula | None:
         if (affine := as_affine(op)) and abs(affine.offset) >= _MASKING:

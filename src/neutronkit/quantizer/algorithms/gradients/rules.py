@@ -146,7 +146,7 @@ def _gather(op: Op, at: int, values: Values, gradient: Array) -> Array:
 def _join(op: Op, at: int, values: Values, gradient: Array) -> Array:
     axis = op.options["axis"]
     if op.kind == "PACK":
-        return gradient.take(at, axis)
+        return np.asarray(gradient.take(at, axis))
     ends = np.cumsum([tensor.shape[axis] for tensor in op.inputs])
     return np.asarray(np.split(gradient, ends[:-1], axis)[at])
 
