@@ -188,6 +188,7 @@ def _by_name(inputs: Sequence[Named], outputs: Sequence[Named]) -> tuple[State, 
         State(i, o): _means_state(a, b)
         for i, source in enumerate(inputs)
         for o, result in enumerate(outputs)
+        if source.names[0] != result.names[0]  # an input that is also an output never changes
         for a in source.names
         for b in result.names
         if source.shape == result.shape and _are_alike(a, b)

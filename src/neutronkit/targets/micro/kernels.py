@@ -139,7 +139,7 @@ def _unmet_demands(op: Op, x: Tensor, y: Tensor) -> Iterator[str]:
         yield "its kernel does not mix float data with quantized weights"
     rescales = x.is_quantized and x.quant != y.quant
     match op.kind:
-        case "BATCH_MATMUL" if op.inputs[1].dtype != x.dtype:
+        case "BATCH_MATMUL" if op.input(1).dtype != x.dtype:
             yield "its kernel takes two inputs of one type"
         case "CAST" if y.dtype not in (np.float32, np.int8, np.int16, np.int32, np.uint32):
             yield f"its kernel does not give {y.dtype}"
@@ -153,9 +153,9 @@ def _unmet_demands(op: Op, x: Tensor, y: Tensor) -> Iterator[str]:
             yield "its kernel converts uint8 only to and from int8"
         case "RELU6" | "REDUCE_MAX" | "REDUCE_MIN" if rescales:
             yield "its kernel does not change the scale"
-        case "SPACE_TO_BATCH_ND" if x.is_quantized and _may_be(op.inputs[2], np.greater):
+        case "SPACE_TO_BATCH_ND" if x.is_quantized and _may_be(op.input(2), np.greater):
             yield "its kernel does not pad with the zero point"
-        case "REVERSE_V2" | "TRANSPOSE" if _may_be(op.inputs[1], np.less):
+        case "REVERSE_V2" | "TRANSPOSE" if _may_be(op.input(1), np.less):
             yield "its kernel takes constant axes that count from the front"
         case "STRIDED_SLICE" if not _is_plain_slice(op):
             yield "its kernel takes constant bounds for every axis, and adds no axis"
