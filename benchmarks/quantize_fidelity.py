@@ -7,6 +7,8 @@ Even samples calibrate, 200 at most, and odd ones score. Everything runs in Lite
 
 import argparse
 import statistics
+import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -62,7 +64,8 @@ def tensorflows(python: str, model: bytes, samples: np.ndarray) -> bytes:
         folder = Path(scratch)
         (folder / "float.tflite").write_bytes(model)
         np.save(folder / "samples.npy", samples)
-        subprocess.run([python, "-c", TENSORFLOW], cwd=folder, check=True, capture_output=True)
+        command = [os.path.abspath(shutil.which(python) or python), "-c", TENSORFLOW]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return (folder / "peer.tflite").read_bytes()
 
 

@@ -110,6 +110,13 @@ def test_the_vendor_compilers_result_decides_the_offload_gate(tmp_path):
     assert (tmp_path / "out" / "build.json").read_text() == good
 
 
+@pytest.mark.parametrize(("target", "step"), [("imx95", "--board"), ("mcxn94x", "firmware")])
+def test_the_step_after_nxps_compiler_suits_the_chip(tmp_path, target, step):
+    options = {"target": target, "vendor_compiler": write_program(tmp_path / "nc"), "refine": False}
+    built = neutronkit.build(DIGITS / "digits.onnx", DIGITS / "samples.npz", **options)
+    assert step in built.next_step
+
+
 def test_a_model_that_came_quantized_gets_its_metric_and_no_verdict():
     samples = DIGITS / "samples.npz"
     made = neutronkit.build(DIGITS / "digits.onnx", samples, refine=False)

@@ -22,6 +22,7 @@ class Attempt:
     refined: bool = False
     mixed_precision: bool = False
     has_vendor_compiler: bool = False
+    for_mcu: bool = False
     cut_with: str | None = None
     """The --task that would move the decoding out of the graph, if it is still in there."""
     input_misfit: str | None = None
@@ -41,6 +42,8 @@ def next_step(
     if finding.grade == "good" and finding.cause != "samples":
         if attempt.command == "build" and not attempt.has_vendor_compiler:
             return "Compile it with NXP's SDK, for the real NPU."
+        if attempt.for_mcu:
+            return "Put it in your firmware, and compare a few results with the INT8 model's."
         return "Check it on the board, with `neutron-runner --board HOST --compare`."
     if finding.cause == "bound":
         return "Say how far your metric may fall, with `max_drop=`."

@@ -226,6 +226,7 @@ def _attempt(settings: Settings) -> Attempt:
         refined=settings.refine,
         mixed_precision=settings.mixed_precision,
         has_vendor_compiler=settings.has_vendor_compiler,
+        for_mcu=settings.target.is_mcu,
         max_drop=settings.max_drop,
         min_sqnr=settings.min_sqnr,
     )
