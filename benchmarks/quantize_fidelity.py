@@ -6,9 +6,9 @@ Even samples calibrate, 200 at most, and odd ones score. Everything runs in Lite
 """
 
 import argparse
-import statistics
 import os
 import shutil
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -36,7 +36,7 @@ Path("peer.tflite").write_bytes(convert.mlir_quantize(
 DATA = {
     "resnet8": ("photos", 0, 1),
     "vww": ("photos", 0, 255),
-    "kws": ("kws_1000.npz", 0, 255),
+    "kws": ("kws_1000.npz", None, None),
     "mobilenet_v1_0.25_128": ("photos", 128, 128),
     "hand_recrop": ("photos", 0, 255),
     "ppocr_cls": ("textdir_800.npz", 127.5, 127.5),
@@ -47,7 +47,7 @@ def load_samples(corpus: Path, name: str, model: bytes) -> np.ndarray:
     where, mean, std = DATA[name]
     path = corpus / "data" / where
     source = sorted(path.glob("*.jpg")) if path.is_dir() else path
-    scaling = neutronkit.Preprocessing(mean=mean, std=std)
+    scaling = neutronkit.Preprocessing(mean=mean, std=std) if std else None
     dataset = open_dataset(source, read_model(model).main.inputs, scaling)
     return np.concatenate([sample.arrays[0] for sample in dataset])
 
