@@ -66,6 +66,22 @@ def test_a_step_that_harms_is_dropped(monkeypatch):
     assert fidelity(MODEL, result.model, UNSEEN) > 30
 
 
+def test_equalization_is_judged_again_with_fitted_rounding(monkeypatch):
+    """Rounded to the nearest, its weights may hide what it gains."""
+    expected = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
+    propose = steps.Trials.propose
+
+    def passing_over(trials, name, plan, *, is_rival=False):
+        if name == "equalization" and not is_rival:
+            return False
+        return propose(trials, name, plan, is_rival=is_rival)
+
+    monkeypatch.setattr(steps.Trials, "propose", passing_over)
+    result = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
+    assert (result.steps[-1].name, result.steps[-1].kept) == ("equalization", True)
+    assert fidelity(MODEL, result.model, UNSEEN) > fidelity(MODEL, expected.model, UNSEEN) - 1
+
+
 @pytest.mark.parametrize("kind", sorted(set(CASES) & set(QUANT_RULES))[::3])
 def test_refine_takes_any_operator(kind):
     model = float_case(kind)

@@ -24,11 +24,12 @@ from neutronkit.quantizer.search.trials import Trials
 MAX_SAMPLES = 256
 """More would add time and memory, and little else."""
 _HELD_OUT = 4  # one sample in this many
+_EQUALIZATION = "equalization"
 ALGORITHMS: dict[str, Algorithm] = {
     "a scale for each pool": rescale_pools,
     "input grid": fit_input_grids,
     "MSE ranges": least_noise_ranges,
-    "equalization": equalize_up_to_norms,
+    _EQUALIZATION: equalize_up_to_norms,
 }
 _NOT_FITTED = (
     "biases and weights were not fitted: the model has resource variables or sizes that depend on "
@@ -61,16 +62,25 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
     # Errors of the mean would hide what the other steps gain, so each is judged without them.
     corrected = correct_biases(plan, statistics)
     corrects = corrected is not plan and trials.propose("bias correction", corrected)
+    passed_over = None
     for name, algorithm in ALGORITHMS.items():
         changed = algorithm(plan, statistics)
-        if _applies(plan, changed):
-            trial = correct_biases(changed, statistics) if corrects else changed
-            plan = changed if trials.propose(name, trial) else plan
+        if not _applies(plan, changed):
+            continue
+        if trials.propose(name, correct_biases(changed, statistics) if corrects else changed):
+            plan = changed
+        elif name == _EQUALIZATION:
+            passed_over = changed
     if (rounded := round_weights_to_data(plan, statistics)) is not plan:
-        trials.propose("weight rounding", rounded)
+        helps = trials.propose("weight rounding", rounded)
+        if passed_over and helps:
+            # It moves error from the activations into the weights, where rounding cancels it.
+            rival = round_weights_to_data(passed_over, statistics)
+            trials.propose(_EQUALIZATION, rival, is_rival=True)
     if not can_stream(plan.graph):
         notes.append(_NOT_FITTED)
-    return Refined(trials.best, tuple(trials.steps), trials.exact_judge(), statistics, tuple(notes))
+    steps = tuple(trials.steps.values())
+    return Refined(trials.best, steps, trials.exact_judge(), statistics, tuple(notes))
 
 
 def _applies(plan: Plan, changed: Plan) -> bool:

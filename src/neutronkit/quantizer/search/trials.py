@@ -46,29 +46,33 @@ class Trials:
         self._repeats = min(max(affordable, 1), _MOST_REPEATS)
         self._least_gain = _LEAST_GAIN_DB / max(len(held_out) - 1, 0.3)
         self.best, self._best_score = plain, self._measure(plain)
-        self._last_score = self._best_score
-        self._pending: list[int] = []
-        self.steps: list[Step] = []
+        self._last_score = self._bar = self._best_score
+        self._pending: list[str] = []
+        self.steps: dict[str, Step] = {}
 
-    def propose(self, name: str, plan: Plan) -> bool:
+    def propose(self, name: str, plan: Plan, *, is_rival: bool = False) -> bool:
         """Whether later steps should build on this one, as it seems to gain.
 
-        A gain too small to be sure of is kept only once later ones make their sum clear.
+        A gain too small to be sure of is kept only once later ones make their sum clear. A rival
+        is another way to take the last step: it must gain on that, and meet the same bar.
         """
         score = self._measure(plan)
-        self.steps.append(Step(name, score.typical - self._last_score.typical, False))
-        if not self.steps[-1].gain_db > 0:
+        self.steps.pop(name, None)
+        self.steps[name] = Step(name, score.typical - self._last_score.typical, False)
+        if not self.steps[name].gain_db > 0:
             return False
         self._last_score = score
-        self._pending.append(len(self.steps) - 1)
-        if self._is_clearly_better(score):
-            for at in self._pending:
-                self.steps[at] = replace(self.steps[at], kept=True)
+        self._pending.append(name)
+        if not is_rival:
+            self._bar = self._best_score
+        if self._clears_bar(score):
+            for each in self._pending:
+                self.steps[each] = replace(self.steps[each], kept=True)
             self.best, self._best_score, self._pending = plan, score, []
         return True
 
-    def _is_clearly_better(self, score: Score) -> bool:
-        gain = score.gain_over(self._best_score, _CONFIDENCE)
+    def _clears_bar(self, score: Score) -> bool:
+        gain = score.gain_over(self._bar, _CONFIDENCE)
         return min(gain.low, gain.db - self._least_gain) > 0
 
     def exact_judge(self) -> Judge:
