@@ -13,7 +13,7 @@ def table() -> str:
     """A row for each file of lowerings, and one more for each remark in it."""
     rows = defaultdict(list)
     for kind, lowering in sorted(LOWERINGS.items()):
-        family = lowering.convert.__module__.rpartition(".")[2].capitalize()
+        family = lowering.convert.__module__.rpartition(".")[2].replace("_", " ").capitalize()
         rows[family, lowering.remark].append(kind)
     lines = ["| Family | Operators | Remark |", "|---|---|---|"]
     for (family, remark), kinds in sorted(rows.items()):
