@@ -195,3 +195,18 @@ def test_the_command_leads_with_the_verdict(cli, tmp_path):
 def test_samples_on_another_scale_are_named_as_the_cause(factor):
     model = neutronkit.quantize(regressor(), dataset={"x": ROWS * factor}).model
     assert "as they were for calibration" in judge(regressor(), model, {"x": ROWS[:20]}).next_step
+
+
+def test_an_output_beyond_its_calibrated_range_asks_for_more_samples():
+    b = FloatBuilder()
+    model = b.model(b.layer("FULLY_CONNECTED", b.input("x", (1, 2)), [[1.0, 1.0]], [0]))
+    rising = np.linspace(-1, 1, 64, dtype=np.float32)[:, None]
+    # The inputs have the same range in both sets, but only here do they add up.
+    seen, unseen = np.hstack([rising, -0.7 * rising]), np.hstack([rising, 0.7 * rising])
+
+    def judged(calibration):
+        int8 = neutronkit.quantize(model, dataset=calibration).model
+        return neutronkit.evaluate(model, int8, unseen)
+
+    assert "beyond its calibrated range, -0.3" in judged(seen).next_step
+    assert judged(np.vstack([seen, unseen])).verdict == "good"

@@ -27,6 +27,8 @@ class Attempt:
     """The --task that would move the decoding out of the graph, if it is still in there."""
     input_misfit: str | None = None
     """How the samples differ from those that the model was calibrated on, if they plainly do."""
+    overflow: str | None = None
+    """Which output loses most by leaving its calibrated range, if any does."""
     max_drop: float | None = None
     min_sqnr: float | None = None
 
@@ -70,6 +72,8 @@ def _remedy(attempt: Attempt, result: EvaluateResult, metric: Metric | None) -> 
         return f"Prepare the samples as they were for calibration: {attempt.input_misfit}."
     if attempt.cut_with:
         return f"{again} with --task {attempt.cut_with}, which moves the decoding out of INT8."
+    if attempt.overflow:
+        return f"Calibrate on more samples, with the extreme ones: {attempt.overflow}."
     if not attempt.refined and attempt.command == "build":
         return "Build again without --no-refine."
     if not attempt.refined and attempt.command == "tflite-quantizer":

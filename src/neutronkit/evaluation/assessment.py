@@ -52,6 +52,7 @@ def assess(
         # Rounding takes back what going through points has added in the last bits.
         before, after = (round(x / 100 * card.labelled) / card.labelled for x in points)
         result = replace(result, reference_accuracy=before, accuracy=after)
+    attempt = replace(attempt, overflow=comparison.overflow)
     return replace(result, next_step=next_step(found[0], attempt, result, metric))
 
 

@@ -9,6 +9,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.output_kinds import OutputGroup
+from neutronkit.evaluation.overflow import Overflows
 from neutronkit.evaluation.results import OutputError
 from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.evaluation.scorecard import Scorecard
@@ -27,6 +28,8 @@ class Comparison:
     """Each sample's error. It is -1 for one that was left out."""
     card: Scorecard | None
     warnings: tuple[str, ...]
+    overflow: str | None = None
+    """Which output loses most by leaving its calibrated range, if any does."""
 
 
 class Pair:
@@ -73,6 +76,12 @@ class Pair:
             self._loops[1].keep(sample, found)
         return expected, found
 
+    @property
+    def stored_outputs(self) -> list[Tensor]:
+        """The other model's, in the reference's order. Empty unless they are compared directly."""
+        direct = self.same_outputs and not self._tail
+        return [self._other.outputs[at] for at in self._reading] if direct else []
+
     def answers(self, sample: Sample, metric: Metric) -> tuple[Any, Any]:
         expected, found = self.run(sample)
         return metric.reference_answer(expected, sample), metric.answer(found, sample)
@@ -91,6 +100,7 @@ def compare(
     tallies = [_tally(group, outputs, classifies) for group in groups if pair.same_outputs]
     card = Scorecard(metric) if metric else None
     ranges = metric.useful_ranges() if metric and pair.same_outputs else {}
+    overflows = Overflows(pair.stored_outputs)
     losses, spoiled = [], []
     for sample in track(dataset, "Evaluating"):
         if not is_finite(sample):
@@ -100,6 +110,7 @@ def compare(
         expected, found = pair.run(sample)
         useful = [clipped(side, ranges) for side in (expected, found)]
         losses.append(sum(tally.add(*useful) for tally in tallies))
+        overflows.add(*useful)
         if metric and card:
             answers = metric.reference_answer(expected, sample), metric.answer(found, sample)
             card.add(sample, *answers)
@@ -107,7 +118,8 @@ def compare(
                 losses[-1] = loss
     warnings = spoiled_warning(spoiled, len(dataset))
     errors = {at: error for tally in tallies for at, error in tally.results().items()}
-    return Comparison(tuple(errors[at] for at in sorted(errors)), losses, card, warnings)
+    in_order = tuple(errors[at] for at in sorted(errors))
+    return Comparison(in_order, losses, card, warnings, overflows.worst())
 
 
 def _tally(

@@ -1,0 +1,46 @@
+"""Outputs that leave the range which calibration gave them. No wider layer mends that."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neutronkit.evaluation.sqnr import difference, energy
+from neutronkit.graph import Array, Tensor
+
+_MOST_OF_THE_NOISE = 0.5
+_LOG_SOFTMAX_RANGE = (-255 / 16, 0.0)  # TFLite fixes it, so more samples would not widen it
+
+
+class Overflows:
+    """Sums how much of each quantized output's noise is from values that it cannot store."""
+
+    def __init__(self, outputs: Sequence[Tensor]) -> None:
+        self._outputs = outputs
+        self._ranges = {at: span for at, x in enumerate(outputs) if (span := _calibrated_range(x))}
+        self._noise, self._cut_off = np.zeros((2, len(outputs)))
+
+    def add(self, expected: Sequence[Array], found: Sequence[Array]) -> None:
+        for at, (low, high) in self._ranges.items():
+            signal, error = difference(expected[at], found[at])
+            step = (high - low) / 255  # a probability of 1 is one step beyond its range
+            self._noise[at] += energy(error)
+            self._cut_off[at] += energy(signal - signal.clip(low - step, high + step))
+
+    def worst(self) -> str | None:
+        shares = self._cut_off / np.where(self._noise > 0, self._noise, np.inf)
+        if shares.max(initial=0) <= _MOST_OF_THE_NOISE:
+            return None
+        at = int(shares.argmax())
+        low, high = self._ranges[at]
+        return (
+            f"{min(shares[at], 1):.0%} of the error in output {self._outputs[at].name!r} is from "
+            f"values beyond its calibrated range, {low:.3g} to {high:.3g}"
+        )
+
+
+def _calibrated_range(output: Tensor) -> tuple[float, float] | None:
+    if output.quant is None or output.quant.per_channel or not output.is_quantized:
+        return None
+    limits = np.iinfo(output.dtype)
+    low, high = output.quant.dequantize(np.array([limits.min, limits.max])).tolist()
+    return None if (low, high) == _LOG_SOFTMAX_RANGE else (low, high)
