@@ -72,8 +72,18 @@ class _Evidence:
 
 def correct_biases(plan: Plan, statistics: Statistics) -> Plan:
     """Give each layer the float model's mean output. It is quick, as it uses few samples."""
-    count = max(int(_BIAS_EFFORT / effort(plan.graph)), _FEWEST_BIAS_SAMPLES)
-    return _fit_layers(plan, statistics, count, reround=False)
+    return _fit_layers(plan, statistics, _quick_count(plan), reround=False)
+
+
+def finish_biases(plan: Plan, statistics: Statistics) -> Plan:
+    """Redo a quick correction on all the samples. A detector's mAP shows the difference."""
+    if not plan.layers or _quick_count(plan) >= len(statistics.samples):
+        return plan
+    return _fit_layers(plan, statistics, len(statistics.samples), reround=False)
+
+
+def _quick_count(plan: Plan) -> int:
+    return max(int(_BIAS_EFFORT / effort(plan.graph)), _FEWEST_BIAS_SAMPLES)
 
 
 def correct_biases_again(plan: Plan, statistics: Statistics) -> Plan:

@@ -9,7 +9,7 @@ from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Model
 from neutronkit.quantizer.algorithms import Algorithm
 from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
-from neutronkit.quantizer.algorithms.fit import correct_biases, round_weights_to_data
+from neutronkit.quantizer.algorithms.fit import correct_biases, finish_biases, round_weights_to_data
 from neutronkit.quantizer.algorithms.inputs import fit_input_grids
 from neutronkit.quantizer.algorithms.logits import centre_logits
 from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
@@ -24,7 +24,7 @@ from neutronkit.quantizer.search.trials import Trials
 MAX_SAMPLES = 256
 """More would add time and memory, and little else."""
 _HELD_OUT = 4  # one sample in this many
-_EQUALIZATION = "equalization"
+_EQUALIZATION, _ROUNDING = "equalization", "weight rounding"
 ALGORITHMS: dict[str, Algorithm] = {
     "a scale for each pool": rescale_pools,
     "input grid": fit_input_grids,
@@ -72,7 +72,8 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
         elif name == _EQUALIZATION:
             passed_over = changed
     if (rounded := round_weights_to_data(plan, statistics)) is not plan:
-        helps = trials.propose("weight rounding", rounded)
+        # It corrects the biases too, on more samples than the trials so far could afford.
+        helps = trials.propose(_ROUNDING, rounded, is_rival=corrects)
         if passed_over and helps:
             # It moves error from the activations into the weights, where rounding cancels it.
             rival = round_weights_to_data(passed_over, statistics)
@@ -80,7 +81,9 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
     if not can_stream(plan.graph):
         notes.append(_NOT_FITTED)
     steps = tuple(trials.steps.values())
-    return Refined(trials.best, steps, trials.exact_judge(), statistics, tuple(notes))
+    is_rounded = any(step.kept for step in steps if step.name == _ROUNDING)
+    best = trials.best if is_rounded else finish_biases(trials.best, statistics)
+    return Refined(best, steps, trials.exact_judge(), statistics, tuple(notes))
 
 
 def _applies(plan: Plan, changed: Plan) -> bool:
