@@ -89,6 +89,13 @@ def test_a_mask_that_a_rewrite_makes_smaller_is_no_mismatch(m):
     assert convert(m, m.Sin(y)).verified_against == "ONNX Runtime"
 
 
+def test_a_norm_of_constant_channels_is_no_mismatch(m):
+    levels = m.random(1, 16, 1) * 5
+    x = m.Add(m.Mul(m.input((1, 16, 24)), 1e-9), levels)
+    y = m.InstanceNormalization(x, np.ones(16, np.float32), np.zeros(16, np.float32))
+    assert convert(m, y).verified_against
+
+
 def test_magnified_rounding_is_no_mismatch(m):
     y = m.Floor(m.Mul(m.Sin(m.Mul(m.conv(m.features((1, 16, 8, 8)), 16, 3), 1e4)), 1e3))
     (warning,) = convert(m, y).warnings

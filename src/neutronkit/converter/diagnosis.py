@@ -20,7 +20,7 @@ from neutronkit.converter.qdq.rounding import Rounding
 from neutronkit.converter.reference import CannotRun, Reference, run_reference_evaluator
 from neutronkit.converter.rewriting import rewrite_converted
 from neutronkit.converter.tensors import tensor_type
-from neutronkit.converter.tolerance import Tolerance
+from neutronkit.converter.tolerance import Tolerance, normalized_mean
 from neutronkit.graph import Array
 from neutronkit.tflite import Session, write_model
 
@@ -39,6 +39,7 @@ class Diagnosis:
     disputed: set[str] = field(default_factory=set)
     """Nodes at which ONNX's reference evaluator sides with us against `reference`."""
     _magnitudes: dict[str, float] = field(default_factory=dict)
+    _magnitudes_inside: dict[str, float] = field(default_factory=dict)
 
     def first_difference(self) -> str | None:
         """A sentence that names the node, or None if every node is right."""
@@ -74,6 +75,11 @@ class Diagnosis:
         apart, feed = _fed_with(self.model, fed, names), {**self.sample, **fed}
         expected = self.reference(apart, feed)
         self._magnitudes |= {name: self.tolerance.magnitude(name, x) for name, x in feed.items()}
+        self._magnitudes_inside |= {
+            node.output[0]: normalized_mean(node, feed[node.input[0]])
+            for node, _ in written
+            if node.input and node.input[0] in feed
+        }
         for (node, name), wanted, alias in zip(written, expected, apart.outputs, strict=True):
             if rounding and rounding.explains(name, ours[name], wanted):
                 continue
@@ -94,7 +100,8 @@ class Diagnosis:
         }
 
     def _problem(self, node: onnx.NodeProto, name: str, actual: Array, expected: Array) -> str:
-        slack = _NOISE * max((self._magnitudes.get(read, 0) for read in node.input), default=0)
+        terms = [self._magnitudes.get(read, 0) for read in node.input]
+        slack = _NOISE * max([*terms, self._magnitudes_inside.get(name, 0)])
         rounds = node.op_type.startswith(("QuantizeLinear", "QLinear", "QGemm", "Resize"))
         if rounds and expected.dtype.kind in "iu":
             slack = 1  # the two runtimes round ties differently

@@ -119,7 +119,7 @@ def _by_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> Findin
         if high <= allowed:
             return Finding("good", f"{drop}, within {bound}.")
         if (agrees and task.labelled) or (high <= _NEARLY * allowed and not disagrees):
-            unsure = f"{samples} are too few to rule out a larger drop"
+            unsure = f"But {samples} are too few to rule out a larger drop"
             return Finding("good", f"{drop}, within {bound}. {unsure}.", "samples")
         return Finding("unknown", f"{drop}. {too_few}.", "samples")
     if allowed != max_drop and not task.in_points and task.float == 0:
