@@ -99,7 +99,10 @@ def judge(
             ranked = list(ranking.values())
         except NeutronKitError as error:
             notes.append(f"layers are not ranked: {error}")
-    if other.task.has_head and other.task.gives is tasks.Detections:
+    if coarse := tasks.coarse_layers(graph, reference.task):
+        is_done = any(t.is_float for t in other.model.main.outputs if t.name == coarse[-1])
+        attempt = replace(attempt, coarse_layers=() if is_done else tuple(coarse))
+    elif other.task.has_head and other.task.gives is tasks.Detections:
         attempt = replace(attempt, cut_with=other.task.name)
     result = assess(comparison, samples, metric, ranked, attempt)
     if examples and metric:

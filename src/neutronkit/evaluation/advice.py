@@ -1,6 +1,7 @@
 """The one next step after a verdict. It never repeats what this run has already done."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -25,6 +26,8 @@ class Attempt:
     for_mcu: bool = False
     cut_with: str | None = None
     """The --task that would move the decoding out of the graph, if it is still in there."""
+    coarse_layers: tuple[str, ...] = ()
+    """Those that give a detector's boxes in too few bits, if they are not float yet."""
     input_misfit: str | None = None
     """How the samples differ from those that the model was calibrated on, if they plainly do."""
     overflow: str | None = None
@@ -72,6 +75,9 @@ def _remedy(attempt: Attempt, result: EvaluateResult, metric: Metric | None) -> 
         return f"Prepare the samples as they were for calibration: {attempt.input_misfit}."
     if attempt.cut_with:
         return f"{again} with --task {attempt.cut_with}, which moves the decoding out of INT8."
+    if attempt.coarse_layers:
+        flags = shlex.join(["--keep-float", *attempt.coarse_layers, "--output-type", "FLOAT32"])
+        return f"{again} with `{flags}`: 8 bits are too few for boxes that have no anchors."
     if attempt.overflow:
         return f"Calibrate on more samples, with the extreme ones: {attempt.overflow}."
     if not attempt.refined and attempt.command == "build":
