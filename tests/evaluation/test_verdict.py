@@ -9,6 +9,7 @@ import pytest
 import neutronkit
 from neutronkit import CheckFailed, EvaluateResult, NeutronKitError
 from neutronkit.evaluation.advice import Attempt, next_step
+from neutronkit.evaluation.results import LayerLoss
 from neutronkit.evaluation.verdict import Finding
 from support.float_models import FloatBuilder, detector_head, outputs_of, samples_for
 
@@ -210,3 +211,12 @@ def test_an_output_beyond_its_calibrated_range_asks_for_more_samples():
 
     assert "beyond its calibrated range, -0.3" in judged(seen).next_step
     assert judged(np.vstack([seen, unseen])).verdict == "good"
+
+
+@pytest.mark.parametrize(("kind", "is_named"), [("FULLY_CONNECTED", True), ("RESHAPE", False)])
+def test_the_last_resort_names_only_a_layer_that_rounds(kind, is_named):
+    layers = (LayerLoss("y", kind, 3, 12.0, 12.0, 0.9),)
+    result = EvaluateResult(20, 12.0, (), reference_accuracy=None, accuracy=None, layers=layers)
+    attempt = Attempt(command="build", refined=True, mixed_precision=True)
+    step = next_step(Finding("degraded", ""), attempt, result, None)
+    assert ("--keep-float 'y'" in step) == is_named

@@ -9,6 +9,7 @@ from typing import Literal
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.results import EvaluateResult, LayerLoss
 from neutronkit.evaluation.verdict import FEWEST_SAMPLES, Finding, allowed_drop
+from neutronkit.graph import kinds
 
 _DOMINANT_SHARE = 0.3
 _ADVISED_DB = 30.0
@@ -113,7 +114,9 @@ def _bound(attempt: Attempt, result: EvaluateResult, metric: Metric | None) -> s
 
 
 def _last_resort(layers: Sequence[LayerLoss]) -> str:
-    if layers and layers[0].position >= 0 and (layers[0].share or 0) >= _DOMINANT_SHARE:
+    # A reshape rounds nothing: its share is that of rewritten layers, which have no counterpart.
+    rounds = bool(layers) and layers[0].position >= 0 and layers[0].type not in kinds.RESHAPES
+    if rounds and (layers[0].share or 0) >= _DOMINANT_SHARE:
         return (
             f"Add --keep-float {layers[0].name!r}: that layer causes {layers[0].share:.0%} of "
             "the noise."
