@@ -41,7 +41,7 @@ def gradient_of(case, rng):
     return x, found[graph.ops[0].output], total
 
 
-@pytest.mark.parametrize("name", sorted(EXACT))
+@pytest.mark.parametrize("name", EXACT)
 def test_gradients_match_the_differences_that_litert_computes(name):
     rng = np.random.default_rng(1)
     x, gradient, total = gradient_of(EXACT[name], rng)

@@ -25,14 +25,14 @@ def _select(kind):
 
 
 CASES = {
-    **{kind: _with_ints(kind) for kind in kinds.UNARY - {"LOGICAL_NOT"}},
+    **{kind: _with_ints(kind) for kind in sorted(kinds.UNARY - {"LOGICAL_NOT"})},
     **{kind: _with_ints(kind) for kind in ("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "SHAPE")},
     **{k: lambda b, x, k=k: b.op(k, [_positive(b, x)]) for k in ("LOG", "RSQRT", "SQRT")},
     **{
         kind: lambda b, x, kind=kind: b.op(kind, [x, _other(b, (1, 1, 6, 8))])
-        for kind in (*kinds.COMPARISONS, "ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM")
+        for kind in (*sorted(kinds.COMPARISONS), "ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM")
     },
-    **{kind: lambda b, x, kind=kind: b.pool(kind, x) for kind in kinds.POOLS},
+    **{kind: lambda b, x, kind=kind: b.pool(kind, x) for kind in sorted(kinds.POOLS)},
     **{kind: _with_ints(kind, [1, 2]) for kind in ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")},
     **{kind: _with_ints(kind, 3) for kind in ("ARG_MAX", "ARG_MIN")},
     "REDUCE_PROD": lambda b, x: b.op("REDUCE_PROD", [_positive(b, x), b.ints([1])]),

@@ -76,7 +76,7 @@ class Diagnosis:
         expected = self.reference(apart, feed)
         self._magnitudes |= {name: self.tolerance.magnitude(name, x) for name, x in feed.items()}
         self._magnitudes_inside |= {
-            node.output[0]: normalized_mean(node, feed[node.input[0]])
+            node.output[0]: normalized_mean(Node(node, {}), feed[node.input[0]])
             for node, _ in written
             if node.input and node.input[0] in feed
         }

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 from neutronkit.converter.comparison import Difference, compare
+from neutronkit.converter.node import Node
 from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.graph import Array
 
@@ -78,23 +79,22 @@ class Tolerance:
         return not beside_boxes and bool(((sizes > 1e-3) & (np.abs(sizes - 1) > 1e-3)).any())
 
 
-def normalized_mean(node: onnx.NodeProto, x: Array) -> float:
+def normalized_mean(node: Node, x: Array) -> float:
     """The largest mean that a norm subtracts, in units of its output. Other nodes give 0.
 
     Where a group is nearly constant, the division magnifies the rounding of its mean.
     """
-    attributes = {a.name: a for a in node.attribute}
-    match node.op_type:
+    match node.proto.op_type:
         case "InstanceNormalization":
             groups = math.prod(x.shape[:2])
         case "GroupNormalization":
-            groups = len(x) * attributes["num_groups"].i
+            groups = len(x) * node.required("num_groups")
         case "LayerNormalization":
-            groups = math.prod(x.shape[: attributes["axis"].i if "axis" in attributes else -1])
+            groups = math.prod(x.shape[: node.attr("axis", -1)])
         case _:
             return 0
     if not x.size or not np.isfinite(x).all():
         return 0
     rows = x.reshape(groups, -1).astype(np.float64)
-    epsilon = attributes["epsilon"].f if "epsilon" in attributes else 1e-5
+    epsilon = node.attr("epsilon", 1e-5)
     return float((np.abs(rows.mean(1)) / np.sqrt(rows.var(1) + epsilon + 1e-30)).max())

@@ -28,7 +28,7 @@ class Comparison:
     """Each sample's error. It is -1 for one that was left out."""
     card: Scorecard | None
     warnings: tuple[str, ...]
-    overflow: str | None = None
+    overflow: str | None
     """Which output loses most by leaving its calibrated range, if any does."""
 
 

@@ -1,7 +1,5 @@
 """Whether samples suit the range that a quantized model's inputs were calibrated for."""
 
-import numpy as np
-
 from neutronkit.datasets import Dataset, input_ranges
 from neutronkit.evaluation.comparison import matching_order
 from neutronkit.graph import Tensor
@@ -19,8 +17,7 @@ def input_misfit(samples: Dataset, fed: list[Tensor], inputs: list[Tensor]) -> s
     for tensor, seen in zip(inputs, (ranges[at] for at in order), strict=True):
         if tensor.quant is None or tensor.is_float or not 0 < seen.max - seen.min < 1e4:
             continue  # a wider range is that of a mask, which is clipped on purpose
-        bounds = np.iinfo(tensor.dtype)
-        low, high = tensor.quant.dequantize(np.array([bounds.min, bounds.max])).tolist()
+        low, high = tensor.quant.span(tensor.dtype)
         shared = min(high, seen.max) - max(low, seen.min)
         if shared < max((1 - _MOST_CLIPPED) * (seen.max - seen.min), _LEAST_USED * (high - low)):
             return f"{seen} in them, and the model expects {low:.4g} to {high:.4g}"

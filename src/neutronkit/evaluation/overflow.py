@@ -6,9 +6,11 @@ import numpy as np
 
 from neutronkit.evaluation.sqnr import difference, energy
 from neutronkit.graph import Array, Tensor
+from neutronkit.tflite.quant_rules import INT8, QUANT_RULES
 
 _MOST_OF_THE_NOISE = 0.5
-_LOG_SOFTMAX_RANGE = (-255 / 16, 0.0)  # TFLite fixes it, so more samples would not widen it
+# TFLite fixes it, so more samples would not widen it.
+_LOG_SOFTMAX_RANGE = QUANT_RULES["LOG_SOFTMAX"].fixed[INT8].span(INT8)
 
 
 class Overflows:
@@ -41,6 +43,5 @@ class Overflows:
 def _calibrated_range(output: Tensor) -> tuple[float, float] | None:
     if output.quant is None or output.quant.per_channel or not output.is_quantized:
         return None
-    limits = np.iinfo(output.dtype)
-    low, high = output.quant.dequantize(np.array([limits.min, limits.max])).tolist()
-    return None if (low, high) == _LOG_SOFTMAX_RANGE else (low, high)
+    span = output.quant.span(output.dtype)
+    return None if span == _LOG_SOFTMAX_RANGE else span

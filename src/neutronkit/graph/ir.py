@@ -59,6 +59,12 @@ class Quant:
         scale, zero_point = self._along_axis(stored.ndim)
         return np.asarray((stored.astype(np.float32) - zero_point.astype(np.float32)) * scale)
 
+    def span(self, dtype: np.dtype[Any]) -> tuple[float, float]:
+        """The lowest and the highest real value that this type can store."""
+        bounds = np.iinfo(dtype)
+        low, high = self.dequantize(np.array([bounds.min, bounds.max]))
+        return float(low), float(high)
+
     def _along_axis(self, rank: int) -> tuple[Array, Array]:
         shape = [-1 if axis == self.axis else 1 for axis in range(rank)] if self.per_channel else []
         return (

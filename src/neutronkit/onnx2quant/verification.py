@@ -9,7 +9,6 @@ import numpy as np
 
 from neutronkit.converter.node import Node
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.qdq.encodings import range_of
 from neutronkit.converter.reference import ONNX_RUNTIME, CannotRun, load_in_onnx_runtime
 from neutronkit.errors import CheckFailed
 from neutronkit.evaluation.sqnr import decibels, difference, energy
@@ -103,7 +102,7 @@ def _outputs(model: OnnxModel, feeds: Sequence[Feed]) -> dict[str, Array]:
 def _sqnr(expected: Array, actual: Array, quant: Quant | None) -> float:
     """Inside a model, masks saturate on purpose, as does what a later node would clamp anyway."""
     if quant:
-        expected = np.clip(expected, *range_of(quant, INT8))
+        expected = np.clip(expected, *quant.span(INT8))
     return decibels(*map(energy, difference(expected, actual)))
 
 

@@ -67,8 +67,7 @@ def stated_preprocessing(model: Model, tensor: Tensor) -> Preprocessing:
     if peak := _peak_that_graph_normalizes(model.main, tensor):
         return Preprocessing(mean=0, std=255 / peak)
     if tensor.quant is not None and tensor.is_quantized:
-        bounds = np.iinfo(tensor.dtype)
-        span = tensor.quant.dequantize(np.array([bounds.min, bounds.max]))
+        span = tensor.quant.span(tensor.dtype)
         for ends, usual in _NORMALIZATIONS.items():
             if np.allclose(span, ends, rtol=0, atol=0.02 * np.ptp(ends)):
                 return usual

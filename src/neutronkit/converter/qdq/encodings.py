@@ -13,13 +13,7 @@ def quant_of(tensor: Tensor) -> Quant:
 
 
 def real_range(tensor: Tensor) -> tuple[float, float]:
-    return range_of(quant_of(tensor), tensor.dtype)
-
-
-def range_of(quant: Quant, dtype: DType) -> tuple[float, float]:
-    bounds = np.iinfo(dtype)
-    low, high = quant.dequantize(np.array([bounds.min, bounds.max]))
-    return float(low), float(high)
+    return quant_of(tensor).span(tensor.dtype)
 
 
 def covering(low: float, high: float, dtype: DType) -> Quant:

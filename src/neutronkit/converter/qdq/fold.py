@@ -11,7 +11,6 @@ from neutronkit.converter.qdq.encodings import (
     encoded,
     in_type,
     quant_of,
-    range_of,
     real_range,
     use_one_type,
     working_type,
@@ -126,7 +125,7 @@ class _Folder:
         if op.kind in LAYERS:
             inputs = self._layer_inputs(editor, op, dtype, reach)
         else:
-            needed = _needed_input_range(op, range_of(wanted, dtype))
+            needed = _needed_input_range(op, wanted.span(dtype))
             found = [self._operand(editor, op, x, dtype, reach, needed) for x in op.inputs]
             inputs = [x for x in found if x is not None] if None not in found else None
         if inputs is None or _constant_error(op, inputs) > _MOST_STEPS * wanted.scale:
