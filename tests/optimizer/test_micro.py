@@ -23,6 +23,7 @@ from support.quantized import QuantizedBuilder, random_inputs
 # One of each kind of operator is enough: the long and deep variants only take time.
 SMALL = [c for c in CASES if not re.search("deep|long|huge|global|_all|wide", c.name)]
 REFUSED = {"lstm_coupled", "lstm_normalized", "lstm_projected", "transpose_rank_6", "cast_to_uint8"}
+REFUSED_IN_FLOAT = {"GELU", "LSTM", "RANK", "REDUCE_PROD", "REVERSE_SEQUENCE", "TOPK_V2"}
 
 
 def fitted(model):
@@ -48,17 +49,15 @@ def test_every_operator_runs_there_in_its_arena_or_is_refused(case):
         assert case.dtype != "int8" or case.name in REFUSED
 
 
-def test_float_operators_run_there_or_are_refused():
-    refused = set()
-    for kind in float_cases.CASES:
-        original = float_cases.float_case(kind)
-        if model := fitted(original):
-            rng = np.random.default_rng(0)
-            inputs = [rng.normal(size=t.shape).astype(t.dtype) for t in Session(model).inputs]
-            assert_runs_unchanged(original, model, inputs)
-        else:
-            refused.add(kind)
-    assert refused == {"GELU", "LSTM", "RANK", "REDUCE_PROD", "REVERSE_SEQUENCE", "TOPK_V2"}
+@pytest.mark.parametrize("kind", float_cases.CASES)
+def test_float_operators_run_there_or_are_refused(kind):
+    original = float_cases.float_case(kind)
+    model = fitted(original)
+    assert (model is None) == (kind in REFUSED_IN_FLOAT)
+    if model:
+        rng = np.random.default_rng(0)
+        inputs = [rng.normal(size=t.shape).astype(t.dtype) for t in Session(model).inputs]
+        assert_runs_unchanged(original, model, inputs)
 
 
 def cube(b, x):

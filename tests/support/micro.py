@@ -1,5 +1,8 @@
 """Running models in TFLite Micro itself, which PyPI has built for the host."""
 
+import ctypes
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 
@@ -7,10 +10,25 @@ from neutronkit.tflite import read_model
 
 runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
 
+_M_PERTURB = -6  # glibc's option that fills new allocations with a byte's complement
+_DIRT = 0x58  # far from zero both as an integer and as a float
+
+
+@contextmanager
+def dirty_memory():
+    """An MCU's arena is not cleared, so a kernel that reads what it never wrote must show it."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_PERTURB, _DIRT ^ 0xFF)
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, 0)
+
 
 def run_in_micro(model, inputs, arena_bytes=4 << 20):
     """Raises RuntimeError if it cannot."""
-    interpreter = runtime.Interpreter.from_bytes(model, arena_size=arena_bytes)
+    with dirty_memory():
+        interpreter = runtime.Interpreter.from_bytes(model, arena_size=arena_bytes)
     for index, value in enumerate(inputs):
         interpreter.set_input(np.asarray(value), index)
     interpreter.invoke()

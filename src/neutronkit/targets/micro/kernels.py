@@ -153,8 +153,8 @@ def _unmet_demands(op: Op, x: Tensor, y: Tensor) -> Iterator[str]:
             yield "its kernel converts uint8 only to and from int8"
         case "RELU6" | "REDUCE_MAX" | "REDUCE_MIN" if rescales:
             yield "its kernel does not change the scale"
-        case "SPACE_TO_BATCH_ND" if x.is_quantized and _may_be(op.input(2), np.greater):
-            yield "its kernel does not pad with the zero point"
+        case "SPACE_TO_BATCH_ND" if _may_be(op.input(2), np.greater):
+            yield "its kernel pads with whatever was in the arena"
         case "REVERSE_V2" | "TRANSPOSE" if _may_be(op.input(1), np.less):
             yield "its kernel takes constant axes that count from the front"
         case "STRIDED_SLICE" if not _is_plain_slice(op):
