@@ -8,14 +8,20 @@ import pytest
 import neutronkit
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.metric import Metric
-from neutronkit.quantizer.algorithms import equalize
+from neutronkit.quantizer.algorithms import dither, equalize
 from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
+from neutronkit.quantizer.algorithms.fit import correct_biases
 from neutronkit.quantizer.algorithms.statistics import measure
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.emit.graph import emit
+from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
 from neutronkit.quantizer.planning import make_plan
+from neutronkit.targets import load_target
+from neutronkit.targets.forecast import forecast
+from neutronkit.tflite import read_model, write_model
 from support.float_models import (
     FloatBuilder,
     fidelity,
@@ -72,6 +78,57 @@ def test_logits_that_move_together_are_centred():
     plain, refined = (neutronkit.quantize(model, dataset=samples, refine=r) for r in (False, True))
     assert "centred logits" in kept(refined)
     assert fidelity(model, refined.model, unseen) > fidelity(model, plain.model, unseen) + 10
+
+
+def test_a_last_sigmoid_is_dithered_where_that_is_cheap(monkeypatch):
+    b = FloatBuilder()
+    logits = b.layer("FULLY_CONNECTED", b.input("x", (50, 4)), np.full((1, 4), 1.7), [0])
+    model = b.model(b.op("LOGISTIC", [logits]))
+    # INT8 stores these and the weights exactly, so all of the error is that of the sigmoid.
+    values = b.rng.integers(-128, 128, (2, 24, 50, 4)).astype(np.float32) / 128
+    samples, unseen = {"x": values[0]}, {"x": values[1]}
+    plain = neutronkit.quantize(model, dataset=samples, refine=True)
+    assert len(operators(plain.model)) == 2
+
+    monkeypatch.setattr(dither, "_MOST_COST", 10)
+    dithered = neutronkit.quantize(model, dataset=samples, refine=True)
+    assert "dithered sigmoid" in kept(dithered)
+    assert dithered.outputs == plain.outputs
+    assert fidelity(model, dithered.model, unseen) > fidelity(model, plain.model, unseen) + 5
+    assert not forecast(read_model(dithered.model).main, load_target("imx95")).cpu_operators
+    assert neutronkit.evaluate(model, dithered.model, unseen).layers
+
+
+@pytest.mark.parametrize("size", [1e-4, 1e-7])
+def test_a_channel_that_training_all_but_removed_sets_no_range(size):
+    b = FloatBuilder()
+    x = b.conv(b.input("x", (1, 8, 8, 3)), 8, gains=[size, *[1] * 7])
+    model = b.model(b.conv(x, 4))
+    source, samples = load_float_model(model), samples_for(model)
+    dataset = open_dataset(samples, source.graph.inputs)
+    plain = first_plan(source, dataset)
+    narrowed = least_noise_ranges(plain, measure(source.model, plain, dataset))
+    before, after = (
+        fidelity(model, write_model(source.model.with_main(emit(plan))), samples)
+        for plan in (plain, narrowed)
+    )
+    assert after > before - 0.5
+
+
+def test_biases_do_not_follow_the_chance_errors_of_a_few_samples():
+    """Each sample is flat, so its rounding error is one number, and their mean is chance."""
+    b = FloatBuilder()
+    x = b.input("x", (1, 16, 200))
+    source = load_float_model(
+        b.model(b.layer("FULLY_CONNECTED", x, np.eye(200), np.zeros(200), keep_num_dims=True))
+    )
+    values = b.rng.uniform(-1, 1, (8, 1, 200)).repeat(16, axis=1)
+    dataset = open_dataset(values, source.graph.inputs)
+    plan = first_plan(source, dataset)
+    (layer,) = correct_biases(plan, measure(source.model, plan, dataset)).layers.values()
+    moved = layer.bias - bias_of(source.graph.ops[0])
+    chance = 2 / 255 / np.sqrt(12 * len(values))
+    assert moved.std() < 0.75 * chance
 
 
 def test_an_input_with_fewer_levels_than_the_type_is_stored_exactly():

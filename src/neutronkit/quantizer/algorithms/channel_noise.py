@@ -30,6 +30,7 @@ _TAIL = 4  # the highest quarter of the samples' peaks shows the shape of the ta
 _SEEN_PEAKS = 0.1
 _UNSEEN_PEAKS = 0.1
 _LEAST_IMPORTANCE = 0.1  # of a typical channel's: the next samples may show other classes
+_LEAST_SIZE = 0.25  # of a typical channel's
 
 
 def _rows(value: Array) -> Array:
@@ -134,12 +135,7 @@ class ChannelNoise:
     def __init__(self, seen: Extremes, tally: Tally) -> None:
         self.peaks, self.bounds = seen.peaks, seen.bounds
         self.alive = self.peaks.sum(0) > 0
-        # Measured against its channel's size, importance is comparable between channels.
-        sizes = np.where(self.alive, self.peaks.sum(0), np.inf).astype(np.float64) ** 2
-        typical = (
-            np.median(tally.rounding[self.alive] * sizes[self.alive]) if self.alive.any() else 0.0
-        )
-        self.importance: Array = np.maximum(tally.rounding, _LEAST_IMPORTANCE * typical / sizes)
+        self.importance: Array = np.maximum(tally.rounding, _least_importance(seen, tally))
         """The noise in the outputs for each unit of variance in all the values of a channel."""
         each = self.importance / np.maximum(tally.rounded / tally.weight, 1)
         self._clipping = [
@@ -166,6 +162,21 @@ class ChannelNoise:
         places = np.log(ratio / _REACHES[0]) / np.log(_REACHES[1] / _REACHES[0])
         cost = np.where(places < 0, np.inf, _interpolated(self._clipping[side], places))
         return np.where((edges < abs(self.bounds[side]) * 0.999) & (peaks > 0), cost, 0)
+
+
+def _least_importance(seen: Extremes, tally: Tally) -> Array:
+    """Measured against its channel's size, importance is comparable between channels.
+
+    That does not hold for one that weight decay has all but removed. It is small as nothing needs
+    it, and must not set the range of all the others.
+    """
+    sizes = seen.peaks.sum(0).astype(np.float64)
+    alive = sizes > 0
+    if not alive.any():
+        return np.zeros_like(sizes)
+    typical = np.median(tally.rounding[alive] * sizes[alive] ** 2)
+    counted = np.maximum(sizes, _LEAST_SIZE * np.median(sizes[alive]))
+    return np.asarray(alive * _LEAST_IMPORTANCE * typical / counted**2)
 
 
 def _clipping_table(peaks: Array, effects: Array, widths: Array, importance: Array) -> Array:

@@ -55,13 +55,31 @@ class _Evidence:
     """What the float network computes there."""
     weights: Array
     """How much each target matters. One that a ReLU or the range cuts off does not."""
+    samples: int
+    """The positions are those of this many samples, one after the other."""
 
     def errors(self, matrices: Array) -> Array:
         """What a layer with these weights and no bias falls short by."""
         return np.asarray(self.targets - self.inputs @ matrices.transpose(0, 2, 1))
 
-    def mean(self, values: Array) -> Array:
-        return np.asarray((values * self.weights).sum(1) / (self.weights.sum(1) + 1e-30))
+    def clear_mean(self, errors: Array) -> Array:
+        """Each channel's mean error, less the share of it that chance explains.
+
+        The errors within a sample go together, so chance shows in how the samples differ.
+        """
+        by_sample = (len(errors), self.samples, -1, errors.shape[2])
+        totals = self.weights.sum(1, keepdims=True) + 1e-30
+        parts = (errors * self.weights).reshape(by_sample).sum(2) / totals
+        shares = self.weights.reshape(by_sample).sum(2) / totals
+        mean = parts.sum(1)
+        spread = np.square(parts - shares * mean[:, None]).sum(1)
+        variance = spread / np.maximum(1 - np.square(shares).sum(1), 1e-3)
+        return np.asarray(mean * np.maximum(1 - variance / (np.square(mean) + 1e-30), 0))
+
+    @cached_property
+    def mean_input(self) -> Array:
+        """As [group, 1, column]."""
+        return np.asarray(self.shares.transpose(0, 2, 1) @ self.inputs)
 
     @cached_property
     def shares(self) -> Array:
@@ -148,7 +166,7 @@ def _evidence(
     def by_group(rows: Array) -> Array:
         return np.ascontiguousarray(rows.reshape(len(rows), groups(op), -1).swapaxes(0, 1))
 
-    return _Evidence(inputs, by_group(values), by_group(counts))
+    return _Evidence(inputs, by_group(values), by_group(counts), len(targets))
 
 
 def _fitted(
@@ -159,9 +177,12 @@ def _fitted(
     else:
         known = plan.layers.get(op.output)
         layer = known or nearest_layer(op, plan.options.scheme, plan.precision(op), *ends)
-    errors = evidence.errors(weight_matrices(op, layer.quant.dequantize(layer.weights)))
-    seen = evidence.weights.any(1).reshape(-1)
-    return replace(layer, bias=np.where(seen, evidence.mean(errors).reshape(-1), bias_of(op)))
+    ideal, rounded = weight_matrices(op), weight_matrices(op, layer.quant.dequantize(layer.weights))
+    # What rounding takes from the mean output is certain. What earlier layers do to it is not.
+    lost = evidence.mean_input @ (ideal - rounded).swapaxes(1, 2)
+    bias = bias_of(op).reshape(lost.shape) + lost
+    errors = evidence.errors(rounded) - bias
+    return replace(layer, bias=bias.reshape(-1) + evidence.clear_mean(errors).reshape(-1))
 
 
 def _rerounded(op: Op, plan: Plan, ends: tuple[Quant, Quant], evidence: _Evidence) -> LayerWeights:
@@ -198,7 +219,7 @@ def _stretched(scales: Array, ideal: Array, covariance: Array, bounds: tuple[int
 def _covariance(evidence: _Evidence, block: slice) -> Array:
     """Of some inputs, as [group, column, column]. Their mean is for the bias to deal with."""
     inputs, shares = evidence.inputs[..., block], evidence.shares
-    centred = inputs - shares.transpose(0, 2, 1) @ inputs
+    centred = inputs - evidence.mean_input[..., block]
     centred *= np.sqrt(shares)
     covariance = (centred.transpose(0, 2, 1) @ centred).astype(np.float64)
     # The fewer positions there are for each column, the less their correlations can be trusted.

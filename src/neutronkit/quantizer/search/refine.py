@@ -9,6 +9,7 @@ from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Model
 from neutronkit.quantizer.algorithms import Algorithm
 from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
+from neutronkit.quantizer.algorithms.dither import dither_sigmoids
 from neutronkit.quantizer.algorithms.fit import correct_biases, finish_biases, round_weights_to_data
 from neutronkit.quantizer.algorithms.inputs import fit_input_grids
 from neutronkit.quantizer.algorithms.logits import centre_logits
@@ -58,6 +59,9 @@ def refine(model: Model, plan: Plan, dataset: Dataset, metric: Metric | None) ->
     centred = centre_logits(plan, model.with_main(trials.judged_form(plan.graph)), fitting)
     if _applies(plan, centred) and trials.propose("centred logits", centred):
         plan = centred
+    dithered = dither_sigmoids(plan)
+    if _applies(plan, dithered) and trials.propose("dithered sigmoid", dithered):
+        plan = dithered
     statistics = measure(model.with_main(trials.judged_form(plan.graph)), plan, fitting, metric)
     # Errors of the mean would hide what the other steps gain, so each is judged without them.
     corrected = correct_biases(plan, statistics)
