@@ -19,6 +19,7 @@ from neutronkit.tasks.scoring.similarity import box_areas, box_iou, keypoint_sim
 _SURE = 0.5
 _FEWEST_BOXES = 10  # to raise an alarm on
 _FILLED = 0.53  # the share of its box that a person covers, on average
+_LARGE_ERROR = 0.1  # in a score, or its worth in an edge
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,11 @@ class BoxAP(DecodedMetric):
         return self._task.useful_ranges()
 
     def distortion(self, expected: Answer, found: Answer) -> tuple[float, float] | None:
-        """The error where float sees objects. The empty rest of the output would swamp it."""
+        """The error where float sees objects. The empty rest of the output would swamp it.
+
+        So would one box that jumps to another object. It is lost however far it went, so a large
+        error counts by its logarithm, as in Cauchy's loss.
+        """
         if expected.task is not found.task:
             return None
         if "importance" not in expected.kept:
@@ -153,7 +158,8 @@ class BoxAP(DecodedMetric):
                 return None
             exact = wanted.reshape(-1)[places].astype(np.float64)
             signal += float(weights @ np.square(exact))
-            noise += float(weights @ np.square(got.reshape(-1)[places] - exact))
+            errors = weights * np.square(got.reshape(-1)[places] - exact)
+            noise += _LARGE_ERROR**2 * float(np.log1p(errors / _LARGE_ERROR**2).sum())
         return signal, noise
 
     def disagreement(self, expected: Answer, found: Answer) -> float:
