@@ -173,7 +173,7 @@ def _least_importance(seen: Extremes, tally: Tally) -> Array:
     sizes = seen.peaks.sum(0).astype(np.float64)
     alive = sizes > 0
     if not alive.any():
-        return np.zeros_like(sizes)
+        return np.zeros(len(sizes))
     typical = np.median(tally.rounding[alive] * sizes[alive] ** 2)
     counted = np.maximum(sizes, _LEAST_SIZE * np.median(sizes[alive]))
     return np.asarray(alive * _LEAST_IMPORTANCE * typical / counted**2)
