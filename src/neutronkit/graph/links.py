@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from neutronkit.graph.ir import Graph, Op, Tensor
-from neutronkit.graph.kinds import has_side_effects
+from neutronkit.graph.kinds import RESHAPES, has_side_effects
 
 
 class Links:
@@ -23,6 +23,12 @@ class Links:
         """The tensor's producer, if it is of one of these kinds."""
         op = self._producer.get(tensor)
         return op if op is not None and op.kind in kinds else None
+
+    def before_reshapes(self, tensor: Tensor) -> Tensor:
+        """The tensor that this one is only reshaped from, or else itself."""
+        while reshape := self.made_by(tensor, *RESHAPES):
+            tensor = reshape.inputs[0]
+        return tensor
 
     def users(self, tensor: Tensor) -> list[Op]:
         return list(self._users.get(tensor, ()))

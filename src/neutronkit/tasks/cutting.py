@@ -77,11 +77,12 @@ def _end_before_tail(graph: Graph) -> bytes:
 
 def _keeping_box_sigmoid(graph: Graph, head: Head) -> Head:
     """A box without an anchor has finer steps after its sigmoid, which refinement can dither."""
+    if head.family is not DETR or len(head.cut.levels) != 1:
+        return head
     at = head.cut.levels[0].box.output
     logits = head.tensors[at]
     sigmoid = Links(graph).only_user(logits)
-    is_alone = len(head.cut.levels) == 1 and logits.shape[-1] == 4
-    if not (head.family is DETR and is_alone and sigmoid and sigmoid.kind == "LOGISTIC"):
+    if not (logits.shape[-1] == 4 and sigmoid and sigmoid.kind == "LOGISTIC"):
         return head
     tensors = [*head.tensors[:at], sigmoid.output, *head.tensors[at + 1 :]]
     return replace(head, tensors=tensors, cut=replace(head.cut, coding=BoxCoding("centre")))

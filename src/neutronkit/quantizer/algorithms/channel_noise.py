@@ -134,7 +134,6 @@ def _beyond_edges(sums: Array) -> Array:
 class ChannelNoise:
     def __init__(self, seen: Extremes, tally: Tally) -> None:
         self.peaks, self.bounds = seen.peaks, seen.bounds
-        self.alive = self.peaks.sum(0) > 0
         self.importance: Array = np.maximum(tally.rounding, _least_importance(seen, tally))
         """The noise in the outputs for each unit of variance in all the values of a channel."""
         each = self.importance / np.maximum(tally.rounded / tally.weight, 1)

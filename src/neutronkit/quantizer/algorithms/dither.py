@@ -10,27 +10,25 @@ from dataclasses import replace
 import numpy as np
 
 from neutronkit.evaluation.workload import effort
-from neutronkit.graph import Array, Builder, Links, Op, Tensor, kinds
+from neutronkit.graph import Array, Builder, Links, Op, Tensor
 from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.graph.ops import operands
-from neutronkit.quantizer.calibrate.ranges import Range
+from neutronkit.quantizer.calibrate.ranges import covered_by
 from neutronkit.quantizer.emit.weights import bias_of, has_weights
 from neutronkit.quantizer.plan import Plan
-from neutronkit.tflite.quant_rules import INT8
+from neutronkit.tflite.quant_rules import INT8, QUANT_RULES
 
 _COPIES = 5  # odd, so that their mean is never a tie
 _MOST_COST = 0.02  # of the whole model's latency, roughly
 _LEAST_WIDTH = 6.0  # a narrower range skips few of the results
-_RESULTS = Range(0.0, 255 / 256)  # as a LOGISTIC stores them
+_RESULTS = covered_by(QUANT_RULES["LOGISTIC"].fixed[INT8], INT8)
 
 
 def dither_sigmoids(plan: Plan) -> Plan:
     """It comes before the statistics, as it changes what a tensor holds."""
     links = Links(plan.graph)
     for output in plan.graph.outputs:
-        while reshape := links.made_by(output, *kinds.RESHAPES):
-            output = reshape.inputs[0]
-        sigmoid = links.made_by(output, "LOGISTIC")
+        sigmoid = links.made_by(links.before_reshapes(output), "LOGISTIC")
         layer = sigmoid and links.made_by(sigmoid.inputs[0], "FULLY_CONNECTED")
         if sigmoid and layer and links.only_user(layer.output) and _pays(plan, layer, sigmoid):
             plan = _dithered(plan, layer, sigmoid)

@@ -63,7 +63,7 @@ def _numbers(
         member.tensor
         for members in free
         for member in members
-        if member.noise.alive.shape == member.tensor.shape[-1:]
+        if member.noise.importance.shape == member.tensor.shape[-1:]
     }
     measured |= {t for op in plan.graph.ops if selects(op) for t in computed(op.outputs) if t.rank}
     numbers = number_channels(without_gates(plan.graph, gated), measured - set(plan.pinned))

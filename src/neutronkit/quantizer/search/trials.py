@@ -13,7 +13,7 @@ from neutronkit.datasets import Dataset
 from neutronkit.evaluation.judge import Judge, Score
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.workload import effort
-from neutronkit.graph import Graph, Links, Model, Op, Tensor, kinds
+from neutronkit.graph import Graph, Links, Model, Op, Tensor
 from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.calibrate.saturation import hard_bounds
 from neutronkit.quantizer.emit.graph import emit
@@ -124,9 +124,7 @@ def _softmax_heads(graph: Graph) -> dict[Tensor, Op]:
     """The outputs that are probabilities, each with its SOFTMAX."""
     links, heads = Links(graph), {}
     for output in graph.outputs:
-        source = output
-        while reshape := links.made_by(source, *kinds.RESHAPES):
-            source = reshape.inputs[0]
+        source = links.before_reshapes(output)
         if (softmax := links.made_by(source, "SOFTMAX")) and source.dtype == FLOAT:
             heads[output] = softmax
     return heads

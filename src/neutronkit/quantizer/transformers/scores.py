@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from neutronkit.graph import Array, Tensor, kinds
+from neutronkit.graph import Array, Tensor
 from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.transformers.attention import MASKING, Addend, Attention
 from neutronkit.quantizer.transformers.draft import Draft
@@ -100,9 +100,8 @@ class Scorer:
         return bool(ends.min() <= MASKING or not ends.any())
 
     def _computed(self, addend: Addend) -> Tensor:
-        d, x = self._draft, addend.tensor
-        while reshape := d.links.made_by(x, *kinds.RESHAPES):
-            x = reshape.inputs[0]
+        d = self._draft
+        x = d.links.before_reshapes(addend.tensor)
         key = (x, addend.factor, addend.hides_where)
         if key in self._whole:
             return self._whole[key]
