@@ -4,11 +4,11 @@ from neutronkit.datasets.annotations import IGNORED, ClassMask, Objects, Photo
 from neutronkit.datasets.class_names import Labels, class_count_of, read_class_names
 from neutronkit.datasets.dataset import Dataset, Frame, Sample
 from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS, VOC_CLASSES
-from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.datasets.random_data import random_dataset
 from neutronkit.datasets.ranges import InputRange, input_ranges
 from neutronkit.datasets.sources import Data, Recordings, open_dataset
 from neutronkit.datasets.splitting import Split, split_dataset
+from neutronkit.preprocessing import Preprocessing
 
 __all__ = [
     "COCO_CLASSES",

@@ -8,9 +8,9 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from neutronkit.datasets.annotations import ClassMask, Objects, Photo
-from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.graph import Array
 from neutronkit.graph.states import State
+from neutronkit.preprocessing import Preprocessing
 
 LabelKind = Literal["class", "boxes", "instance_masks", "keypoints", "class_mask"]
 Part = Literal["train", "val"]

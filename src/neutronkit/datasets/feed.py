@@ -19,10 +19,10 @@ from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.images import Depth, Picture, Unreadable
 from neutronkit.datasets.media.spool import Spool
 from neutronkit.datasets.pixel_scale import Extent, PixelScale, pixel_scale
-from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Tensor
 from neutronkit.limits import MAX_SAMPLES
+from neutronkit.preprocessing import Preprocessing
 
 _SAMPLES_SEEN = 32
 
@@ -197,7 +197,7 @@ class Feed:
     def _normalization(self) -> Normalization:
         """For an input that is not shaped like a picture, such as a flattened one."""
         tensor = self._tensor
-        if self._how.given - {"mean", "std", "sample_rate"}:
+        if self._how.image_options - {"mean", "std"}:
             raise NeutronKitError(
                 f"input {tensor.name!r} of shape {list(tensor.shape)} is not an image with 1 or 3 "
                 f"channels, so of {self._how.image_flags} only --mean and --std can apply."

@@ -11,9 +11,9 @@ from neutronkit.datasets.media.array_files import NamedArray, open_npy, open_npz
 from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.images import Picture, Unreadable, open_image
 from neutronkit.datasets.media.video import open_video
-from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Tensor
+from neutronkit.preprocessing import Preprocessing
 
 Opened = NamedArray | list[Picture] | Sound | Unreadable
 

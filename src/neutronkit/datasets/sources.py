@@ -27,11 +27,11 @@ from neutronkit.datasets.kinds import DatasetKind, dataset_kind
 from neutronkit.datasets.labelling import Labeller
 from neutronkit.datasets.listing import Entry, Listing
 from neutronkit.datasets.media.images import Unreadable
-from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, cause_of
 from neutronkit.graph import Array, Tensor
 from neutronkit.limits import MAX_SAMPLES
+from neutronkit.preprocessing import Preprocessing
 from neutronkit.wording import counted, some
 
 
