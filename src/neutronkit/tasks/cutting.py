@@ -41,7 +41,7 @@ def cut(model: Model, task: Task) -> Cut | None:
     graph = model.main.copy()
     head = find_head(graph, task.size) if task.family and task.size else None
     if head is not None:
-        task = replace(task, decoder=_end_at_layers(graph, _keeping_box_sigmoid(graph, head)))
+        task = replace(task, decoder=_end_at_layers(graph, _with_box_sigmoid(graph, head)))
         how = f"the {head.name} head is decoded on the host, by a decoder proved against it"
     elif tail := _end_before_tail(graph):
         task = replace(task, tail=tail)
@@ -58,12 +58,12 @@ def cut(model: Model, task: Task) -> Cut | None:
 
 
 def coarse_layers(graph: Graph, task: Task) -> list[str]:
-    """The operators of a head for which INT8 is too coarse, whether it is cut or not."""
+    """The names of the head's tensors for which INT8 is too coarse."""
     return box_layers(graph) if task.family == DETR.name else []
 
 
 def _end_before_tail(graph: Graph) -> bytes:
-    """Returns the tail as a model, or nothing if it cannot stand alone."""
+    """Cut the tail off, and return it as a model. Empty if it cannot run alone."""
     tail = tail_of(graph)
     if tail is None or not tail.computes or any(map(kinds.has_side_effects, tail.graph.ops)):
         return b""
@@ -75,8 +75,8 @@ def _end_before_tail(graph: Graph) -> bytes:
     return write_model(Model([tail.graph]))
 
 
-def _keeping_box_sigmoid(graph: Graph, head: Head) -> Head:
-    """A box without an anchor has finer steps after its sigmoid, which refinement can dither."""
+def _with_box_sigmoid(graph: Graph, head: Head) -> Head:
+    """Keep DETR's last sigmoid: with no anchors, its boxes quantize more finely after it."""
     if head.family is not DETR or len(head.cut.levels) != 1:
         return head
     at = head.cut.levels[0].box.output
@@ -89,7 +89,7 @@ def _keeping_box_sigmoid(graph: Graph, head: Head) -> Head:
 
 
 def _end_at_layers(graph: Graph, head: Head) -> Detector:
-    """Make outputs of what the decoder reads, and return the decoder of those."""
+    """End the graph at the tensors that the decoder reads. Returns the decoder of those outputs."""
     links, b = Links(graph), Builder(graph)
     outputs: dict[Tensor, int] = {}
 
@@ -105,7 +105,7 @@ def _end_at_layers(graph: Graph, head: Head) -> Detector:
         channels = [
             at + column * field.column_step for at in firsts for column in range(field.width)
         ]
-        part = _some_filters(b, layer, channels, name)
+        part = _split_off_filters(b, layer, channels, name)
         return Field(position(part), 0, field.width, field.width)
 
     levels = []
@@ -127,8 +127,8 @@ def _can_split(layer: Op) -> bool:
     return not is_grouped and all(t.is_constant and t.is_float for t in constants)
 
 
-def _some_filters(b: Builder, layer: Op, channels: list[int], name: str) -> Tensor:
-    """A layer of its own for boxes or for scores gives each its own range when quantized."""
+def _split_off_filters(b: Builder, layer: Op, channels: list[int], name: str) -> Tensor:
+    """A convolution with only these filters, so that boxes and scores get separate INT8 scales."""
     b.source = layer.source
     data, *constants = layer.inputs
     taken = [b.constant(t.value[channels], name=f"{t.name}/{name}") for t in constants]

@@ -87,7 +87,7 @@ def _ancestors(names: Iterable[str], writers: dict[str, NodeProto]) -> set[str]:
 
 
 def _before_moves(name: str, writers: dict[str, NodeProto], dense: set[str]) -> str:
-    """A graph may take a slice for each class, and these are all the same tensor."""
+    """The tensor before slices and reshapes: a graph may slice one tensor for each class."""
     while (node := writers[name]).op_type in _MOVING and node.input[0] in dense & writers.keys():
         name = node.input[0]
     return name

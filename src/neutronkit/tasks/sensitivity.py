@@ -6,21 +6,21 @@ from neutronkit.graph import Array
 from neutronkit.tasks.portable.detector import Detector, Level
 from neutronkit.tasks.portable.fields import Tensors, activate, logit
 
-_LEAST_SCORE = 0.0005  # half the threshold at which mAP is measured
-_SURE_LOGIT = 8.0
+_MIN_SCORE = 0.0005  # half the threshold at which mAP is measured
+_MAX_LOGIT = 8.0
 _SATURATED_LOGIT = 6.0
-_WORTH_A_LOOK = 0.02
+_CANDIDATE_SCORE = 0.02
 _EDGE_WEIGHT = 4.0  # moving an edge by 1% of the box costs about as much mAP as 0.02 of score
-_NUDGE = 0.01
+_FINITE_STEP = 0.01
 
 
 def useful_ranges(detector: Detector) -> dict[int, tuple[float, float]]:
-    """Only for outputs that hold nothing but logits of one kind."""
+    """Bounds beyond which logits change no result, for outputs that hold logits of one kind."""
     scoring, bounds = detector.scoring, {}
     activations = {"objectness": scoring.objectness_activation, "scores": scoring.activation}
     for (name, activation), power in zip(activations.items(), scoring.powers, strict=True):
         if activation == "sigmoid":
-            bounds[name] = (round(logit(_LEAST_SCORE ** (1 / power)), 1), _SURE_LOGIT)
+            bounds[name] = (round(logit(_MIN_SCORE ** (1 / power)), 1), _MAX_LOGIT)
     if detector.coding.kind in ("sigmoid", "sigmoid-square"):
         bounds["box"] = (-_SATURATED_LOGIT, _SATURATED_LOGIT)
     contents: dict[int, set[str]] = {}
@@ -32,9 +32,9 @@ def useful_ranges(detector: Detector) -> dict[int, tuple[float, float]]:
 
 
 def importance(detector: Detector, tensors: Tensors) -> list[Array]:
-    """The squared slope of scores and edges by each value, where there may be an object."""
+    """For each output value, the squared gradient of the scores and edges of likely objects."""
     weights = [np.zeros(array.shape, np.float32) for array in tensors.arrays]
-    found = detector.candidates(tensors, _WORTH_A_LOOK, every_class=False)
+    found = detector.candidates(tensors, _CANDIDATE_SCORE, every_class=False)
     start = 0
     for level in detector.levels:
         is_here = (found.rows >= start) & (found.rows < start + level.count)
@@ -61,9 +61,9 @@ def _weights(
         weights["objectness"] = (own_slopes * classes.max(axis=1, keepdims=True)) ** 2
     boxes = detector.coding.corners(raw["box"], anchors)
     sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 4)
-    nudges = _NUDGE * np.eye(level.box.width, dtype=np.float32)
-    moves = [detector.coding.corners(raw["box"] + nudge, anchors) - boxes for nudge in nudges]
-    shares = np.stack(moves, axis=1) / (_NUDGE * np.tile(sides, 2)[:, None])
+    steps = _FINITE_STEP * np.eye(level.box.width, dtype=np.float32)
+    moves = [detector.coding.corners(raw["box"] + step, anchors) - boxes for step in steps]
+    shares = np.stack(moves, axis=1) / (_FINITE_STEP * np.tile(sides, 2)[:, None])
     weights["box"] = _EDGE_WEIGHT * scores**2 * (shares**2).sum(axis=2)
     if (points := detector.points) is not None:
         share = (anchors[:, 2:4] * points.scale / sides).mean(axis=1, keepdims=True)
@@ -76,5 +76,5 @@ def _weights(
 def _with_slopes(values: Array, activation: str) -> tuple[Array, Array]:
     probabilities = activate(values, activation)
     if activation == "none":
-        return probabilities, (probabilities > _WORTH_A_LOOK).astype(np.float32)
+        return probabilities, (probabilities > _CANDIDATE_SCORE).astype(np.float32)
     return probabilities, probabilities * (1 - probabilities)

@@ -17,7 +17,7 @@ from neutronkit.tasks.portable.results import Size
 
 _PROBES = 5  # two unknowns for each coordinate, and three more probes to refute a wrong coding
 _TOLERANCE = 1e-3
-_SAME_PIXEL = 0.01
+_ANCHOR_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Measured:
     decoded: BoxCoding
     """How the tail writes its boxes."""
     unit: Size
-    """What one of its units is in pixels."""
+    """The size in pixels of one unit of the tail's coordinates."""
     point_unit: Size
 
 
 @dataclass(frozen=True)
 class _Probes:
-    """What went in, the same for every candidate, and what came out for each."""
+    """The raw values fed to every candidate, and the tail's result for each candidate."""
 
     given: Array
     decoded: Array
@@ -56,10 +56,10 @@ def measure(
         decoded = BoxCoding(kind, y_first=out_y_first)
         coding = replace(layouts[0].coding, y_first=in_y_first, bins=traced.bins)
         fit = _fit_boxes(probes["box"], coding, decoded)
-        if fit is None or not _runs_rightwards(fit[1], first):
+        if fit is None or not _x_grows_along_rows(fit[1], first):
             continue
         coding, anchors = fit
-        unit = _unit(anchors[:, :2], size)
+        unit = _coordinate_unit(anchors[:, :2], size)
         anchors = anchors * np.tile(unit, 3)
         points, point_unit = None, unit
         if (columns := layouts[0].points) is not None:
@@ -80,7 +80,7 @@ def as_level(anchors: Array, level: FeatureMap, fields: dict[str, Field]) -> Lev
     table[..., 0] -= xs[:, None]
     table[..., 1] -= ys[:, None, None]
     cell = table.mean(axis=(0, 1))
-    if np.abs(table - cell).max() > _SAME_PIXEL:
+    if np.abs(table - cell).max() > _ANCHOR_TOLERANCE:
         return Level((1, 1), (), (), tuple(map(_rounded, anchors)), **fields)
     return Level(level.grid, _rounded(xs), _rounded(ys), tuple(map(_rounded, cell)), **fields)
 
@@ -131,10 +131,12 @@ def _fit_boxes(
         if not (sizes > 0).all():
             return None
         logarithms = replace(coding, kind="centre").shift_and_extent(probes.given)[1]
-        x_rate, y_rate = np.median(_line(logarithms, np.log(sizes))[1], axis=0).round(5).tolist()
+        x_rate, y_rate = (
+            np.median(_fit_line(logarithms, np.log(sizes))[1], axis=0).round(5).tolist()
+        )
         coding = replace(coding, rate=(x_rate, y_rate))
     shift, extent = coding.shift_and_extent(probes.given)
-    origin, gain = _line(shift, centres)
+    origin, gain = _fit_line(shift, centres)
     prior = (sizes * extent[:, None]).sum(axis=0) / (extent**2).sum(axis=0)
     fitted = np.concatenate([origin + gain * shift[:, None], prior * extent[:, None]], axis=2)
     if not _is_close(fitted, np.concatenate([centres, sizes], axis=2)) or gain.min() <= 0:
@@ -148,9 +150,9 @@ def _fit_points(
     values = 3 if columns.activation == "sigmoid" else 2
     given = probes.given.reshape(_PROBES, -1, values)[..., :2]
     points = probes.decoded.reshape(_PROBES, len(anchors), -1, values)[..., :2]
-    unit = _unit(_line(given[:, 0], points[:, :, 0])[0], size)
+    unit = _coordinate_unit(_fit_line(given[:, 0], points[:, :, 0])[0], size)
     offsets = (points * unit - anchors[:, None, :2]) / anchors[:, None, 2:4]
-    shift, scale = (np.median(part, axis=0) for part in _line(given[:, 0], offsets[:, :, 0]))
+    shift, scale = (np.median(part, axis=0) for part in _fit_line(given[:, 0], offsets[:, :, 0]))
     if not np.isfinite([shift, scale]).all():
         return None
     (x_scale, y_scale), (x_shift, y_shift) = (np.round([scale, shift], 4) + 0.0).tolist()
@@ -158,7 +160,7 @@ def _fit_points(
     return coding, unit
 
 
-def _line(x: Array, y: Array) -> tuple[Array, Array]:
+def _fit_line(x: Array, y: Array) -> tuple[Array, Array]:
     """Intercept and slope of y [probes, candidates, 2] over x [probes, 2], by least squares."""
     spread = (x - x.mean(axis=0))[:, None]
     slope = (spread * y).sum(axis=0) / (spread**2).sum(axis=0)
@@ -171,13 +173,13 @@ def _is_close(fitted: Array, found: Array) -> bool:
     )
 
 
-def _runs_rightwards(anchors: Array, first: FeatureMap) -> bool:
-    """Whether x is what grows along a row of cells. If not, x and y were mistaken."""
+def _x_grows_along_rows(anchors: Array, first: FeatureMap) -> bool:
+    """False if the fit has x and y swapped."""
     width = first.grid[0]
     along = anchors[(width - 1) * first.anchors, :2] - anchors[0, :2]
     return bool(width == 1 or along[0] > abs(along[1]))
 
 
-def _unit(origins: Array, size: Size) -> Size:
-    """Cells lie all over the picture, so they show whether it spans 0..1 or its pixels."""
+def _coordinate_unit(origins: Array, size: Size) -> Size:
+    """The anchors cover the picture, so their range shows whether it is 0..1 or pixels."""
     return size if origins.max() < 2 else (1, 1)

@@ -11,7 +11,7 @@ from neutronkit.tasks.portable.detector import Level
 from neutronkit.tasks.portable.fields import Field
 from neutronkit.tasks.portable.results import Size
 
-_MOST_OUTPUTS = 6  # their orders are all tried
+_MAX_OUTPUTS = 6  # their orders are all tried
 
 
 def decoded_level(count: int, unit: Size, fields: Mapping[str, Field]) -> Level:
@@ -40,7 +40,7 @@ def in_own_outputs(
     outputs: Sequence[Array], widths: Mapping[str, int]
 ) -> Iterator[tuple[int, dict[str, Field]]]:
     """Rows and fields for each way in which these columns can have an output each."""
-    for chosen in permutations(range(min(len(outputs), _MOST_OUTPUTS)), len(widths)):
+    for chosen in permutations(range(min(len(outputs), _MAX_OUTPUTS)), len(widths)):
         pairs = list(zip(chosen, widths.values(), strict=True))
         if len(rows := {outputs[at].size / width for at, width in pairs}) == 1:
             options = [

@@ -1,4 +1,4 @@
-"""What a family of heads states about itself."""
+"""The types with which a family of detector heads is declared."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ from neutronkit.tasks.portable.results import Size
 from neutronkit.tflite import InterpreterError
 
 FAMILIES = (YOLOV8, YOLOV5, YOLOX, SSD, SOFTMAX_SSD, YUNET, FASTESTDET, DETR)
-_SUPPRESSING = (POSTPROCESS, "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
+_NMS_OPS = (POSTPROCESS, "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Head:
     cut: Detector
     """Reads `tensors`: the last layers' outputs, and then the graph's."""
     decodes_boxes: bool
-    """Whether the graph does. If not, the family's convention says what its numbers mean."""
+    """Whether the graph decodes the boxes. If not, the family's convention is assumed."""
     has_tail: bool
 
     @property
@@ -71,7 +71,7 @@ def find_head(graph: Graph, size: Size) -> Head | None:
     for family in FAMILIES:
         if match := _match(family, tail, maps, size):
             try:
-                if head := _proved(family, match, traced, graph):
+                if head := _prove(family, match, traced, graph):
                     return head
             except InterpreterError:  # such as a custom operator that only its maker can run
                 return None
@@ -102,10 +102,10 @@ def _prototypes(level: FeatureMap, weights: Columns, outputs: list[Tensor]) -> P
     return Prototypes(field, level.grid) if field else None
 
 
-def _proved(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head | None:
+def _prove(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head | None:
     tail, first = match.tail, match.layouts[0]
     fields = [_layer_fields(layout, len(traced.bins)) for layout in match.layouts]
-    if not all(fields) or not _inside(fields, match):
+    if not all(fields) or not _boxes_fit_in_cells(fields, match):
         return None
     measured = None
     if first.anchors is None:
@@ -116,7 +116,7 @@ def _proved(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head 
     inputs = tail.random_inputs(seed=1)
     outputs = session_of(tail.graph).run(inputs)
     ours = Reading(cut, Tensors([*inputs, *outputs], None))
-    direct = _direct_reader(match, cut, measured)
+    direct = _dense_reader(match, cut, measured)
     for whole in [direct] if direct else _selection_readers(match, cut, outputs):
         if agree(Reading(whole, Tensors(outputs, None)), ours, match.size):
             tensors = [*tail.cut, *graph.outputs]
@@ -126,7 +126,7 @@ def _proved(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head 
 
 
 def _layer_fields(layout: Layout, bins: int) -> dict[str, Field]:
-    """Where the columns lie in the last layers' outputs. Empty if they lie unevenly."""
+    """The columns as fields of the last layers' outputs. Empty if they have no constant stride."""
     fields = {}
     for name, columns in layout.columns.items():
         sources = columns.sources
@@ -139,7 +139,7 @@ def _layer_fields(layout: Layout, bins: int) -> dict[str, Field]:
     return fields
 
 
-def _inside(fields: list[dict[str, Field]], match: _Match) -> bool:
+def _boxes_fit_in_cells(fields: list[dict[str, Field]], match: _Match) -> bool:
     """Whether each box has all its values in its own cell."""
     boxes = [level["box"] for level in fields]
     return all(box.offset + box.width <= match.tail.cut[box.output].shape[-1] for box in boxes)
@@ -157,7 +157,7 @@ def _cut_detector(
         output = len(match.tail.cut) + prototypes.field.output
         prototypes = replace(prototypes, field=replace(prototypes.field, output=output))
     kinds = {op.type_name for op in match.tail.graph.ops}
-    ranks_itself = "TOPK_V2" in kinds and kinds.isdisjoint(_SUPPRESSING)
+    has_top_k = "TOPK_V2" in kinds and kinds.isdisjoint(_NMS_OPS)
     scoring = Scoring(
         first.activation or first.scores.activation,
         first.objectness.activation if first.objectness else "none",
@@ -170,12 +170,12 @@ def _cut_detector(
         scoring,
         measured.points if measured else first.point_coding,
         prototypes,
-        needs_nms=family.needs_nms and not ranks_itself,
-        multi_label=ranks_itself,
+        needs_nms=family.needs_nms and not has_top_k,
+        multi_label=has_top_k,
     )
 
 
-def _direct_reader(match: _Match, cut: Detector, measured: Measured | None) -> Detector | None:
+def _dense_reader(match: _Match, cut: Detector, measured: Measured | None) -> Detector | None:
     """The decoder of outputs that hold all the columns. None if the tail selects among them."""
     outputs, first, levels = match.tail.graph.outputs, match.layouts[0], []
     for layout, level in zip(match.layouts, cut.levels, strict=True):

@@ -12,7 +12,7 @@ from neutronkit.tasks.portable.detector import Detector, Scoring
 from neutronkit.tasks.portable.fields import Field
 from neutronkit.tasks.portable.results import Size
 
-_FEWEST_ROWS = 8
+_MIN_ROWS = 8
 _SELECTED = {"box": 4, "scores": 1, "label": 1}
 
 
@@ -25,9 +25,9 @@ def guess_reader(graph: Graph, size: Size, class_count: int) -> Detector | None:
         values = {name: field.view(outputs, rows) for name, field in fields.items()}
         box = values["box"]
         # Later DETRs give boxes in 0..1, and a logit for each class in an output of its own.
-        is_apart = len(fields) == 2 and fields["box"].output != fields["scores"].output
-        has_logits = is_apart and _are_shares(box) and values["scores"].min() < 0
-        if rows >= _FEWEST_ROWS and (has_logits or _is_plausible(values)):
+        are_separate = len(fields) == 2 and fields["box"].output != fields["scores"].output
+        has_logits = are_separate and _are_fractions(box) and values["scores"].min() < 0
+        if rows >= _MIN_ROWS and (has_logits or _is_plausible(values)):
             are_corners = (box[:, 2:] >= box[:, :2]).mean() > 0.98
             unit = size if np.median(box[:, :2]) < 2 else (1, 1)
             return Detector(
@@ -59,15 +59,15 @@ def _likely_fields(
 
 def _is_plausible(values: dict[str, Array]) -> bool:
     return (
-        all(_are_shares(values[name]) for name in ("scores", "objectness") if name in values)
-        and ("label" not in values or _are_whole(values["label"]))
+        all(_are_fractions(values[name]) for name in ("scores", "objectness") if name in values)
+        and ("label" not in values or _are_integers(values["label"]))
         and (values["box"] > 0).mean() > 0.75  # offsets that are not yet decoded have either sign
     )
 
 
-def _are_shares(values: Array) -> bool:
-    return bool(((values >= 0) & (values <= 1)).all()) and not _are_whole(values)
+def _are_fractions(values: Array) -> bool:
+    return bool(((values >= 0) & (values <= 1)).all()) and not _are_integers(values)
 
 
-def _are_whole(values: Array) -> bool:
+def _are_integers(values: Array) -> bool:
     return bool((values == np.rint(values)).all())

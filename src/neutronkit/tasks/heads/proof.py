@@ -1,4 +1,4 @@
-"""Whether two decoders, each on its own tensors, find the same objects."""
+"""Checking that two decoders, each on its own tensors, find the same objects."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from neutronkit.tasks.portable.detector import Detector
 from neutronkit.tasks.portable.fields import Tensors
 from neutronkit.tasks.portable.results import Size
 
-_COMPARED = 300
+_OBJECTS_COMPARED = 300
 _SCORE_TOLERANCE = 1e-4
 _PIXEL_TOLERANCE = 0.05
 _POINT_TOLERANCE = 0.01  # of the picture: quantized constants round their own copy of the anchors
@@ -31,8 +31,8 @@ def agree(whole: Reading, cut: Reading, size: Size) -> bool:
         scores, classes, geometry = _objects(whole, size, 0.0, every_class=False)
         if not len(scores) or not 0 < scores[-1] <= scores[0] <= 1:
             return False
-        least = float(scores[-1]) - _SCORE_TOLERANCE
-        our_scores, our_classes, ours = _objects(cut, size, max(least, 0.0), every_class=True)
+        minimum = float(scores[-1]) - _SCORE_TOLERANCE
+        our_scores, our_classes, ours = _objects(cut, size, max(minimum, 0.0), every_class=True)
         if not len(our_scores) or abs(our_scores[0] - scores[0]) > _SCORE_TOLERANCE:
             return False
         for score, kind, expected in zip(scores, classes, geometry, strict=True):
@@ -49,7 +49,7 @@ def _objects(
     """Scores, classes, and each object's box, points and mask weights, in units of tolerance."""
     detector, tensors = reading.detector, reading.tensors
     found = detector.candidates(tensors, confidence, every_class)
-    best = slice(None if every_class else _COMPARED)
+    best = slice(None if every_class else _OBJECTS_COMPARED)
     rows = found.rows[best]
     frame = np.tile(size, 2)
     parts = [np.clip(found.boxes[best], _BORDER * frame, (1 - _BORDER) * frame) / _PIXEL_TOLERANCE]

@@ -7,8 +7,8 @@ import numpy as np
 from neutronkit.graph import Array, Builder, Graph, Links, Model, Op, Tensor, kinds
 from neutronkit.tflite import Session, write_model
 
-_RETYPING = ("DEQUANTIZE", "QUANTIZE")
-_SAME_VALUES = (*_RETYPING, "EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE")
+_QUANTIZING = ("DEQUANTIZE", "QUANTIZE")
+_VALUE_PRESERVING = (*_QUANTIZING, "EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE")
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Tail:
     cut: list[Tensor]
     """The tensors of the whole graph that the tail starts from."""
     from_layers: list[bool]
-    """For each of those, whether a layer with weights writes it."""
+    """For each tensor of `cut`, whether a layer with weights writes it."""
     graph: Graph
     """A float copy of the tail, with those tensors as inputs, and the whole graph's outputs."""
 
@@ -54,7 +54,7 @@ def tail_of(graph: Graph) -> Tail | None:
     return Tail(
         cut,
         [links.producer(tensor) in layers for tensor in cut],
-        _in_float(Graph(cut, list(graph.outputs), ops)),
+        _dequantized(Graph(cut, list(graph.outputs), ops)),
     )
 
 
@@ -71,7 +71,7 @@ def as_identity(op: Op) -> Op:
 def origin_of(tensor: Tensor, links: Links) -> Op | None:
     """The operator that computes a tensor's values, past those that only move or retype them."""
     op = links.producer(tensor)
-    while op is not None and op.kind in _SAME_VALUES:
+    while op is not None and op.kind in _VALUE_PRESERVING:
         op = links.producer(op.inputs[0])
     return op
 
@@ -87,7 +87,7 @@ def _has_weights(op: Op, links: Links) -> bool:
     return not (before and before.kind == "SOFTMAX" and weights.size == before.output.shape[-1])
 
 
-def _in_float(graph: Graph) -> Graph:
+def _dequantized(graph: Graph) -> Graph:
     graph = graph.copy()
     for tensor in graph.tensors():
         if tensor.quant is not None and tensor.is_quantized:
@@ -96,7 +96,7 @@ def _in_float(graph: Graph) -> Graph:
             tensor.dtype, tensor.quant, tensor.opaque = np.dtype(np.float32), None, None
     ops = []
     for op in graph.ops:
-        if op.kind not in _RETYPING:
+        if op.kind not in _QUANTIZING:
             ops.append(replace(op, opaque=None) if op.kind != "CUSTOM" else op)
         elif op.inputs[0].is_constant:
             op.output.data = op.inputs[0].value.astype(np.float32)

@@ -46,7 +46,7 @@ class Traced:
 @dataclass
 class Trace:
     ops: list[Op] = field(default_factory=list)
-    """Those that could be followed. The others select, such as TOPK_V2, or are unknown."""
+    """The operators that were traced. The others select, such as TOPK_V2, or are unknown."""
     ends: dict[Tensor, Traced] = field(default_factory=dict)
     """The outputs of the part that was followed."""
     bins: tuple[float, ...] = ()

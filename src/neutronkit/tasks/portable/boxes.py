@@ -77,20 +77,20 @@ def suppress(boxes: Array, classes: Array, iou: float, limit: int) -> Array:
     kept: list[int] = []
     for start in range(0, len(boxes), _BLOCK):
         block = table[:, start : start + _BLOCK]
-        clashes = _clashes(block, block, iou)
-        dropped = np.zeros(len(clashes), bool)
+        overlapping = _overlapping(block, block, iou)
+        dropped = np.zeros(len(overlapping), bool)
         if kept:
-            dropped |= _clashes(table[:, kept], block, iou).any(axis=0)
-        for at in range(len(clashes)):
+            dropped |= _overlapping(table[:, kept], block, iou).any(axis=0)
+        for at in range(len(overlapping)):
             if not dropped[at]:
                 kept.append(start + at)
-                dropped |= clashes[at]
+                dropped |= overlapping[at]
         if len(kept) >= limit:
             break
     return np.array(kept[:limit], np.intp)
 
 
-def _clashes(first: Array, second: Array, iou: float) -> Array:
+def _overlapping(first: Array, second: Array, iou: float) -> Array:
     """For each pair of columns, which hold x1, y1, x2, y2, the area and the class."""
     a, b = first[:, :, None], second[:, None]
     across, down = np.maximum(np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2]), 0)

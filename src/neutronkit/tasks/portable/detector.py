@@ -15,7 +15,7 @@ from .pixels import neighbours
 from .preprocess import Placement
 from .results import Array, Detections, Size
 
-_MOST_CANDIDATES = 30_000
+_MAX_CANDIDATES = 30_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Level:
     objectness: Field | None = None
     points: Field | None = None
     coefficients: Field | None = None
-    """The weights with which the prototypes add up to a mask."""
+    """Mask coefficients: a mask is the prototypes' sum, weighted by these."""
     label: Field | None = None
     """The class, if the graph has chosen it. `scores` is then that class's alone."""
 
@@ -91,7 +91,7 @@ class PointCoding:
 
 @dataclass(frozen=True)
 class Prototypes:
-    """The images that masks are made of: a row for each pixel, and a column for each image."""
+    """Mask prototypes: a row for each pixel, and a column for each prototype."""
 
     field: Field
     grid: Size
@@ -99,13 +99,13 @@ class Prototypes:
 
 @dataclass(frozen=True)
 class Candidates:
-    """What passes the confidence threshold, the best first, in the input's pixels."""
+    """The boxes above the confidence threshold, before NMS, best first, in input pixels."""
 
     boxes: Array
     scores: Array
     classes: Array
     rows: Array
-    """Counted through all the levels."""
+    """The index of each box's row, with all the levels concatenated."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Detector:
     prototypes: Prototypes | None = None
     needs_nms: bool = True
     multi_label: bool = False
-    """Whether the model's own selection ranks pairs of a box and a class."""
+    """Whether the model's own top-k may give one box several classes."""
     valid_rows: int | None = None
     """The output that says how many rows the graph has filled."""
     label_count: int | None = None
@@ -136,7 +136,7 @@ class Detector:
 
     @property
     def outputs(self) -> set[int]:
-        """Those that it reads."""
+        """The indices of the outputs that it reads."""
         read = {field.output for level in self.levels for field in level.fields.values()}
         others = [self.prototypes.field.output if self.prototypes else None, self.valid_rows]
         return read | {output for output in others if output is not None}
@@ -159,11 +159,11 @@ class Detector:
         return Detections(boxes, found.scores[kept], found.classes[kept], points, masks)
 
     def candidates(self, tensors: Tensors, confidence: float, every_class: bool) -> Candidates:
-        passed = [self._rows_worth_reading(level, tensors, confidence) for level in self.levels]
+        passed = [self._prefiltered_rows(level, tensors, confidence) for level in self.levels]
         table = self.score_table(tensors, passed)
         if every_class:
             at, classes = np.nonzero(table > confidence)
-            order = np.argsort(-table[at, classes], kind="stable")[:_MOST_CANDIDATES]
+            order = np.argsort(-table[at, classes], kind="stable")[:_MAX_CANDIDATES]
             at, classes = at[order], classes[order]
         else:
             best = table.max(axis=1)
@@ -221,26 +221,26 @@ class Detector:
         parts = [tensors.read(getattr(level, field), level.count, rows) for level, rows in pairs]
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
-    def _rows_worth_reading(self, level: Level, tensors: Tensors, confidence: float) -> Array:
-        """A quick test on stored values, which never drops a row that would pass."""
+    def _prefiltered_rows(self, level: Level, tensors: Tensors, confidence: float) -> Array:
+        """The rows that may reach the confidence, tested without dequantizing. It misses none."""
         scoring, count = self.scoring, level.count
         if self.valid_rows is not None:
             count = min(count, max(0, int(tensors.real(self.valid_rows).flat[0])))
         if level.objectness is not None:
-            least = confidence ** (1 / scoring.powers[0])
+            minimum = confidence ** (1 / scoring.powers[0])
             field, activation = level.objectness, scoring.objectness_activation
         else:
-            least, field, activation = confidence, level.scores, scoring.activation
+            minimum, field, activation = confidence, level.scores, scoring.activation
         if activation != "softmax":
-            least = logit(least) if activation == "sigmoid" else least - 1e-6
-            return tensors.rows_above(field, count, least)
+            minimum = logit(minimum) if activation == "sigmoid" else minimum - 1e-6
+            return tensors.rows_above(field, count, minimum)
         if scoring.background is None:
             return np.arange(count)
         # A class's probability is at most the sigmoid of its lead over the background.
         stored = field.view(tensors.arrays, count)
         best = stored[:, scoring.class_columns].max(axis=1).astype(np.float32)
         scale, _ = tensors.quant[field.output] or (1.0, 0)
-        return np.flatnonzero(best - stored[:, scoring.background] >= logit(least) / scale)
+        return np.flatnonzero(best - stored[:, scoring.background] >= logit(minimum) / scale)
 
     def _masks(
         self, tensors: Tensors, rows: Array, boxes: Array, placement: Placement

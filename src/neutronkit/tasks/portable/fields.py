@@ -12,7 +12,7 @@ from .results import Array
 
 Quantization = tuple[float, int] | None
 """Scale and zero point. None if the values are real already."""
-_ROWS_AT_ONCE = 2 * 16
+_ROWS_PER_BLOCK = 2 * 16
 
 
 @dataclass(frozen=True)
@@ -56,25 +56,25 @@ class Tensors:
         real = self.real(field.output, field.view(self.arrays, count)[rows])
         return real.astype(np.float32, copy=False)
 
-    def rows_above(self, field: Field, count: int, least: float) -> Array:
-        """The rows in which any value may reach `least`, found by comparing stored values."""
+    def rows_above(self, field: Field, count: int, minimum: float) -> Array:
+        """The rows in which any value may reach `minimum`, found by comparing stored values."""
         stored = field.view(self.arrays, count)
-        if least == -math.inf:
+        if minimum == -math.inf:
             return np.arange(count)
         if stored.dtype.kind != "f":
             scale, zero_point = self.quant[field.output] or (1.0, 0)
-            least = math.ceil(least / scale) + zero_point
+            minimum = math.ceil(minimum / scale) + zero_point
         if field.width == 1:
-            return np.flatnonzero(stored[:, 0] >= least)
+            return np.flatnonzero(stored[:, 0] >= minimum)
         if not stored.flags.c_contiguous:
-            return np.flatnonzero(stored.max(axis=1) >= least)
+            return np.flatnonzero(stored.max(axis=1) >= minimum)
         # NumPy is slow on short rows and fast on long ones, and most runs of rows hold nothing.
-        run = math.gcd(count, _ROWS_AT_ONCE)
+        run = math.gcd(count, _ROWS_PER_BLOCK)
         runs = stored.reshape(count // run, run, field.width)
-        hits: Array = (runs.max(axis=(1, 2)) >= least).nonzero()[0]
+        hits: Array = (runs.max(axis=(1, 2)) >= minimum).nonzero()[0]
         if not len(hits):
             return hits
-        at, rows = np.nonzero((runs[hits] >= least).any(axis=2))
+        at, rows = np.nonzero((runs[hits] >= minimum).any(axis=2))
         return np.asarray(hits[at] * run + rows)
 
 
