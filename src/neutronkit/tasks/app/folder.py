@@ -9,8 +9,10 @@ from neutronkit.tasks.metadata import describe, read_task
 from neutronkit.tflite import read_model
 
 _PROGRAM = ("app.py", "frames.py", "inference.py")
+_PACKAGES = {"decoding": "neutronkit.tasks.portable", "frontends": "neutronkit.frontends"}
 _IMPORTS = {
     b"from neutronkit.tasks.portable.": b"from decoding.",
+    b"from neutronkit.frontends.": b"from frontends.",
     b"from neutronkit.tasks.app.": b"from ",
     b"from neutronkit.tasks.app import ": b"import ",
 }
@@ -31,8 +33,9 @@ def app_files(model: bytes, vendor_model: bytes | None = None) -> dict[str, byte
     contents = {
         **{name: _standing_alone((here / name).read_bytes()) for name in _PROGRAM},
         **{
-            f"decoding/{source.name}": source.read_bytes()
-            for source in files("neutronkit.tasks.portable").iterdir()
+            f"{folder}/{source.name}": _standing_alone(source.read_bytes())
+            for folder, package in _PACKAGES.items()
+            for source in files(package).iterdir()
             if source.name.endswith(".py")
         },
         "README.md": (here / "README.md").read_bytes(),
