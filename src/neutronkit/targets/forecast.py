@@ -103,9 +103,7 @@ def forecast(
 
 
 def cpu_operator(op: Op, name: str, reasons: Sequence[Reason], target: Target) -> ForecastOperator:
-    # A model that is handed over has had its rewrites, so to advise them would mislead.
-    fixes = (replace(r, fix=r.fix.removeprefix(vendor.REWRITE_HINT)) for r in reasons)
-    return ForecastOperator(name, op.type_name, timing.cpu_ms(op, target), tuple(fixes))
+    return ForecastOperator(name, op.type_name, timing.cpu_ms(op, target), tuple(reasons))
 
 
 def account(
