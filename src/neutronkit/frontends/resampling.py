@@ -1,0 +1,73 @@
+"""Resizing pictures as training does: with Pillow, or to the same bit on a board without it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+
+from .base import Array
+
+Size = tuple[int, int]
+"""Width and height."""
+_LARGE = 1 << 20  # pixels
+_WEIGHT_BITS = 22
+
+
+@functools.cache
+def library(name: str) -> Any:
+    """None if it is not installed."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+def resize(image: Array, size: Size, interpolation: str = "bilinear") -> Array:
+    """[height, width, channels], in 8 bits or in float32. The filter widens, so it antialiases."""
+    height, width, channels = image.shape
+    if (width, height) == size:
+        return image
+    pillow, is_bytes = library("PIL.Image"), image.dtype == np.uint8
+    if is_bytes and width * height > _LARGE and min(width / size[0], height / size[1]) >= 3:
+        # Averaging 2x2 pixels is many times as fast as the filter, which then hides its effect.
+        even, half = image[: height & ~1, : width & ~1], (width // 2, height // 2)
+        if cv2 := library("cv2"):
+            image = cv2.resize(even, half, interpolation=cv2.INTER_AREA)
+        else:
+            image = np.asarray(pillow.fromarray(even.squeeze()).reduce(2))
+        return resize(np.atleast_3d(image), size, interpolation)
+    if pillow is None:
+        columns = _filter_rows(image.transpose(1, 0, 2), size[0], interpolation)
+        return _filter_rows(columns.transpose(1, 0, 2), size[1], interpolation)
+    planes = [image] if is_bytes and channels == 3 else image.transpose(2, 0, 1)
+    method = pillow.Resampling[interpolation.upper()]
+    resized = [pillow.fromarray(np.ascontiguousarray(p)).resize(size, method) for p in planes]
+    return np.dstack(resized) if len(resized) > 1 else np.atleast_3d(resized[0])
+
+
+def taps(old: int, new: int, interpolation: str) -> tuple[Array, Array]:
+    """For each new position, the old positions that it is made of, and their weights."""
+    stretch = max(old / new, 1)
+    reach = stretch * (2 if interpolation == "bicubic" else 1)
+    centres = (np.arange(new)[:, None] + 0.5) * (old / new)
+    positions = (centres - reach + 0.5).astype(np.intp).clip(0) + np.arange(np.ceil(2 * reach))
+    x = np.abs(positions - centres + 0.5) / stretch
+    weights = np.maximum(1 - x, 0)
+    if interpolation == "bicubic":  # Catmull-Rom
+        weights = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (x < 2) * (1 - x) * (x - 2) ** 2 / 2)
+    weights *= positions < old
+    return positions.astype(np.intp).clip(0, old - 1), weights / weights.sum(1, keepdims=True)
+
+
+def _filter_rows(image: Array, count: int, interpolation: str) -> Array:
+    positions, weights = taps(len(image), count, interpolation)
+    image, is_bytes = np.ascontiguousarray(image), image.dtype == np.uint8
+    if is_bytes:
+        weights = (weights * (1 << _WEIGHT_BITS) + np.copysign(0.5, weights)).astype(np.int32)
+    total = sum(image[at] * w[:, None, None] for at, w in zip(positions.T, weights.T, strict=True))
+    if is_bytes:
+        total = np.clip((total + (1 << _WEIGHT_BITS - 1)) >> _WEIGHT_BITS, 0, 255)
+    return np.asarray(total, image.dtype)
