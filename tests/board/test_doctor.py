@@ -48,7 +48,7 @@ def test_missing_files_and_another_chip_are_problems(board, doctor):
     done = doctor(nxp_model(SDK_3.replace("imx95", "imx943")), *board.flags)
     assert done.code == 1
     assert "lacks NXP's /lib/firmware/NeutronFirmware.elf" in done.out
-    assert "--target imx95" in done.out
+    assert "for the target imx95" in done.out
 
 
 def test_our_model_needs_a_runtime_that_reads_its_format(board, cli, doctor):

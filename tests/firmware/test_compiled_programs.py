@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from neutronkit.runtime.libraries import DRIVER, library_path
+from neutronkit.runtime.libraries import library_path
 from support.delegate import programs_of
 from support.exactness import assert_bit_exact, compile_whole
 from support.machines import VECTOR_KERNELS, run_program, run_replay
@@ -42,7 +42,7 @@ def test_the_vector_kernels_equal_the_portable_ones(case, kernels):
 
 
 def test_a_run_allocates_nothing(tmp_path):
-    driver, replay = library_path(DRIVER), tmp_path / "replay"
+    driver, replay = library_path("neutronkit_driver"), tmp_path / "replay"
     sanitized = b"__asan_" in driver.read_bytes()
     if platform.libc_ver()[0] != "glibc" or not shutil.which("cc") or sanitized:
         pytest.skip("needs a C compiler and glibc's own allocator")

@@ -20,7 +20,6 @@ from neutronkit.microcode import (
     View,
     encode,
 )
-from neutronkit.microcode.packing import conv_block_bytes
 from neutronkit.runtime.driver import validate
 from support.machines import run_program
 
@@ -33,9 +32,7 @@ def tcm(shape=(1, 4, 4, 4), address=0, **fields):
 
 LIMITS = {"output_min": -128, "output_max": 127}
 COPY = Copy(input=tcm(), output=tcm(address=64))
-CONV = Conv(
-    input=tcm(), weights=tcm([conv_block_bytes(1, 1, 4)], 128), output=tcm(address=64), **LIMITS
-)
+CONV = Conv(input=tcm(), weights=tcm([256 + 64], 128), output=tcm(address=64), **LIMITS)
 ADD = Binary(a=tcm(), b=tcm([4]), output=tcm(), function=BinaryFunction.ADD, **LIMITS)
 LOOKUP = Lookup(input=tcm(), table=tcm([256], 64), output=tcm())
 

@@ -4,7 +4,7 @@ import pytest
 
 from neutronkit.compiler.lower import pointwise
 from neutronkit.compiler.lower.context import LOWERINGS, lowers
-from neutronkit.graph import Op, Skip, kinds, rewrites
+from neutronkit.graph import Op, Skip, rewrites
 from neutronkit.graph.ops import OPERATORS, Operator, Role, Trait, kinds_with, operands
 from neutronkit.graph.ops.definition import declare
 from neutronkit.targets.rules import Rule
@@ -55,7 +55,7 @@ def test_every_view_agrees_on_the_operands_of_a_transposed_convolution():
     op = Op("TRANSPOSE_CONV", ["shape", "weights", "x", "bias"], [])
     rule = QUANT_RULES[op.kind]
     assert (rule.data, rule.weights, rule.bias) == (2, 1, 3)
-    assert kinds.DATA_INPUT[op.kind] == 2
+    assert OPERATORS[op.kind].data_position == 2
     assert operands.data_inputs(op) == ["x"]
     assert (operands.weights(op), operands.bias(op)) == ("weights", "bias")
 

@@ -23,8 +23,6 @@ from neutronkit.microcode import (
 )
 from neutronkit.microcode.job import opcode
 from neutronkit.microcode.packing import (
-    conv_block_bytes,
-    depthwise_block_bytes,
     pack_conv,
     pack_depthwise,
 )
@@ -102,7 +100,7 @@ def test_an_opcode_number_is_used_once():
 def test_blocks_are_laid_out_as_documented():
     weights = np.arange(20 * 6, dtype=np.int8).reshape(20, 1, 2, 3)
     blocks = pack_conv(weights, np.arange(20) * 10, (1 << 30, -3)).blocks
-    assert blocks.shape == (2, conv_block_bytes(1, 2, 3))
+    assert blocks.shape == (2, 256 + 2 * 64)
     words = blocks[1].reshape(-1, 16, 4)[:, 1]  # of channel 17
     assert words[:4].ravel().view("<i4").tolist() == [170, weights[17].sum(), 1 << 30, -3]
     assert words[4:].ravel().tolist() == [*weights[17].ravel(), 0, 0]
@@ -111,6 +109,6 @@ def test_blocks_are_laid_out_as_documented():
 def test_a_depthwise_step_is_four_rows_of_a_column_and_uint8_becomes_int8():
     weights = np.arange(128, 138, dtype=np.uint8).reshape(1, 5, 2, 1)
     blocks, zero_point = pack_depthwise(weights, None, 0.5, zero_point=100)
-    assert (blocks.shape, zero_point) == ((1, depthwise_block_bytes(5, 2)), -28)
+    assert (blocks.shape, zero_point) == ((1, 256 + 4 * 64), -28)
     steps = blocks[0].reshape(-1, 16, 4)[4:, 0]
     assert steps.tolist() == [[0, 2, 4, 6], [1, 3, 5, 7], [8, 0, 0, 0], [9, 0, 0, 0]]

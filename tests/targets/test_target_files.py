@@ -75,7 +75,6 @@ def test_nothing_is_invented_for_an_unpublished_chip(name):
         ("cores = 2", "corse = 2", "unknown key 'corse'. Use cores"),
         ("cores = 2", "cores = ", "not valid TOML.*line 4"),
         ("cores = 2", 'base = "imx8"', "base must be one of"),
-        ("cores = 2", "tcm_banks = 7", "multiple of tcm_banks"),
         ("clock_mhz = 800", "clock_mhz = nan", "clock_mhz must be a number"),
         ("pipes = 16", "", "missing pipes"),
         ("tcm_bytes = 65_536", "", "needs tcm_bytes"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from neutronkit.api import compile_checks
 from neutronkit.api.gates import check_min_offload
@@ -21,9 +22,8 @@ from neutronkit.files import (
     write_files,
 )
 from neutronkit.graph import Model
-from neutronkit.microcode.graph_op import Profiling
 from neutronkit.optimizer.repairs import read_repaired
-from neutronkit.targets import Target, TargetLike, load_target
+from neutronkit.targets import TargetLike, load_target
 from neutronkit.targets.micro import planned_bytes
 from neutronkit.tflite import read_model
 from neutronkit.wording import choice
@@ -70,21 +70,19 @@ def compile(
     check_outputs([output, report], [model, target])
     source, imported, repairs = read_repaired(read_source(model))
     notes = [compile_checks.run_imported(source, imported)] if run_after_import else []
-    result = compile_in_memory(
-        imported,
-        source.name,
+    options = CompileOptions(
         target=chip,
-        optimization_level=optimization_level,
-        effort=effort,
-        reference=reference,
+        level=choice(optimization_level, "optimization level", LEVELS),
+        effort=DEFAULT_EFFORT if effort is None else effort,
+        reference=choice(reference, "reference", REFERENCES),
         sdk_version=sdk_version,
-        include_operator_types=include_operator_types,
-        exclude_operator_types=exclude_operator_types,
-        min_num_ops_per_graph=min_num_ops_per_graph,
+        types=TypeFilter.of(include_operator_types, exclude_operator_types, imported.main),
+        min_ops_per_graph=min_num_ops_per_graph,
         keep_graphs=keep_graphs,
         profiling="ticks" if use_profiling_tick_trace else "kernels" if use_profiling else "off",
         check_hazards=run_after_generate,
     )
+    result = _compile(imported, source.name, options)
     if effort is not None and result.optimization_level == "OFast":
         notes.append("the effort bounds OOpt's search, and has no effect on OFast.")
     if run_after_generate:
@@ -113,49 +111,19 @@ def compile(
 
 
 def compile_in_memory(
-    model: Model,
-    name: str,
-    *,
-    target: Target,
-    optimization_level: str = "OFast",
-    effort: float | None = None,
-    reference: str = "litert",
-    sdk_version: str | None = None,
-    include_operator_types: Iterable[str] = (),
-    exclude_operator_types: Iterable[str] = (),
-    min_num_ops_per_graph: int = 1,
-    keep_graphs: bool = False,
-    profiling: Profiling = "off",
-    check_hazards: bool = True,
+    model: Model, name: str, *, optimization_level: str = "OFast", **options: Any
 ) -> CompileResult:
-    """`compile`, for a caller that holds the model already. It touches no file.
-
-    `name` is what messages call the model, which is left unchanged. With `check_hazards`, each
-    program goes through the hazard checker, and a finding is an InternalError.
-    """
-    model = _named_as_in_a_file(model)
-    compile_checks.admit(model, name)
-    options = CompileOptions(
-        target=target,
-        level=choice(optimization_level, "optimization level", LEVELS),
-        effort=DEFAULT_EFFORT if effort is None else effort,
-        reference=choice(reference, "reference", REFERENCES),
-        sdk_version=sdk_version,
-        types=TypeFilter.of(include_operator_types, exclude_operator_types, model.main),
-        min_ops_per_graph=min_num_ops_per_graph,
-        keep_graphs=keep_graphs,
-        profiling=profiling,
-        check_hazards=check_hazards,
-    )
-    return compile_model(model, name, options)
+    """`compile`, with no files and with the hazard check. `options` are those of CompileOptions."""
+    level = choice(optimization_level, "optimization level", LEVELS)
+    return _compile(model, name, CompileOptions(level=level, check_hazards=True, **options))
 
 
-def _named_as_in_a_file(model: Model) -> Model:
-    """A file names each operator after its first output, and those names reach the result."""
+def _compile(model: Model, name: str, options: CompileOptions) -> CompileResult:
     model = model.with_main(model.main.copy())
-    for op in model.main.ops:
+    for op in model.main.ops:  # as in a file, where an operator has its first output's name
         op.source = op.output.name if op.outputs else ""
-    return model
+    compile_checks.admit(model, name)
+    return compile_model(model, name, options)
 
 
 def _report(result: CompileResult, path: Path) -> Files:

@@ -6,10 +6,9 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from neutronkit.api.pytorch import PyTorchModel, exported_if_pytorch
-from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.pipeline import convert_onnx
-from neutronkit.converter.result import ConvertResult
+from neutronkit.converter.result import Converted, ConvertResult
 from neutronkit.converter.tensorflow_import import convert_tensorflow
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, write_file
@@ -51,9 +50,9 @@ def convert(
     options = ConvertOptions(
         keep_io_format=keep_io_format,
         qdq_aware=qdq_aware,
-        dimensions=dimensions or {},
-        input_shapes=input_shapes or {},
-        input_values=input_values or {},
+        dimensions=dict(dimensions or {}),
+        input_shapes=dict(input_shapes or {}),
+        input_values=dict(input_values or {}),
         states=states,
         inputs=inputs,
         outputs=outputs,

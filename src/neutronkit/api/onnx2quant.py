@@ -60,9 +60,9 @@ def onnx2quant(
         whole = read_onnx(file)
         check_opset(whole)
         options = ConvertOptions(
-            input_shapes=input_shapes or {},
-            dimensions=dimensions or {},
-            input_values=input_values or {},
+            input_shapes=dict(input_shapes or {}),
+            dimensions=dict(dimensions or {}),
+            input_values=dict(input_values or {}),
         )
         part, notes = select_part(whole, options)
         opened = _open(_inputs(part), datasets)

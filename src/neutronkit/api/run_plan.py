@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from neutronkit.board.delegates import choose_delegate
-from neutronkit.board.runner import Plan
+from neutronkit.board.runner import BoardJob
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import survey
 from neutronkit.board.wrong_layer import Compile
@@ -30,7 +30,7 @@ _ENDINGS = [
 
 def source_of(model: ModelFile) -> ModelFile:
     """The INT8 model that lies beside a compiled one."""
-    if not (model.graphs or model.has_nxp_graphs):
+    if not model.graph_count:
         return model
     path = model.file.path or Path()
     for compiled, source in _ENDINGS:
@@ -55,8 +55,8 @@ def plan_for_board(
     tolerance: float | None,
     each_layer: bool,
     delegate: PathLike | None,
-) -> Plan:
-    is_compiled = bool(model.graphs or model.has_nxp_graphs)
+) -> BoardJob:
+    is_compiled = bool(model.graph_count)
     if tolerance is not None and not (original and 0 <= tolerance < math.inf):
         raise NeutronKitError("--tolerance needs --compare, and a number of steps from 0 up.")
     if each_layer and (original is None or (model.has_nxp_graphs and vendor_compiler is None)):
@@ -81,7 +81,7 @@ def plan_for_board(
         compile_part = _vendor_compile(vendor_compiler, named or facts.target)
         model = model if is_compiled else compile_part(model.model)
     library = choose_delegate(board, facts, model, os.fspath(delegate) if delegate else None)
-    return Plan(board, model, library, original, tolerance, compile_part, each_layer)
+    return BoardJob(board, model, library, original, tolerance, compile_part, each_layer)
 
 
 def _vendor_compile(where: PathLike, target: str) -> Compile:

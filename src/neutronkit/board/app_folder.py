@@ -53,9 +53,7 @@ def _products(record: Path) -> dict[str, str]:
 
 def read_app(folder: Path) -> App:
     if missing := [name for name in _ESSENTIALS if not (folder / name).is_file()]:
-        raise NeutronKitError(
-            f"{folder}: the app lacks {' and '.join(missing)}. Build it again, with --task."
-        )
+        raise NeutronKitError(f"{folder}: the app lacks {' and '.join(missing)}. Build it again.")
     paths: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]

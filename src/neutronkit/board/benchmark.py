@@ -58,7 +58,7 @@ def benchmark_on_board(
         raise NeutronKitError(f"{board.host}: its benchmark_model ignores --output_filepath.")
 
     delegated = sum(row.count for row in log.node_types if row.type.startswith("Neutron"))
-    delegated = delegated if log.node_types else len(model.model.main.ops) - len(model.cpu_ops)
+    delegated = delegated if log.node_types else model.graph_count
     executor: Executor = "cpu" if not delegated else "software" if model.graphs else "npu"
     on_board = troubles(check_board(facts, model)) if model.has_nxp_graphs else ()
     return BenchmarkResult(

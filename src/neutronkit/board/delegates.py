@@ -2,6 +2,7 @@
 
 import posixpath
 
+from neutronkit.advice import if_flag
 from neutronkit.board.findings import DEPLOY_OURS, check_board
 from neutronkit.board.ssh import Board, as_operand
 from neutronkit.board.survey import OUR_DELEGATE, Survey
@@ -14,15 +15,14 @@ def choose_delegate(board: Board, facts: Survey, model: ModelFile, given: str | 
     """Its path on the board. None for a model that is not compiled, unless one is `given`."""
     if given:
         return _checked(model, given)
-    if not (model.graphs or model.has_nxp_graphs):
+    if not model.graph_count:
         return None
     # A mismatch can hang or reboot the board, so it is better found before anything runs.
     for finding in check_board(facts, model):
         if finding.level == "problem":
-            raise NeutronKitError(
-                f"{board.host}: {finding} To run regardless, name the delegate with "
-                "--external_delegate_path."
-            )
+            regardless = " To run regardless, name the delegate with --external_delegate_path."
+            flag = "--external_delegate_path"
+            raise NeutronKitError(f"{board.host}: {finding}{if_flag(flag, regardless)}")
     return board.own_path(OUR_DELEGATE) if model.graphs else facts.component("delegate").paths[0]
 
 

@@ -103,7 +103,7 @@ def deploy(
 
 
 def _model_warnings(model: ModelFile, facts: Survey, runtime_changed: bool) -> list[str]:
-    if model.graphs or model.has_nxp_graphs:
+    if model.graph_count:
         return [*troubles(check_board(facts, model))]
     return [
         f"{model.name} is not compiled for the NPU, so the board runs it on the CPU. "
@@ -175,7 +175,9 @@ def _update_notes(outcome: Outcome, state: str, updated: bool) -> list[str]:
     if outcome.unchanged:
         notes.append("The board already has these files of NXP's runtime.")
     elif updated:
-        notes.append(f"NXP's old files are saved in {state}; --rollback restores them.")
+        notes.append(
+            f"NXP's old files are saved in {state}; `neutronkit deploy --rollback` restores them."
+        )
     if outcome.recovered or not outcome.unchanged:
         notes.append("Reboot the board, so that it loads the firmware.")
     return notes

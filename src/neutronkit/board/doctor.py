@@ -56,12 +56,13 @@ _SYMPTOMS = (
         "hint",
         "If accuracy drops after quantization:",
         "calibrate on 200 to 1,000 typical samples, find the worst layers with `neutronkit "
-        "evaluate`, then use --refine or --quantize-operator-types-except layernorm.",
+        "evaluate`, then try `tflite-quantizer --refine "
+        "--quantize-operator-types-except layernorm`.",
     ),
     Finding(
         "hint",
         "If compiling is slow:",
-        "use --optimization-level OFast, the default, or bound OOpt with --effort.",
+        "use OFast, the default level, or bound OOpt with `neutron-compiler --effort`.",
     ),
     Finding(
         "hint",
@@ -108,7 +109,7 @@ def diagnose(model: ModelFile | None, board: Board | None) -> Diagnosis:
     if facts:
         findings += check_board(facts, model if loads else None)
     if facts and not facts.benchmark_model:
-        message = "The board has no benchmark_model, which --board runs."
+        message = "The board has no benchmark_model, which times a model there."
         findings.append(Finding("warning", message, "Use an image with eIQ's TFLite examples."))
     return Diagnosis(
         version=__version__,
@@ -166,7 +167,7 @@ def _check_offload(model: ModelFile) -> Iterator[Finding]:
     on_cpu = model.cpu_ops
     if len(on_cpu) == len(model.model.main.ops):
         quantized = any(tensor.quant for op in on_cpu for tensor in op.outputs)
-        fix = COMPILE_FOR_NPU + ("" if quantized else " Add --dataset, to quantize it first.")
+        fix = COMPILE_FOR_NPU + ("" if quantized else " Give it a data set, to quantize it first.")
         yield Finding("warning", "The model has no NPU graph, so it runs on the CPU alone.", fix)
         return
     if model.graphs:
@@ -194,7 +195,7 @@ def _check_ranges(model: ModelFile) -> Iterator[Finding]:
                 "warning",
                 f"{op.name!r} joins values of very different ranges under one scale, {step:.3g}, "
                 "so the small ones lose their accuracy.",
-                "Cut the model before it with onnx2tflite --outputs, or use --keep-float.",
+                "Cut the model before it, or leave it in float: `neutronkit build` does either.",
             )
 
 

@@ -16,7 +16,8 @@ _UPDATE = "`neutronkit deploy --board HOST --nxp-runtime DIR`"
 DEPLOY_OURS = "Install it with `neutronkit deploy --board HOST --runtime DIR`."
 OURS_ON_CPU = (
     "neutronkit's own compiler made this model, so it runs on the CPU and never on the NPU. For "
-    "the NPU, give the INT8 model to NXP's compiler, with `build --vendor-compiler auto`."
+    "the NPU, give the INT8 model to NXP's compiler, with "
+    "`neutronkit build MODEL --vendor-compiler auto`."
 )
 
 
@@ -39,7 +40,8 @@ def check_board(board: Survey, model: ModelFile | None) -> Iterator[Finding]:
         yield Finding(
             "problem",
             "An update of NXP's runtime was interrupted, so its files may be mixed.",
-            "Run `neutronkit deploy --board HOST` to complete it, or add --rollback to undo it.",
+            "Complete it with `neutronkit deploy --board HOST`, or undo it with `neutronkit deploy "
+            "--board HOST --rollback`.",
         )
     if model and model.graphs:
         yield from _check_our_runtime(board, model)
@@ -110,7 +112,7 @@ def _check_nxp_model(board: Survey, stamp: NxpStamp) -> Iterator[Finding]:
         yield Finding(
             "problem",
             f"The model was compiled for {stamp.target}, but the board is an {board.soc}.",
-            f"Compile it again with --target {board.target}.",
+            f"Compile it again for the target {board.target}.",
         )
     versions = _board_versions(board)
     if stamp.sdk is None or not versions:

@@ -13,19 +13,19 @@ from neutronkit.graph import Array
 from neutronkit.progress import task, track
 from neutronkit.runtime.compare import (
     BoardComparison,
-    Suspect,
+    NamedOperator,
     difference,
     matching_order,
 )
 from neutronkit.runtime.model_file import ModelFile
 from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
 from neutronkit.runtime.rounding import Rounding
-from neutronkit.runtime.runner import CpuOperator, RunResult, state_notes
+from neutronkit.runtime.runner import RunResult, state_notes
 from neutronkit.tflite import Session
 
 
 @dataclass(frozen=True)
-class Plan:
+class BoardJob:
     board: Board
     model: ModelFile
     delegate: str | None
@@ -39,7 +39,7 @@ class Plan:
 
 
 def run_on_board(
-    plan: Plan,
+    plan: BoardJob,
     dataset: Dataset,
     on_outputs: Callable[[list[Array]], None],
     *,
@@ -62,7 +62,7 @@ def run_on_board(
             judge.add(sample.name, list(sample.arrays), outputs)
     comparison, notes = judge.conclude(remote) if judge else (None, [])
 
-    graphs = len(model.model.main.ops) - len(model.cpu_ops)
+    graphs = model.graph_count
     warnings = [*dataset.warnings, *dict.fromkeys(remote.complaints)]
     if not graphs:
         warnings.append(f"{model.name} is not compiled, so it ran on the CPU. {COMPILE_FOR_NPU}")
@@ -71,7 +71,7 @@ def run_on_board(
         samples=len(dataset),
         neutron_runtime=bool(graphs),
         npu_graphs=graphs,
-        cpu_operators=tuple(CpuOperator(op.name, op.type_name) for op in model.cpu_ops if graphs),
+        cpu_operators=tuple(NamedOperator(op.name, op.type_name) for op in model.cpu_ops if graphs),
         comparison=comparison,
         host=board.host,
         on_npu=model.has_nxp_graphs,
@@ -83,7 +83,7 @@ def run_on_board(
 class _Judge:
     """Runs the original here. Call `add` for each sample in order."""
 
-    def __init__(self, plan: Plan, original: ModelFile, reset_state: bool) -> None:
+    def __init__(self, plan: BoardJob, original: ModelFile, reset_state: bool) -> None:
         self._plan, self._original, self._reset_state = plan, original, reset_state
         self._reference = Session(original.data, name=original.name)
         self._rounding = Rounding(original.model, plan.tolerance)
@@ -141,7 +141,7 @@ class _Judge:
             within_rounding=False,
             first_layer=suspects.difference,
             first_layer_type=last.type_name,
-            suspects=tuple(Suspect(op.name, op.type_name) for op in suspects.ops),
+            suspects=tuple(NamedOperator(op.name, op.type_name) for op in suspects.ops),
         )
         return comparison, notes
 

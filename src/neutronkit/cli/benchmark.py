@@ -3,6 +3,7 @@
 import argparse
 
 from neutronkit.cli.board_flags import add_board_flags, board_from
+from neutronkit.cli.main import call
 from neutronkit.cli.parser import number, one_of, whole_number
 
 DESCRIPTION = """\
@@ -100,27 +101,12 @@ def run(args: argparse.Namespace) -> object:
         raise NeutronKitError("--op_profiling_output_mode=csv needs --op_profiling_output_file.")
     names = (*_BOARD_SWITCHES, *_BOARD_NUMBERS, *_BOARD_WORDS)
     for_board = {name: value for name in names if (value := getattr(args, name)) is not None}
-    result = benchmark(
-        args.graph,
-        external_delegate_path=args.external_delegate_path,
-        enable_op_profiling=args.enable_op_profiling,
+    result = call(
+        benchmark,
+        args,
+        model=args.graph,
         num_threads=max(args.num_threads, 1),  # TFLite takes 0 and -1 for its default
-        num_runs=args.num_runs,
-        warmup_runs=args.warmup_runs,
-        min_secs=args.min_secs,
-        max_secs=args.max_secs,
-        use_xnnpack=args.use_xnnpack,
         board=board_from(args),
-        trace=args.trace,
-        external_delegate_options=args.external_delegate_options,
-        warmup_min_secs=args.warmup_min_secs,
-        run_delay=args.run_delay,
-        run_frequency=args.run_frequency,
-        input_layer=args.input_layer,
-        input_layer_shape=args.input_layer_shape,
-        input_layer_value_range=args.input_layer_value_range,
-        input_layer_value_files=args.input_layer_value_files,
-        require_full_delegation=args.require_full_delegation,
         profiling_output_csv_file=args.profiling_output_csv_file or None,
         output_filepath=args.output_filepath or None,
         board_flags=for_board,

@@ -3,15 +3,8 @@
 import argparse
 import os
 
-from neutronkit.cli.parser import (
-    MANY,
-    no_effect_notes,
-    number,
-    one_of,
-    percentage,
-    switches,
-    whole_number,
-)
+from neutronkit.cli.main import call
+from neutronkit.cli.parser import MANY, no_effect_notes, number, one_of, percentage, whole_number
 from neutronkit.errors import CheckFailed, NeutronKitError
 
 DESCRIPTION = """\
@@ -22,7 +15,6 @@ neutron-compiler --input model_int8.tflite --output model_npu.tflite --target im
 neutron-compiler --input model_int8.tflite --target imx95 --sdk-version 3.0.0 --report npu.html
 """
 
-# These reach `neutronkit.compile` under their own names.
 _SWITCHES = {
     "--keep-graphs": "record where each layer's result lies, for neutron-runner --compare",
     "--use-profiling": "make neutron-runner record each kernel",
@@ -113,21 +105,7 @@ def run(args: argparse.Namespace) -> object:
     check_outputs([output, args.json], [])
     note(no_effect_notes(args, _NO_EFFECT))
     try:
-        result = compile(
-            args.input,
-            output=output,
-            target=args.target,
-            optimization_level=args.optimization_level,
-            effort=args.effort,
-            reference=args.reference,
-            sdk_version=args.sdk_version,
-            include_operator_types=args.include_operator_types,
-            exclude_operator_types=args.exclude_operator_types,
-            min_num_ops_per_graph=args.min_num_ops_per_graph,
-            min_offload=args.min_offload,
-            report=args.report,
-            **switches(args, _SWITCHES),
-        )
+        result = call(compile, args, model=args.input, output=output)
     except CheckFailed as failure:
         if isinstance(failure.result, CompileResult):
             show_compilation(failure.result, args.dump_statistics, args.verbose)

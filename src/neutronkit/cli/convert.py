@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from neutronkit.cli.main import call
 from neutronkit.cli.parser import MANY, no_effect_notes, one_of
 from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
 from neutronkit.cli.state_flag import add_state_flag
@@ -73,22 +74,16 @@ def run(args: argparse.Namespace) -> object:
     model = _model_of(args)
     output = args.output or f"{Path(model).absolute().stem}.tflite"
     note(_flag_notes(args))
-    result = convert(
-        model,
+    result = call(
+        convert,
+        args,
+        model=model,
         output=output,
-        keep_io_format=args.keep_io_format,
-        input_shapes=dict(args.input_shapes),
-        dimensions=dict(args.dimensions),
-        input_values=dict(args.input_values),
-        states=args.states,
-        inputs=args.inputs,
-        outputs=args.outputs,
         qdq_aware=args.qdq_aware_conversion,
         strip_unused_inputs=args.allow_inputs_stripping,
         non_negative_indices=args.guarantee_non_negative_indices,
         int64_to_int32=args.cast_int64_to_int32,
         check_opset=not args.skip_opset_version_check,
-        verify=args.verify,
     )
     show_conversion(result, output)
     return result

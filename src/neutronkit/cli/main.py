@@ -1,12 +1,15 @@
 """Finding the command, running it, and turning what happens into an exit code."""
 
 import argparse
+import inspect
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
+from typing import Any, TypeVar
 
+from neutronkit import advice
 from neutronkit.cli.commands import COMMANDS, Command, find_command
 from neutronkit.cli.parser import Parser
 from neutronkit.errors import NeutronKitError
@@ -14,10 +17,12 @@ from neutronkit.isolation import Crash, supervise
 from neutronkit.report.console import printable
 from neutronkit.version import __version__
 
+T = TypeVar("T")
+
 _INTERRUPTED = 130
 _AFTER_A_CRASH = (
     "The model may be damaged, too large, or beyond what that library can run. Export it again, "
-    "or convert a part of it with --outputs to find the operator."
+    "or convert a part of it with `onnx2tflite MODEL --outputs` to find the operator."
 )
 _VERSION = f"neutronkit {__version__}"
 
@@ -97,11 +102,13 @@ def make_parser(command: Command, prog: str) -> Parser:
 def _run_command(command: Command, invoked_as: str, prog: str, words: Sequence[str]) -> int:
     args = argparse.Namespace(verbose=False)
     try:
-        args = make_parser(command, prog).parse(words)
+        parser = make_parser(command, prog)
+        args = parser.parse(words)
         args.invoked_as = invoked_as.replace("_", "-")
         from neutronkit.cli.execute import execute
 
-        execute(import_module(command.module).run, args)
+        with advice.command_flags(parser._option_string_actions):
+            execute(import_module(command.module).run, args)
     except SystemExit as stop:  # --help and --version
         return int(stop.code or 0)
     except BrokenPipeError:
@@ -119,6 +126,13 @@ def _run_command(command: Command, invoked_as: str, prog: str, words: Sequence[s
         print(printable(f"{prog}: error: {_explain(error)}"), file=sys.stderr)
         return getattr(error, "exit_code", NeutronKitError.exit_code)
     return 0
+
+
+def call(function: Callable[..., T], args: argparse.Namespace, **given: Any) -> T:
+    """Call a command's API function. A parameter gets what is `given`, or the flag of its name."""
+    parameters = inspect.signature(function).parameters
+    flags = {name: value for name, value in vars(args).items() if name in parameters}
+    return function(**flags | given)
 
 
 def _explain(error: Exception) -> str:

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from neutronkit.cli.main import call
 from neutronkit.cli.parser import Several, no_effect_notes
 from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
 from neutronkit.errors import NeutronKitError
@@ -90,16 +91,7 @@ def run(args: argparse.Namespace) -> object:
     if not args.replace_constant_with_static_tensor:
         note(["--no-replace-constant-with-static-tensor has no effect: constants always fold."])
     output = args.output or f"{Path(args.model).stem}_quant.onnx"
-    result = onnx2quant(
-        args.model,
-        datasets,
-        output=output,
-        per_channel=args.per_channel,
-        input_shapes=dict(args.input_shapes),
-        dimensions=dict(args.dimensions),
-        input_values=dict(args.input_values),
-        replace_div_with_mul=args.replace_div_with_mul,
-    )
+    result = call(onnx2quant, args, datasets=datasets, output=output)
     note(result.notes)
     say(
         f"Wrote {output}: {counted(result.quantized_tensors, 'quantized tensor')}, calibrated on "

@@ -9,6 +9,7 @@ from neutronkit.cli.dataset_flags import (
     add_labels_flag,
     preprocessing_from,
 )
+from neutronkit.cli.main import call
 from neutronkit.cli.parser import number, whole_number
 
 DESCRIPTION = """\
@@ -76,25 +77,15 @@ def run(args: argparse.Namespace) -> object:
     from neutronkit.report.run_view import blame, show_run
     from neutronkit.runtime.compare import BoardComparison
 
-    result = run_model(
-        args.input,
-        args.dataset,
-        use_neutron_runtime=args.use_neutron_runtime,
-        target=args.target,
-        compare=args.compare,
+    result = call(
+        run_model,
+        args,
+        model=args.input,
         output=args.output_results,
         keep_outputs=False,
         random_samples=args.random_data_samples if args.use_random_data else None,
         preprocessing=preprocessing_from(args),
-        labels=args.labels,
-        reset_state=args.reset_state,
-        num_threads=args.num_threads,
-        trace=args.trace,
         board=board_from(args),
-        vendor_compiler=args.vendor_compiler,
-        tolerance=args.tolerance,
-        each_layer=args.each_layer,
-        external_delegate_path=args.external_delegate_path,
     )
     show_run(result)
     found = result.comparison

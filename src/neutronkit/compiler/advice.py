@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from neutronkit.advice import if_flag
 from neutronkit.compiler.result import CompileResult, Stages
 from neutronkit.graph import Graph, Model
 from neutronkit.targets.micro import lacks, sram_warnings, tensor_arena_bytes
@@ -21,7 +22,8 @@ def notes(result: CompileResult, source: Model) -> Iterator[str]:
         yield (
             f"the limits of NXP's SDK {result.sdk_version} were applied, to show what its compiler "
             "is likely to refuse. Rules marked 'inferred' are not documented for this version or "
-            "chip. The output still holds neutronkit's microcode."
+            "chip. `tflite-optimizer --sdk-version X.Y.Z --target CHIP` rewrites what it can to "
+            "fit them. The output still holds neutronkit's microcode."
         )
 
 
@@ -62,10 +64,8 @@ def _why_nothing_maps(source: Graph) -> str:
 
 def _speed_remedy(result: CompileResult) -> str:
     if len(result.graphs) > 1:
-        return (
-            f"Fix the CPU operators between the {len(result.graphs)} graphs, or raise "
-            "--min-num-ops-per-graph."
-        )
+        fewer = if_flag("--min-num-ops-per-graph", ", or raise --min-num-ops-per-graph")
+        return f"Fix the CPU operators between the {len(result.graphs)} graphs{fewer}."
     return "So little work is better left on the CPU: run the input model as it is."
 
 

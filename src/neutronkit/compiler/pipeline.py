@@ -52,7 +52,7 @@ def _with_exclusion(
         ops = [op for op in source.ops if set(fault.ops).intersection(prepared.replacements[op])]
     ops = ops or list(fault.ops)
     types = ",".join(dict.fromkeys(op.type_name for op in ops))
-    remedy = f"To leave it on the CPU, give neutron-compiler --exclude-operator-types {types}."
+    remedy = f"To leave it on the CPU, use `neutron-compiler --exclude-operator-types {types}`."
     return OperatorFault(fault.stage, ops, fault.cause, f"{remedy} {fault.remedy}")
 
 

@@ -9,8 +9,9 @@ from neutronkit.compiler.lower import lower
 from neutronkit.compiler.options import CompileOptions
 from neutronkit.compiler.schedule import LayerError, Level, Schedule, schedule
 from neutronkit.errors import InternalError
-from neutronkit.graph import Graph, Links, Op
+from neutronkit.graph import Links, Op
 from neutronkit.graph.faults import OperatorFault
+from neutronkit.graph.links import subgraph
 from neutronkit.microcode import decode
 from neutronkit.microcode.hazards import find_hazards
 from neutronkit.targets.rules import Reason, Unmappable
@@ -58,7 +59,7 @@ class Generator:
     def _attempt(self, ops: list[Op], level: Level, effort: float) -> NpuPart | Exception:
         options = self._options
         try:
-            graph = _subgraph(ops, self._links)
+            graph = subgraph(ops, self._links)
             network = lower(graph, options.reference, save_memory=not options.target.has_tcm)
             plan = schedule(
                 network, options.target, level=level, effort=effort, probes=options.keep_graphs
@@ -124,21 +125,3 @@ def _reason(error: Exception) -> Reason:
         return Reason(error.rule, error.found, error.fix)
     assert isinstance(error, Unmappable)
     return error.reason
-
-
-def _subgraph(ops: list[Op], links: Links) -> Graph:
-    members = set(ops)
-    inputs = dict.fromkeys(
-        tensor
-        for op in ops
-        for tensor in op.inputs
-        if not (tensor.is_constant or tensor.is_variable or links.producer(tensor) in members)
-    )
-    outputs = [
-        tensor
-        for op in ops
-        for tensor in op.outputs
-        if links.is_output(tensor) or not members.issuperset(links.users(tensor))
-    ]
-    # An operator that only updates its state still needs somewhere to write.
-    return Graph(list(inputs), outputs or list(ops[-1].outputs), list(ops))

@@ -9,7 +9,7 @@ from neutronkit.converter.arrays.layout import Order
 from neutronkit.converter.channels import Channels, find_channels
 from neutronkit.converter.node import Unsupported
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.options import ConvertOptions
+from neutronkit.converter.options import ConvertOptions, spell_flag
 from neutronkit.converter.tensors import numpy_type, static_shape
 from neutronkit.converter.translator import Translator
 from neutronkit.errors import NeutronKitError
@@ -44,7 +44,8 @@ def build_graph(model: OnnxModel, options: ConvertOptions) -> Built:
             tensor = b.input(info.name, [shape[axis] for axis in order], b.runtime_type(declared))
         except Unsupported as refusal:
             raise NeutronKitError(
-                f"input {info.name!r}: {refusal.reason}. Begin after it with --inputs."
+                f"input {info.name!r}: {refusal.reason}. "
+                f"Begin after it with {spell_flag('--inputs')}."
             ) from None
         if tensor.is_float and declared != np.float32:
             b.note(f"input {info.name!r} is {declared} in ONNX, and float32 here.")
@@ -59,7 +60,7 @@ def build_graph(model: OnnxModel, options: ConvertOptions) -> Built:
     for name in model.outputs:
         if name not in values or values[name].size == 0:
             what = "is empty" if name in values else "is not a tensor"
-            raise NeutronKitError(f"output {name!r} {what}. Choose the outputs with --outputs.")
+            raise _bad_output(f"output {name!r} {what}")
     states, notes = pair_states(
         [Named((info.name,), static_shape(info.type) or ()) for info in model.inputs],
         [Named((name,), values[name].shape) for name in model.outputs],
@@ -79,6 +80,10 @@ def build_graph(model: OnnxModel, options: ConvertOptions) -> Built:
     return Built(b.graph, inputs, outputs, values, limits, [*b.notes, *notes])
 
 
+def _bad_output(problem: str) -> NeutronKitError:
+    return NeutronKitError(f"{problem}. Choose the outputs with {spell_flag('--outputs')}.")
+
+
 def _without_stripped(b: Emitter, ports: list[Port]) -> list[Port]:
     """An input may be unused, or be read only for its shape."""
     read = {tensor.name for op in b.graph.ops for tensor in op.inputs}
@@ -86,7 +91,9 @@ def _without_stripped(b: Emitter, ports: list[Port]) -> list[Port]:
         if b.options.strip_unused_inputs:
             b.note(f"input {name!r} is left out, because no output depends on it.")
         else:
-            b.note(f"nothing reads input {name!r}. --allow-inputs-stripping removes it.")
+            b.note(
+                f"nothing reads input {name!r}. {spell_flag('--allow-inputs-stripping')} drops it."
+            )
     if not b.options.strip_unused_inputs:
         return ports
     b.graph.inputs = [tensor for tensor in b.graph.inputs if tensor.name in read]
@@ -110,9 +117,7 @@ def _add_output(b: Emitter, name: str, value: Value, order: Order, taken: set[Te
     try:
         tensor = value.stored(order)
     except Unsupported as refusal:
-        raise NeutronKitError(
-            f"output {name!r}: {refusal.reason}. Choose the outputs with --outputs."
-        ) from None
+        raise _bad_output(f"output {name!r}: {refusal.reason}") from None
     if tensor.is_constant or tensor in taken:
         tensor = b.op("RESHAPE", [tensor, b.ints(tensor.shape)])  # each output has its own writer
     tensor.name = name

@@ -8,9 +8,10 @@ from difflib import get_close_matches
 
 import onnx
 
+from neutronkit.advice import if_flag
 from neutronkit.converter.input_values import constant_for
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.options import ConvertOptions
+from neutronkit.converter.options import ConvertOptions, spell_flag
 from neutronkit.converter.ordering import needed_nodes, reads
 from neutronkit.converter.reference import to_proto
 from neutronkit.converter.tensors import numpy_type, size_problem, static_shape
@@ -149,7 +150,7 @@ def _shape(
     """None if even the rank is open."""
     if not info.type.HasField("tensor_type"):
         raise NeutronKitError(
-            f"input {info.name!r} is not a tensor. Begin after it with --inputs, "
+            f"input {info.name!r} is not a tensor. Begin after it with {spell_flag('--inputs')}, "
             "or export the model with tensor inputs."
         )
     declared = info.type.tensor_type
@@ -185,7 +186,8 @@ def _ask_for_shapes(
             flags.append("-m " + shlex.quote(f"{info.name}:({template})"))
     return (
         f"the NPU needs static shapes, but there are open axes in input {' and '.join(found)}. "
-        f"Add {' '.join(dict.fromkeys(flags))}, with a number for each SIZE."
+        f"{if_flag('-s', 'Add', 'Convert it with')} {spell_flag(' '.join(dict.fromkeys(flags)))}, "
+        "with a number for each SIZE."
     )
 
 

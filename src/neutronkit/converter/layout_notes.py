@@ -1,5 +1,6 @@
 """Telling the user when keeping NCHW costs a transpose."""
 
+from neutronkit.advice import has_flag
 from neutronkit.converter.build import Built
 from neutronkit.graph import Links, Op, Tensor, kinds
 
@@ -16,7 +17,7 @@ def layout_notes(built: Built) -> list[str]:
         for port, tensor in zip(ports, tensors, strict=True)
         if port.layout.startswith("NC") and _meets_transpose(links, tensor, side == "input")
     ]
-    if not costly:
+    if not (costly and has_flag("--no-keep-io-format")):
         return []
     named = " and ".join(costly) if len(costly) <= 3 else f"{costly[0]} and {len(costly) - 1} more"
     return [

@@ -9,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from neutronkit.converter.node import opsets_of
+from neutronkit.converter.options import spell_flag
 from neutronkit.converter.ordering import bodies, with_inner_nodes
 from neutronkit.converter.tensors import sparse_to_array, to_array
 from neutronkit.errors import NeutronKitError
@@ -69,7 +70,7 @@ def check_opset(model: OnnxModel) -> None:
     if is_old or opset > OPSETS[-1]:
         raise NeutronKitError(
             f"it uses opset {opset}, and opsets {OPSETS[0]} to {OPSETS[-1]} are supported. "
-            "Export it with one of those, or try --skip-opset-version-check."
+            f"Export it with one of those, or try {spell_flag('--skip-opset-version-check')}."
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from numpy.typing import ArrayLike
 
+from neutronkit.advice import if_flag
 from neutronkit.graph.states import AskedStates
 
 
@@ -30,3 +31,8 @@ class ConvertOptions:
     verify: bool = True
     will_calibrate: bool = False
     """A quantizer follows, so scales that the model computes at run time are left out."""
+
+
+def spell_flag(words: str) -> str:
+    """One of the converter's flags, for advice that any command which converts may give."""
+    return if_flag(words.split()[0], words, f"`onnx2tflite MODEL {words}`")

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import numpy as np
 
 from neutronkit.converter.build import Built, build_graph
-from neutronkit.converter.converted import Converted
 from neutronkit.converter.dynamic_scales import (
     has_dynamic_scales,
     needs_float_activations,
@@ -21,9 +20,9 @@ from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
 from neutronkit.converter.pytorch.export import ExportedModel
 from neutronkit.converter.pytorch.verification import verify_against_pytorch
-from neutronkit.converter.result import ConvertResult
+from neutronkit.converter.result import Converted, ConvertResult
 from neutronkit.converter.rewriting import rewrite_converted
-from neutronkit.converter.verification import Candidate, Verdict, verify_conversion
+from neutronkit.converter.verification import ConvertedModel, Verification, verify_conversion
 from neutronkit.files import Source, read_source
 from neutronkit.graph import Graph, Model, Signature
 from neutronkit.graph.states import settle_states
@@ -57,19 +56,19 @@ def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
         sources = [op.name for op in built.graph.ops]
         converted = _as_model(built.graph, model.metadata)
         settle_states(converted, options.states)
-        candidate = Candidate(write_model(converted), built.inputs, built.outputs, sources)
-        verdict = Verdict()
+        under_test = ConvertedModel(write_model(converted), built.inputs, built.outputs, sources)
+        verdict = Verification()
         if options.verify:
             with task("Verifying"):
-                verdict = verify_conversion(model, candidate, built.index_limits, options)
+                verdict = verify_conversion(model, under_test, built.index_limits, options)
                 if exported and not options.inputs:
                     verdict = verify_against_pytorch(
-                        exported, model, candidate, built.index_limits, verdict
+                        exported, model, under_test, built.index_limits, verdict
                     )
     result = ConvertResult(
-        candidate.data,
-        tuple(candidate.inputs),
-        tuple(candidate.outputs),
+        under_test.data,
+        tuple(under_test.inputs),
+        tuple(under_test.outputs),
         operators,
         verdict.reference,
         verdict.error,

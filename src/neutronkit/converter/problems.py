@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from neutronkit.advice import has_flag, if_flag
 from neutronkit.converter.node import Node, Unsupported
+from neutronkit.converter.options import spell_flag
 from neutronkit.errors import NeutronKitError
 from neutronkit.wording import counted
 
@@ -24,7 +26,6 @@ _NO_LOWERING = {
     **dict.fromkeys(("RandomNormal", "RandomNormalLike", "Bernoulli"), _RANDOM),
     **dict.fromkeys(("RandomUniform", "RandomUniformLike", "Multinomial"), _RANDOM),
 }
-_GENERAL_WAY_OUT = "Cut before it with --outputs or after it with --inputs, or replace it."
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def no_lowering(node: Node) -> Unsupported:
     if node.domain:
         return Unsupported(
             f"it is from the domain {node.domain!r}, not from standard ONNX",
-            "Export the model without custom or fused operators, or cut before it with --outputs.",
+            "Export the model without custom or fused operators, or cut before it with "
+            f"{spell_flag('--outputs')}.",
         )
     return _NO_LOWERING.get(node.kind) or Unsupported("there is no conversion for this operator")
 
@@ -50,10 +52,12 @@ def no_lowering(node: Node) -> Unsupported:
 def refusal_of(problems: Sequence[Problem], cut: Sequence[str]) -> NeutronKitError:
     """`cut` names the last tensors that could be converted."""
     lines = [f"{counted(len(problems), 'node')} cannot be converted:"]
+    after = if_flag("--inputs", " or after it with --inputs")
+    general = f"Cut before it with {spell_flag('--outputs')}{after}, or replace it."
     for problem in problems:
-        way_out = problem.refusal.way_out or _GENERAL_WAY_OUT
+        way_out = problem.refusal.way_out or general
         lines.append(f"  {problem.node}: {problem.refusal.reason}. {way_out}")
-    if cut:
+    if cut and has_flag("--outputs"):
         lines.append(f"To convert everything before that, add: --outputs {shlex.join(cut)}")
     return NeutronKitError("\n".join(lines))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from neutronkit.graph import Port
+from neutronkit.graph import Model, Port
 
 
 @dataclass(frozen=True)
@@ -18,3 +18,12 @@ class ConvertResult:
     """The largest difference from that reference, as a fraction of the output's magnitude."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Converted:
+    """A conversion as the next stage takes it."""
+
+    result: ConvertResult
+    model: Model
+    """What `result.model` was written from. Its operators name the nodes that they came from."""

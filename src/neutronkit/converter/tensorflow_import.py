@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from neutronkit.advice import has_flag
 from neutronkit.converter import tensorflow_export
 from neutronkit.converter.comparison import compare
-from neutronkit.converter.converted import Converted
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
-from neutronkit.converter.result import ConvertResult
+from neutronkit.converter.result import Converted, ConvertResult
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Source, cause_of, note_input, read_source
 from neutronkit.graph import Model, Port, Signature
@@ -44,8 +44,8 @@ def convert_tensorflow(source: Source, options: ConvertOptions) -> Converted:
         with naming(name):
             if options.inputs or options.outputs:
                 raise NeutronKitError(
-                    "--inputs and --outputs cut ONNX models. In Keras, save the part that you "
-                    "want as a model of its own."
+                    "only ONNX models can be cut. In Keras, save the part that you want as a "
+                    "model of its own."
                 )
             if options.input_values:
                 raise NeutronKitError(
@@ -182,4 +182,5 @@ def _option_notes(options: ConvertOptions) -> Iterator[str]:
         "--guarantee-non-negative-indices": options.non_negative_indices,
         "--cast-int64-to-int32": options.int64_to_int32,
     }
-    return (f"{flag} has no effect on a TensorFlow model." for flag, on in given.items() if on)
+    flags = (flag for flag, on in given.items() if on and has_flag(flag))
+    return (f"{flag} has no effect on a TensorFlow model." for flag in flags)

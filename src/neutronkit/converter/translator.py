@@ -16,6 +16,7 @@ from neutronkit.converter.lowerings import LOWERINGS
 from neutronkit.converter.lowerings.quantized import lower
 from neutronkit.converter.node import Node, Unsupported, opsets_of, require
 from neutronkit.converter.onnx_file import OnnxModel
+from neutronkit.converter.options import spell_flag
 from neutronkit.converter.ordering import reads
 from neutronkit.converter.problems import Problem, no_lowering, refusal_of
 from neutronkit.converter.registry import Site
@@ -108,7 +109,7 @@ class Translator:
     def _record(self, node: Node, refusal: Unsupported) -> None:
         if refusal.needs_constant and (inputs := self._deciding_inputs(refusal.needs_constant)):
             flags = " ".join(f"--set-input-value {shlex.quote(name + ':VALUE')}" for name in inputs)
-            refusal = Unsupported(refusal.reason, f"Fix it with {flags}.")
+            refusal = Unsupported(refusal.reason, f"Fix it with {spell_flag(flags)}.")
         self._problems.setdefault(f"{node} {node.proto.output}", Problem(str(node), refusal))
 
     def _deciding_inputs(self, tensor: Tensor) -> list[str]:

@@ -14,7 +14,7 @@ from neutronkit.converter.build import from_onnx
 from neutronkit.converter.diagnosis import Diagnosis
 from neutronkit.converter.node import Node
 from neutronkit.converter.onnx_file import OnnxModel
-from neutronkit.converter.options import ConvertOptions
+from neutronkit.converter.options import ConvertOptions, spell_flag
 from neutronkit.converter.reference import ONNX_RUNTIME, REFERENCES, CannotRun, Reference
 from neutronkit.converter.samples import samples
 from neutronkit.converter.tolerance import Tolerance
@@ -23,11 +23,9 @@ from neutronkit.graph import Array, Graph, Port, inverse
 from neutronkit.isolation import Crash, contained
 from neutronkit.tflite import InterpreterError, Session, read_model, write_model
 
-_WAY_OUT = "No model was written. Cut the model there with --outputs, and please report this."
-
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     reference: str | None = None
     """What the model was compared with. None if it is unverified."""
     error: float | None = None
@@ -47,7 +45,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ConvertedModel:
     """A converted model, which takes and gives arrays in ONNX's form."""
 
     data: bytes
@@ -69,27 +67,34 @@ class Candidate:
             number = re.search(r"Node number (\d+)", str(error))
             known = self.sources[int(number[1]) :] if number else []
             origin = f" That operator comes from the node {known[0]!r}." if known else ""
-            raise CheckFailed(f"{error}{origin} {_WAY_OUT}") from error
+            raise CheckFailed(f"{error}{origin} {_way_out()}") from error
 
 
 def verify_conversion(
-    model: OnnxModel, candidate: Candidate, index_limits: Mapping[str, int], options: ConvertOptions
-) -> Verdict:
+    model: OnnxModel,
+    under_test: ConvertedModel,
+    index_limits: Mapping[str, int],
+    options: ConvertOptions,
+) -> Verification:
     """Raise CheckFailed, naming the first node that differs, unless the two models agree."""
     for library in ("onnxruntime", "ai_edge_litert.interpreter"):
         import_module(library)  # once, and not in each forked process
-    check = partial(_verify, model, candidate, index_limits, options)
+    check = partial(_verify, model, under_test, index_limits, options)
     try:
         return contained(partial(check, REFERENCES))
     except Crash as crash:
         if crash.library != ONNX_RUNTIME:
             raise CheckFailed(
-                f"{crash}.{_crashing_operator(candidate, model, index_limits)} {_WAY_OUT}"
+                f"{crash}.{_crashing_operator(under_test, model, index_limits)} {_way_out()}"
             ) from None
         warning = f"{crash}{_crashing_node(model, index_limits)}, on random input."
     others = {name: run for name, run in REFERENCES.items() if name != ONNX_RUNTIME}
     verdict = contained(partial(check, others))
     return replace(verdict, warnings=(warning, *verdict.warnings))
+
+
+def _way_out() -> str:
+    return f"No model was written. Cut it there with {spell_flag('--outputs')}, and report this."
 
 
 def _crashing_node(model: OnnxModel, index_limits: Mapping[str, int]) -> str:
@@ -104,19 +109,19 @@ def _crashing_node(model: OnnxModel, index_limits: Mapping[str, int]) -> str:
 
 
 def _crashing_operator(
-    candidate: Candidate, model: OnnxModel, index_limits: Mapping[str, int]
+    under_test: ConvertedModel, model: OnnxModel, index_limits: Mapping[str, int]
 ) -> str:
-    graph = read_model(candidate.data).main
+    graph = read_model(under_test.data).main
 
     def run_up_to(last: int) -> None:
         part = Graph(graph.inputs, graph.ops[last].outputs, graph.ops[: last + 1])
         for sample in samples(model, index_limits):
             with suppress(CheckFailed):
-                replace(candidate, data=write_model(part)).results(sample)
+                replace(under_test, data=write_model(part)).results(sample)
 
     at = _first_crash(run_up_to, len(graph.ops))
     return (
-        "" if at is None else f" It stops at {graph.ops[at].kind}, from {candidate.sources[at]!r}."
+        "" if at is None else f" It stops at {graph.ops[at].kind}, from {under_test.sources[at]!r}."
     )
 
 
@@ -136,16 +141,16 @@ def _first_crash(run_up_to: Callable[[int], None], count: int) -> int | None:
 
 def _verify(
     model: OnnxModel,
-    candidate: Candidate,
+    under_test: ConvertedModel,
     index_limits: Mapping[str, int],
     options: ConvertOptions,
     references: Mapping[str, Reference],
-) -> Verdict:
+) -> Verification:
     try:
         trial = _best_trial(model, index_limits, references)
     except CannotRun as reason:
-        return Verdict(warnings=(f"the result is unverified: {reason}.",))
-    actual, tolerance = candidate.run(trial.sample), Tolerance(model)
+        return Verification(warnings=(f"the result is unverified: {reason}.",))
+    actual, tolerance = under_test.run(trial.sample), Tolerance(model)
     error, problem, revealing = 0.0, "", True
     for name, got, wanted in zip(model.outputs, actual, trial.expected, strict=True):
         difference = tolerance.compare(name, got, wanted)
@@ -163,21 +168,21 @@ def _verify(
     if culprit:
         summary = f": {problem}" if problem else ""
         raise CheckFailed(
-            f"the converted model does not match {trial.reference}{summary}. {culprit} {_WAY_OUT}"
+            f"the converted model does not match {trial.reference}{summary}. {culprit} {_way_out()}"
         )
     if diagnosis.disputed:
         warning = (
             f"{trial.reference} and ONNX's reference evaluator disagree on "
             f"{', '.join(sorted(diagnosis.disputed))}. The converted model follows the evaluator."
         )
-        return Verdict("ONNX's reference evaluator", None, (warning,))
+        return Verification("ONNX's reference evaluator", None, (warning,))
     magnified = (
         f"every node matches {trial.reference}, but the model magnifies rounding errors, so on "
         f"random input {problem}."
     )
     # Integer kernels round differently in every runtime, which is no cause for a warning.
     quantized = any(node.op_type.startswith(("Quantize", "QLinear")) for node in model.nodes)
-    return Verdict(trial.reference, error, (magnified,) if problem and not quantized else ())
+    return Verification(trial.reference, error, (magnified,) if problem and not quantized else ())
 
 
 def _best_trial(

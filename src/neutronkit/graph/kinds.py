@@ -19,8 +19,6 @@ WEIGHTED = frozenset(
 """The convolutions and the dense layer that can take quantized weights and a bias."""
 CLAMPS = {kind: operator.clamp for kind, operator in OPERATORS.items() if operator.clamp}
 """The bounds of each activation that only clamps."""
-DATA_INPUT = {kind: op.data_position for kind, op in OPERATORS.items() if op.data_position}
-"""The input whose type and quantization the output takes, where that is not the first."""
 
 
 def has_side_effects(op: Op) -> bool:

@@ -1,6 +1,7 @@
 """Who writes and who reads each tensor."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from neutronkit.graph.ir import Graph, Op, Tensor
 from neutronkit.graph.kinds import RESHAPES, has_side_effects
@@ -68,3 +69,18 @@ def remove_dead_ops(graph: Graph) -> None:
             needed.update(op.inputs)
             live.append(op)
     graph.ops = live[::-1]
+
+
+def subgraph(ops: Sequence[Op], links: Links) -> Graph:
+    """Some operators of a graph. What they need becomes inputs, and what others need outputs."""
+    members = set(ops)
+    read = dict.fromkeys(t for op in ops for t in op.inputs if not (t.is_constant or t.is_variable))
+    outputs = [
+        tensor
+        for op in ops
+        for tensor in op.outputs
+        if links.is_output(tensor) or not members.issuperset(links.users(tensor))
+    ]
+    # An operator that only updates its state still needs somewhere to write.
+    inputs = [tensor for tensor in read if links.producer(tensor) not in members]
+    return Graph(inputs, outputs or list(ops[-1].outputs), list(ops))

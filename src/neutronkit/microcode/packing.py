@@ -19,7 +19,6 @@ from numpy.typing import ArrayLike, NDArray
 
 BLOCK_CHANNELS = 16
 STEP_DEPTH = 4
-_PARAMETER_BYTES = 4 * 4 * BLOCK_CHANNELS
 
 #: For FLOAT64 rounding the real factors, else (multipliers, shifts). One value or one a channel.
 Scales = tuple[ArrayLike, ArrayLike] | NDArray[np.float64] | float
@@ -30,14 +29,6 @@ class PackedWeights(NamedTuple):
     blocks: NDArray[np.int8]
     #: The job's `weight_zero_point`. It differs from the tensor's if that was uint8.
     zero_point: int
-
-
-def conv_block_bytes(kernel_height: int, kernel_width: int, input_channels: int) -> int:
-    return _block_bytes(_ceil_div(kernel_height * kernel_width * input_channels, STEP_DEPTH))
-
-
-def depthwise_block_bytes(kernel_height: int, kernel_width: int) -> int:
-    return _block_bytes(_ceil_div(kernel_height, STEP_DEPTH) * kernel_width)
 
 
 def pack_conv(
@@ -110,11 +101,3 @@ def _padded(array: NDArray[Any], axis: int, multiple: int) -> NDArray[Any]:
     shape = list(array.shape)
     shape[axis] = -shape[axis] % multiple
     return np.concatenate([array, np.zeros(shape, array.dtype)], axis) if shape[axis] else array
-
-
-def _block_bytes(steps: int) -> int:
-    return _PARAMETER_BYTES + steps * STEP_DEPTH * BLOCK_CHANNELS
-
-
-def _ceil_div(a: int, b: int) -> int:
-    return -(-a // b)

@@ -53,7 +53,7 @@ def benchmark_here(
         brief = replace(settings, num_runs=_BRIEF_RUNS, min_secs=0, max_secs=_BRIEF_SECONDS)
         nodes = _time_nodes(model, brief, layers, library)
 
-    delegated = len(model.model.main.ops) - len(model.cpu_ops)
+    delegated = model.graph_count
     executor: Executor = "software" if model.graphs else "npu" if delegated else "cpu"
     return BenchmarkResult(
         executor=executor,

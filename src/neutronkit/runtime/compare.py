@@ -46,7 +46,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Suspect:
+class NamedOperator:
     name: str
     type: str
 
@@ -58,7 +58,7 @@ class BoardComparison(Comparison):
     within_rounding: bool = True
     max_steps: float = 0.0
     """The largest difference in any sample, in steps of the output's scale."""
-    suspects: tuple[Suspect, ...] = ()
+    suspects: tuple[NamedOperator, ...] = ()
     """The operators among which the fault lies. They end in `first_layer`."""
 
 
@@ -98,7 +98,7 @@ class Comparer:
 
 
 def check_comparable(model: ModelFile, original: ModelFile, by_name: bool = False) -> None:
-    if original.graphs or original.has_nxp_graphs:
+    if original.graph_count:
         raise NeutronKitError(
             f"{original.name}: this model is compiled. Compare with the INT8 model that "
             "the compiler was given."

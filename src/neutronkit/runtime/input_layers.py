@@ -78,7 +78,7 @@ def _resized(model: ModelFile, tensor: Tensor, shape: Shape) -> Tensor:
         return tensor
     if len(shape) != tensor.rank or math.prod(shape) * tensor.dtype.itemsize > MAX_TENSOR_BYTES:
         raise NeutronKitError(f"{model.name}: input {tensor} cannot become {list(shape)}.")
-    if model.graphs or model.has_nxp_graphs:
+    if model.graph_count:
         raise NeutronKitError(
             f"{model.name}: it was compiled for input {tensor}, which cannot be resized. "
             f"Build it again at {list(shape)}."

@@ -8,7 +8,6 @@ from pathlib import Path
 from neutronkit.errors import NeutronKitError
 
 DELEGATE = "neutronkit_delegate"
-DRIVER = "neutronkit_driver"
 NODE_TIMER = "neutronkit_node_timer"
 
 _FILE_NAME = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")

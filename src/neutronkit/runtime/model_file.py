@@ -84,6 +84,11 @@ class ModelFile:
         return any(map(is_nxp_graph, self.model.main.ops))
 
     @property
+    def graph_count(self) -> int:
+        """How many NPU graphs it has, ours or NXP's."""
+        return len(self.model.main.ops) - len(self.cpu_ops)
+
+    @property
     def has_state(self) -> bool:
         main = self.model.main
         resources = any(op.kind == "ASSIGN_VARIABLE" for op in main.ops)

@@ -5,22 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from neutronkit.advice import if_flag
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array
 from neutronkit.progress import track
-from neutronkit.runtime.compare import Comparer, Comparison
+from neutronkit.runtime.compare import Comparer, Comparison, NamedOperator
 from neutronkit.runtime.job_profile import JobProfile, JobProfiler
 from neutronkit.runtime.model_file import ModelFile
 from neutronkit.runtime.sessions import STALE_BYTE, DelegatedSession
 from neutronkit.targets import TargetLike, load_target
 from neutronkit.tflite import Session
-
-
-@dataclass(frozen=True)
-class CpuOperator:
-    name: str
-    type: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +24,7 @@ class RunResult:
     neutron_runtime: bool
     """Whether our delegate ran, and not TFLite's reference kernels alone."""
     npu_graphs: int
-    cpu_operators: tuple[CpuOperator, ...]
+    cpu_operators: tuple[NamedOperator, ...]
     """In Neutron mode, the operators that ran in TFLite's reference kernels."""
     outputs: tuple[tuple[Array, ...], ...] = field(default=(), repr=False)
     """For each sample, the model's outputs in order."""
@@ -77,7 +72,8 @@ def check_target(model: ModelFile, target: TargetLike | None) -> None:
 
 def state_notes(model: ModelFile, dataset: Dataset, reset_state: bool) -> list[str]:
     if model.has_state and not reset_state and len(dataset) > 1:
-        return ["The model's state carries over from sample to sample; see --reset-state."]
+        see = if_flag("--reset-state", "; see --reset-state")
+        return [f"The model's state carries over from sample to sample{see}."]
     return []
 
 
@@ -114,7 +110,7 @@ def run_samples(
             f"{model.name}: nothing was offloaded, as the model has no NPU graph. "
             "Run the model that neutron-compiler writes."
         )
-    on_cpu = tuple(CpuOperator(op.name, op.type_name) for op in model.cpu_ops)
+    on_cpu = tuple(NamedOperator(op.name, op.type_name) for op in model.cpu_ops)
     return RunResult(
         samples=len(dataset),
         neutron_runtime=neutron,

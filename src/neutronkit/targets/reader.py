@@ -26,7 +26,6 @@ _NUMBERS = {
     "macs_per_pipe": _Range(int, 1, 1024),
     "clock_mhz": _Range(float, 1, 100_000),
     "tcm_bytes": _Range(int, 4096, 1 << 28),
-    "tcm_banks": _Range(int, 1, 256),
     "dram_bytes_per_cycle": _Range(float, 0.01, 100_000),
     "sram_bytes": _Range(int, 1, 1 << 40),
     "flash_bytes": _Range(int, 1, 1 << 40),
@@ -66,6 +65,7 @@ def _parse_toml(data: bytes) -> dict[str, Any]:
 
 def _build(table: dict[str, Any], stem: str, find_base: Callable[[str], Target]) -> Target:
     _check_format(table.pop("format", None))
+    table.pop("tcm_banks", None)  # format 1 has this key, which never had an effect
     values: dict[str, Any] = {}
     if "base" in table:
         values = dataclasses.asdict(find_base(str(table.pop("base"))))
@@ -130,7 +130,3 @@ def _check_architecture(target: Target) -> None:
             raise ValueError(f'architecture "C" has no TCM or DMA, so it takes no {key}')
     if not target.has_tcm and target.cores != 1:
         raise ValueError(f'architecture "C" has one core, found {target.cores}')
-    if target.tcm_bytes % target.tcm_banks:
-        raise ValueError(
-            f"tcm_bytes ({target.tcm_bytes}) must be a multiple of tcm_banks ({target.tcm_banks})"
-        )

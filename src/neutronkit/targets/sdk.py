@@ -2,12 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.targets.target import Target
 
 Release = tuple[int, int, int]
 SdkSource = Literal["flag", "vendor compiler", "board", "newest known"]
@@ -82,8 +79,3 @@ def choose_sdk(
         if other != "newest known" and Sdk.parse(text).release != Sdk.parse(version).release
     ]
     return SdkChoice(version, source, tuple(warnings))
-
-
-def activation_types(target: Target, sdk_version: str | None = None) -> tuple[np.dtype[Any], ...]:
-    """The types that NXP's compiler maps. It refused int16 in 3.1.2, and no output shows any."""
-    return np.dtype(np.int8), np.dtype(np.uint8)

@@ -24,8 +24,6 @@ class Target:
     """Whether NXP's compiler maps a float activation between quantized tensors, as a table."""
 
     tcm_bytes: int = 0
-    tcm_banks: int = 1
-    """It has no effect: the cycle model knows no bank conflicts."""
     dram_bytes_per_cycle: float = 0.0
     sram_bytes: int | None = None
     """The RAM that must hold the tensor arena, or None where there is no such limit."""

@@ -6,7 +6,7 @@ from neutronkit.compiler.layers import Kernel
 from neutronkit.compiler.schedule.cost import round_up
 from neutronkit.compiler.schedule.dataflow import ROWS, Access, Buffer, Dataflow, Task
 from neutronkit.compiler.schedule.fusion import Pace, cascades, paces
-from neutronkit.compiler.schedule.groups import Group, Plan, alignment
+from neutronkit.compiler.schedule.groups import Group, TilingPlan, alignment
 from neutronkit.compiler.schedule.tiling import Tiler
 from neutronkit.targets import Target
 
@@ -15,7 +15,7 @@ MAX_CASCADE_LENGTH = 24
 PERIODS = (1, 2, 4)
 
 
-def plan_arena(flow: Dataflow, target: Target) -> Plan:
+def plan_arena(flow: Dataflow, target: Target) -> TilingPlan:
     count = len(flow.tasks)
     memory = _Memory(flow, target)
     unfused = [Tiler(task, target).untiled() for task in flow.tasks]
@@ -42,7 +42,7 @@ def plan_arena(flow: Dataflow, target: Target) -> Plan:
     groups = _best_path(fitting, count, lambda cycles, group: cycles + group.compute)
     rings = {buffer for group in groups for buffer in group.rings}
     in_place_results = dict(pair for group in groups if (pair := _in_place_pair(group)))
-    return Plan(tuple(groups), frozenset(memory.sizes.keys() - rings), in_place_results)
+    return TilingPlan(tuple(groups), frozenset(memory.sizes.keys() - rings), in_place_results)
 
 
 def _in_place_pair(group: Group) -> tuple[Buffer, Buffer] | None:

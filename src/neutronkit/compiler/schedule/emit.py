@@ -12,7 +12,7 @@ from neutronkit.compiler.layers import Box, Kernel, Shape, Tile
 from neutronkit.compiler.schedule.cost import core_boxes, round_up
 from neutronkit.compiler.schedule.dataflow import ROWS, Access, Buffer, Role, shape_of
 from neutronkit.compiler.schedule.packing import Request, pack
-from neutronkit.compiler.schedule.steps import Block, Step, Timeline, Transfer
+from neutronkit.compiler.schedule.steps import Block, Launch, Timeline, Transfer
 from neutronkit.microcode import DMA, Job, Space, View
 from neutronkit.microcode.view import Dims
 from neutronkit.targets import Target
@@ -86,7 +86,7 @@ class Emitter:
         address = block.address + _offset(region, strides) - _offset(held, strides)
         return View(self.local, address, _dims(shape_of(region)), strides, access.element)
 
-    def _step_jobs(self, step: Step) -> Iterator[Job]:
+    def _step_jobs(self, step: Launch) -> Iterator[Job]:
         task = step.task
         if task.on_dma:
             yield self._job(step, step.box, DMA)
@@ -95,7 +95,7 @@ class Emitter:
             spans = zip(step.box, part, strict=True)
             yield self._job(step, tuple((at + a, at + b) for (at, _), (a, b) in spans), core)
 
-    def _job(self, step: Step, box: Box, engine: int) -> Job:
+    def _job(self, step: Launch, box: Box, engine: int) -> Job:
         layer, accesses = step.task.layer, step.task.accesses
         regions = [access.region(box) for access in accesses]
         views = list(map(self.place, accesses, regions, step.blocks))

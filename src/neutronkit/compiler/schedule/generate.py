@@ -7,7 +7,7 @@ from neutronkit.compiler.layers import Kernel, Layer, Network
 from neutronkit.compiler.schedule.arena import plan_arena
 from neutronkit.compiler.schedule.cost import Bound, lower_bound
 from neutronkit.compiler.schedule.dataflow import Dataflow, build_dataflow
-from neutronkit.compiler.schedule.groups import Plan, alignment, capacity
+from neutronkit.compiler.schedule.groups import TilingPlan, alignment, capacity
 from neutronkit.compiler.schedule.ordering import low_memory_order
 from neutronkit.compiler.schedule.output_reuse import reuse_outputs
 from neutronkit.compiler.schedule.planner import Planner, SearchLimits
@@ -65,7 +65,7 @@ def _smallest_arena(flow: Dataflow, target: Target) -> tuple[Dataflow, Timeline]
     return min(attempts, key=lambda attempt: attempt[1].memory)
 
 
-def _plan_quickly(flow: Dataflow, target: Target) -> tuple[Plan, Timeline]:
+def _plan_quickly(flow: Dataflow, target: Target) -> tuple[TilingPlan, Timeline]:
     planner = Planner(flow, target, SearchLimits())
     attempts = [_timed_plan(planner, weight_share=1)]
     _, timeline = attempts[0]
@@ -75,7 +75,7 @@ def _plan_quickly(flow: Dataflow, target: Target) -> tuple[Plan, Timeline]:
     return min(attempts, key=lambda attempt: attempt[1].cycles(target))
 
 
-def _timed_plan(planner: Planner, weight_share: int) -> tuple[Plan, Timeline]:
+def _timed_plan(planner: Planner, weight_share: int) -> tuple[TilingPlan, Timeline]:
     target = planner.target
     budget = capacity(target)
     while True:

@@ -101,7 +101,7 @@ def is_single_use_constant(buffer: Buffer) -> bool:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TilingPlan:
     groups: tuple[Group, ...]
     resident: frozenset[Buffer]
     """The buffers that stay whole in the TCM, or on Neutron-C in the arena."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from neutronkit.compiler.schedule.cost import dma_cycles, dma_overhead, round_up
 from neutronkit.compiler.schedule.dataflow import Buffer, Dataflow
 from neutronkit.compiler.schedule.fusion import Cascade, cascades, paces
-from neutronkit.compiler.schedule.groups import Group, Plan, alignment, capacity
+from neutronkit.compiler.schedule.groups import Group, TilingPlan, alignment, capacity
 from neutronkit.compiler.schedule.tiling import Tiler
 from neutronkit.targets import Target
 
@@ -87,7 +87,7 @@ class Planner:
             lambda kept, last: frozenset(each for each in kept if each.last > last)
         )
 
-    def plan(self, budget: int, weight_share: int = 1) -> Plan:
+    def plan(self, budget: int, weight_share: int = 1) -> TilingPlan:
         """The best plan found. A group with resident buffers uses at most `budget` bytes.
 
         Weights that the DMA cannot keep up with come in tiles of at most 1/`weight_share` of the
@@ -115,7 +115,7 @@ class Planner:
             groups.append(state.group)
             resident |= state.kept
             state = state.before
-        return Plan(tuple(reversed(groups)), frozenset(resident))
+        return TilingPlan(tuple(reversed(groups)), frozenset(resident))
 
     def _new_buffers(self, group: Group) -> list[Buffer]:
         """The buffers that `group` is the first to use, and that could be resident."""

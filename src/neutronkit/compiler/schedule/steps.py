@@ -18,7 +18,7 @@ from neutronkit.compiler.schedule.cost import (
     setup_cycles,
 )
 from neutronkit.compiler.schedule.dataflow import Access, Buffer, Task, shape_of, whole
-from neutronkit.compiler.schedule.groups import Group, Plan, alignment, capacity
+from neutronkit.compiler.schedule.groups import Group, TilingPlan, alignment, capacity
 from neutronkit.compiler.schedule.packing import Request, pack
 from neutronkit.microcode import Element
 from neutronkit.targets import Target
@@ -81,7 +81,7 @@ class Transfer:
 
 
 @dataclass(eq=False)
-class Step:
+class Launch:
     """One launch. An operand without a block is used where it lies in DRAM or flash."""
 
     task: Task
@@ -95,7 +95,7 @@ class Step:
 class Timeline:
     """A schedule: the launches in order, their memory, and the transfers that feed them."""
 
-    steps: list[Step]
+    steps: list[Launch]
     blocks: list[Block]
     transfers: list[Transfer]
     memory: int
@@ -118,7 +118,7 @@ class Timeline:
         )
 
 
-def lay_out(plan: Plan, target: Target) -> Timeline:
+def lay_out(plan: TilingPlan, target: Target) -> Timeline:
     expander = _Expander(plan, target)
     for index, group in enumerate(plan.groups):
         expander.expand(index, group)
@@ -128,9 +128,9 @@ def lay_out(plan: Plan, target: Target) -> Timeline:
 class _Expander:
     """Turns each group of a plan into steps, and makes their blocks and transfers."""
 
-    def __init__(self, plan: Plan, target: Target) -> None:
+    def __init__(self, plan: TilingPlan, target: Target) -> None:
         self.plan, self.target, self.unit = plan, target, alignment(target)
-        self.steps: list[Step] = []
+        self.steps: list[Launch] = []
         self.transfers: list[Transfer] = []
         self.buffer_blocks: dict[Buffer, Block] = {}
         self.tiles: dict[Access, list[Block]] = {}
@@ -146,7 +146,7 @@ class _Expander:
             cycles = launch_cycles(task, shape_of(box), self.target) + setups.pop(task, 0)
             if task.on_dma and not any(blocks):
                 cycles += copy_cycles(task, shape_of(box), self.target)  # out of DRAM and back in
-            self.steps.append(Step(task, index, box, cycles, blocks))
+            self.steps.append(Launch(task, index, box, cycles, blocks))
         for tiles in self.tiles.values():
             self.slots += (tiles[slot :: group.slots] for slot in range(len(tiles[: group.slots])))
         self.tiles = {}

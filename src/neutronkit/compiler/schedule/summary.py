@@ -11,7 +11,7 @@ from neutronkit.compiler.schedule.cost import Bound, least_cycles, setup_cycles
 from neutronkit.compiler.schedule.dataflow import ROWS, Dataflow
 from neutronkit.compiler.schedule.emit import Emitter
 from neutronkit.compiler.schedule.result import Allocation, LayerCost, Schedule, TickCost
-from neutronkit.compiler.schedule.steps import Step, Timeline
+from neutronkit.compiler.schedule.steps import Launch, Timeline
 from neutronkit.microcode import DMA, Copy, Job, Program, Space, encode, graph_op
 from neutronkit.targets import Target
 
@@ -164,7 +164,7 @@ def _probes(ticks: _Ticks, emitter: Emitter, network: Network) -> Iterator[graph
 
 
 def _step_probes(
-    tick: int, step: Step, layer: Kernel, emitter: Emitter
+    tick: int, step: Launch, layer: Kernel, emitter: Emitter
 ) -> Iterator[graph_op.Probe]:
     access, block = step.task.accesses[len(layer.inputs)], step.blocks[len(layer.inputs)]
     if block is None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from neutronkit.converter.arrays.layout import Layout, Run, dims_holding, storage_order
+from neutronkit.converter.arrays.layout import Layout, StridedRun, dims_holding, storage_order
 from neutronkit.converter.node import require, require_size
-from neutronkit.converter.options import ConvertOptions
+from neutronkit.converter.options import ConvertOptions, spell_flag
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Builder, Op, Quant, Shape, Tensor, inverse
 from neutronkit.limits import MAX_OPERATORS
@@ -26,8 +26,8 @@ class Emitter(Builder):
         """For tensors that are used as indices, the size of the smallest axis that they index."""
         self.stand_ins: dict[tuple[Tensor, Quant], Tensor] = {}
         """For integers that TFLite cannot hold with these parameters, their real values."""
-        self._moved: dict[tuple[Tensor, tuple[Run, ...]], Tensor] = {}
-        self._arranged: dict[tuple[Tensor, tuple[Run, ...], Shape], Tensor] = {}
+        self._moved: dict[tuple[Tensor, tuple[StridedRun, ...]], Tensor] = {}
+        self._arranged: dict[tuple[Tensor, tuple[StridedRun, ...], Shape], Tensor] = {}
         self._casts: dict[tuple[Tensor, np.dtype[Any]], Tensor] = {}
 
     def note(self, text: str) -> None:
@@ -41,7 +41,7 @@ class Emitter(Builder):
         if len(self.graph.ops) >= MAX_OPERATORS:
             raise NeutronKitError(
                 f"at node {self.source!r} the model passes the limit of {MAX_OPERATORS:,} "
-                "operators. Convert a part of it with --outputs, or use a shorter sequence."
+                f"operators. Use a shorter sequence, or cut it with {spell_flag('--outputs')}."
             )
         super().append(op)
 
@@ -81,7 +81,7 @@ class Emitter(Builder):
                 self._arranged[key] = self.reshape(moved, shape)
         return self._arranged[key]
 
-    def _move(self, tensor: Tensor, runs: Sequence[Run], shape: Shape) -> Tensor:
+    def _move(self, tensor: Tensor, runs: Sequence[StridedRun], shape: Shape) -> Tensor:
         """Transpose at the tensor's own shape or at the wanted one, to spare a RESHAPE."""
         dims = dims_holding(runs, tensor.shape)
         if dims is not None and tensor.rank <= max(NPU_RANK, len(runs)) <= _TRANSPOSE_RANK:

@@ -19,7 +19,7 @@ Order = tuple[int, ...]
 """Stored axis i holds ONNX axis order[i]."""
 
 
-class Run(NamedTuple):
+class StridedRun(NamedTuple):
     size: int
     stride: int
 
@@ -30,7 +30,7 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    axes: tuple[tuple[Run, ...], ...]
+    axes: tuple[tuple[StridedRun, ...], ...]
     """An axis of size 1 has one run, whose stride only says where it would best be stored."""
 
     @staticmethod
@@ -51,7 +51,7 @@ class Layout:
         return tuple(sorted(range(len(self.axes)), key=depth))
 
     @cached_property
-    def runs(self) -> tuple[Run, ...]:
+    def runs(self) -> tuple[StridedRun, ...]:
         """The fewest runs that visit the elements in ONNX's order. One, if nothing need move."""
         return _joined(run for axis in self.axes for run in axis)
 
@@ -60,7 +60,7 @@ class Layout:
         """Whether the buffer is a plain transposition of the value."""
         return all(len(axis) == 1 for axis in self.axes)
 
-    def stored_runs(self, axes: Iterable[int]) -> tuple[Run, ...]:
+    def stored_runs(self, axes: Iterable[int]) -> tuple[StridedRun, ...]:
         """The fewest runs that cover some axes, in the buffer's order."""
         runs = (run for axis in axes for run in self.axes[axis])
         return _joined(sorted(runs, key=lambda run: -run.stride))
@@ -71,14 +71,14 @@ class Layout:
     def reshape(self, shape: Sequence[int]) -> Layout | None:
         """None if an axis would end part of the way through a run."""
         pending = list(self.runs[::-1])
-        axes: list[list[Run]] = []
+        axes: list[list[StridedRun]] = []
         for size in shape:
             axes.append([])
             while size > 1:
                 run = pending.pop()
                 if run.size % size == 0 and run.size > size:
-                    pending.append(Run(run.size // size, run.stride))
-                    run = Run(size, run.extent // size)
+                    pending.append(StridedRun(run.size // size, run.stride))
+                    run = StridedRun(size, run.extent // size)
                 elif size % run.size:
                     return None
                 axes[-1].append(run)
@@ -90,12 +90,14 @@ class Layout:
         old = self.axes[axis]
         inner = min(old, key=lambda run: run.stride)
 
-        def moved(run: Run) -> Run:
+        def moved(run: StridedRun) -> StridedRun:
             passed = math.prod(gone.size for gone in old if gone.extent <= run.stride)
-            return Run(run.size, run.stride // passed * (size if inner.extent <= run.stride else 1))
+            return StridedRun(
+                run.size, run.stride // passed * (size if inner.extent <= run.stride else 1)
+            )
 
         axes = [tuple(map(moved, runs)) for runs in self.axes]
-        axes[axis] = (Run(size, inner.stride),)
+        axes[axis] = (StridedRun(size, inner.stride),)
         return Layout(tuple(_joined(runs) or runs for runs in axes))
 
 
@@ -103,11 +105,11 @@ _shared = lru_cache(4096)(Layout)
 """A model has few different layouts, so each works out its properties once."""
 
 
-def dense_runs(shape: Sequence[int]) -> list[Run]:
-    return [Run(size, math.prod(shape[axis + 1 :])) for axis, size in enumerate(shape)]
+def dense_runs(shape: Sequence[int]) -> list[StridedRun]:
+    return [StridedRun(size, math.prod(shape[axis + 1 :])) for axis, size in enumerate(shape)]
 
 
-def dims_holding(runs: Iterable[Run], shape: Shape) -> list[int] | None:
+def dims_holding(runs: Iterable[StridedRun], shape: Shape) -> list[int] | None:
     """The dimensions of a stored shape that make up exactly these runs, in the runs' order."""
     dims: list[int] = []
     stored = dense_runs(shape)
@@ -123,7 +125,7 @@ def dims_holding(runs: Iterable[Run], shape: Shape) -> list[int] | None:
     return dims
 
 
-def cut_at_dims(run: Run, shape: Shape) -> list[tuple[int, Run]] | None:
+def cut_at_dims(run: StridedRun, shape: Shape) -> list[tuple[int, StridedRun]] | None:
     """A run in pieces, each with the dimension of the stored shape that it lies in."""
     pieces = []
     for at, dim in enumerate(dense_runs(shape)):
@@ -131,11 +133,11 @@ def cut_at_dims(run: Run, shape: Shape) -> list[tuple[int, Run]] | None:
         if stride < extent:
             if extent % stride or stride % dim.stride or dim.extent % extent:
                 return None
-            pieces.append((at, Run(extent // stride, stride)))
+            pieces.append((at, StridedRun(extent // stride, stride)))
     return pieces if math.prod(piece.size for _, piece in pieces) == run.size else None
 
 
-def storage_order(runs: Sequence[Run]) -> Order:
+def storage_order(runs: Sequence[StridedRun]) -> Order:
     """Positions in `runs`, from the outermost run to the innermost."""
     return Layout(tuple((run,) for run in runs)).order
 
@@ -144,19 +146,19 @@ def channels_last(rank: int) -> Order:
     return (0, *range(2, rank), 1)
 
 
-def _joined(runs: Iterable[Run]) -> tuple[Run, ...]:
-    joined: list[Run] = []
+def _joined(runs: Iterable[StridedRun]) -> tuple[StridedRun, ...]:
+    joined: list[StridedRun] = []
     for run in runs:
         if run.size > 1 and joined and joined[-1].stride == run.extent:
-            joined[-1] = Run(joined[-1].size * run.size, run.stride)
+            joined[-1] = StridedRun(joined[-1].size * run.size, run.stride)
         elif run.size > 1:
             joined.append(run)
     return tuple(joined)
 
 
-def _unit(axes: list[list[Run]], at: int) -> Run:
+def _unit(axes: list[list[StridedRun]], at: int) -> StridedRun:
     """A place for a new axis of size 1: outermost if it leads, or else beside its neighbour."""
     before, after = ([run for axis in side for run in axis] for side in (axes[:at], axes[at:]))
     if not before:
-        return Run(1, math.prod(run.size for run in after))
-    return Run(1, after[0].extent if after else before[-1].stride)
+        return StridedRun(1, math.prod(run.size for run in after))
+    return StridedRun(1, after[0].extent if after else before[-1].stride)

@@ -10,7 +10,7 @@ from neutronkit.converter.pytorch.export import ExportedModel
 from neutronkit.converter.samples import samples
 from neutronkit.converter.tensors import static_shape
 from neutronkit.converter.tolerance import Tolerance
-from neutronkit.converter.verification import Candidate, Verdict
+from neutronkit.converter.verification import ConvertedModel, Verification
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.graph import Array
 
@@ -21,10 +21,10 @@ _JUMPS = {"ArgMax", "ArgMin", "Ceil", "Floor", "QuantizeLinear", "Round", "Sign"
 def verify_against_pytorch(
     source: ExportedModel,
     model: OnnxModel,
-    candidate: Candidate,
+    under_test: ConvertedModel,
     index_limits: Mapping[str, int],
-    verdict: Verdict,
-) -> Verdict:
+    verdict: Verification,
+) -> Verification:
     """`verdict` is that of the comparison with the exported ONNX model."""
     shapes = {info.name: static_shape(info.type) for info in model.inputs}
     fits = all(
@@ -41,7 +41,7 @@ def verify_against_pytorch(
             continue
         if not expected.keys() >= set(model.outputs):
             return verdict
-        return _compared(source, model, candidate.run(sample), expected, verdict)
+        return _compared(source, model, under_test.run(sample), expected, verdict)
     return replace(
         verdict, warnings=(*verdict.warnings, f"it was not compared with PyTorch. {reason}")
     )
@@ -52,8 +52,8 @@ def _compared(
     model: OnnxModel,
     actual: list[Array],
     expected: Mapping[str, Array],
-    verdict: Verdict,
-) -> Verdict:
+    verdict: Verification,
+) -> Verification:
     tolerance, error = Tolerance(model), 0.0
     for name, got in zip(model.outputs, actual, strict=True):
         difference = tolerance.compare(name, got, np.asarray(expected[name]))
@@ -68,4 +68,4 @@ def _compared(
             f"the converted model {found}. It does match the ONNX model that PyTorch exported, so "
             "the fault lies in that export. No model was written."
         )
-    return Verdict(source.reference, error, verdict.warnings if verdict.reference else ())
+    return Verification(source.reference, error, verdict.warnings if verdict.reference else ())

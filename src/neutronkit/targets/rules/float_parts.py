@@ -14,7 +14,7 @@ BOUNDARY_RULE = "the NPU must read and write integers"
 _TAIL = (
     "Leave it in float: a float tail is usually one that INT8 would ruin. To take it out of the "
     "model, use `neutronkit build --task detect` for a detector, or else cut before it with "
-    "onnx2tflite --outputs."
+    "`onnx2tflite MODEL --outputs`."
 )
 _INNER = (
     "It was left in float, usually because INT8 would lose too much here. If you quantize it, "

@@ -129,14 +129,14 @@ RULES = (
         "the operator must be a TFLite builtin",
         _custom,
         "Nothing, if it is quick. Otherwise build it from builtin operators, or cut the model "
-        "before it with onnx2tflite --outputs and do this step in the application.",
+        "before it with `onnx2tflite MODEL --outputs` and do this step in the application.",
         decisive=True,
     ),
     Rule(
         ("QUANTIZE", "DEQUANTIZE"),
         BOUNDARY_RULE,
         _float_boundary,
-        "At the model's edge, use tflite-quantizer --input-type INT8 --output-type INT8. "
+        "At the model's edge, use `tflite-quantizer --input-type INT8 --output-type INT8`. "
         "Inside the model, quantize the float operators next to it.",
         decisive=True,
     ),
@@ -151,7 +151,7 @@ RULES = (
         EVERY_KIND,
         "the NPU must have a kernel for the operator type",
         _no_kernel,
-        "Express it with the types that neutron-compiler --show-operator-types lists, or move it "
+        "Express it with the types that `neutron-compiler --show-operator-types` lists, or move it "
         "to the start or the end of the model, where it does not split the NPU's work.",
         decisive=True,
     ),
@@ -225,5 +225,5 @@ STATIC_SHAPES = Rule(
     EVERY_KIND,
     "shapes must be known before the model runs",
     lambda _op: None,  # it takes the whole graph to tell: see RuleBook.check
-    "Export the model with fixed shapes, or set them with onnx2tflite --set-input-shape.",
+    "Export the model with fixed shapes, or set them with `onnx2tflite MODEL --set-input-shape`.",
 )

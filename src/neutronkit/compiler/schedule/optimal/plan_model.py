@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from ortools.sat.python import cp_model
 
 from neutronkit.compiler.schedule.dataflow import Buffer
-from neutronkit.compiler.schedule.groups import Group, Plan
+from neutronkit.compiler.schedule.groups import Group, TilingPlan
 from neutronkit.compiler.schedule.optimal.solver import Linear
 from neutronkit.compiler.schedule.planner import TRAFFIC_WEIGHT, Planner
 
@@ -24,7 +24,7 @@ Choice = tuple[tuple[Group, ...], frozenset[Buffer]]
 
 
 class PlanModel:
-    def __init__(self, planner: Planner, plan: Plan, start: int, stop: int) -> None:
+    def __init__(self, planner: Planner, plan: TilingPlan, start: int, stop: int) -> None:
         self.planner, self.plan = planner, plan
         self.before, self.after = plan.groups[:start], plan.groups[stop:]
         self.model = cp_model.CpModel()
@@ -67,10 +67,10 @@ class PlanModel:
         resident = frozenset(buffer for buffer, stay in self.stays.items() if solver.value(stay))
         return tuple(sorted(groups, key=lambda group: group.first)), resident
 
-    def plan_with(self, choice: Choice) -> Plan:
+    def plan_with(self, choice: Choice) -> TilingPlan:
         groups, resident = choice
         kept = self.plan.resident.difference(self.stays)
-        return Plan((*self.before, *groups, *self.after), kept | resident)
+        return TilingPlan((*self.before, *groups, *self.after), kept | resident)
 
     def _cycles(self) -> cp_model.IntVar:
         return self.model.new_int_var(0, TRAFFIC_WEIGHT * self.longest, "")

@@ -12,7 +12,7 @@ from collections import defaultdict
 from neutronkit import progress
 from neutronkit.compiler.schedule.cost import least_cycles, lower_bound
 from neutronkit.compiler.schedule.dataflow import Dataflow
-from neutronkit.compiler.schedule.groups import Plan, capacity
+from neutronkit.compiler.schedule.groups import TilingPlan, capacity
 from neutronkit.compiler.schedule.optimal.plan_model import Choice, PlanModel
 from neutronkit.compiler.schedule.optimal.solver import Budget
 from neutronkit.compiler.schedule.optimal.timing_model import TimingModel
@@ -34,7 +34,7 @@ TASK_EFFORT = 0.03
 
 
 def improve(
-    flow: Dataflow, target: Target, plan: Plan, timeline: Timeline, effort: float
+    flow: Dataflow, target: Target, plan: TilingPlan, timeline: Timeline, effort: float
 ) -> Timeline:
     with progress.task("Searching for a better schedule", effort) as advance:
         budget = Budget(effort, advance)
@@ -47,7 +47,7 @@ def improve(
 
 class _Search:
     def __init__(
-        self, flow: Dataflow, target: Target, plan: Plan, timeline: Timeline, budget: Budget
+        self, flow: Dataflow, target: Target, plan: TilingPlan, timeline: Timeline, budget: Budget
     ) -> None:
         self.flow, self.target, self.budget = flow, target, budget
         self.plan, self.timeline, self.cycles = plan, timeline, timeline.cycles(target)
@@ -96,7 +96,7 @@ class _Search:
             self.budget.left > reserve and self.misses < self.patience and self.cycles > self.bound
         )
 
-    def _try_plan(self, plan: Plan) -> None:
+    def _try_plan(self, plan: TilingPlan) -> None:
         timeline = lay_out(plan, self.target)
         self.budget.spend(STEP_EFFORT * len(timeline.steps))
         if timeline.memory <= capacity(self.target):
