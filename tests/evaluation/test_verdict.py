@@ -8,9 +8,9 @@ import pytest
 
 import neutronkit
 from neutronkit import CheckFailed, EvaluateResult, NeutronKitError
-from neutronkit.evaluation.advice import Attempt, next_step
-from neutronkit.evaluation.results import LayerLoss
-from neutronkit.evaluation.verdict import Finding
+from neutronkit.evaluation.advice import choose_remedy
+from neutronkit.evaluation.messages import describe_remedy
+from neutronkit.evaluation.results import Finding, LayerLoss
 from support.float_models import FloatBuilder, detector_head, outputs_of, samples_for
 
 ROWS = np.random.default_rng(0).normal(0, 1, (400, 1, 8)).astype(np.float32)
@@ -72,7 +72,7 @@ def test_a_few_samples_that_all_agree_prove_nothing(labels):
 def test_labels_that_float_fails_do_not_let_a_bad_model_through():
     data = labelled() | {"y": ROWS[:, 0].argmin(1)}
     assert judge(classifier(), classifier(0.001), data).verdict == "unknown"
-    with pytest.raises(CheckFailed, match="agreement") as failure:
+    with pytest.raises(CheckFailed, match="against float") as failure:
         judge(classifier(), classifier(mix=1), data, max_drop=1)
     assert failure.value.result.task.labels_unfit
     assert failure.value.result.reference_accuracy == 0
@@ -116,7 +116,7 @@ def test_labels_do_not_make_an_autoencoder_a_classifier():
 def test_a_generous_max_drop_passes_a_model_without_calling_it_good():
     result = judge(classifier(), classifier(0.5), labelled(), max_drop=15)
     assert result.verdict == "degraded"
-    assert "--max-drop 1," in result.next_step
+    assert (result.findings[0].kind, result.findings[0].figures["bound"]) == ("beyond_bound", 3)
     with pytest.raises(CheckFailed, match="--max-drop allows 2"):
         judge(classifier(), classifier(0.5), labelled(), max_drop=2)
 
@@ -166,16 +166,34 @@ def test_the_users_own_function_is_the_metric():
     assert failure.value.result.task.drop == pytest.approx(task.drop, abs=1e-5)
 
 
-@pytest.mark.parametrize("command", ["build", "tflite-quantizer"])
-def test_advice_never_repeats_what_was_done(command):
-    def step(**done):
-        result = EvaluateResult(20, 9.0, (), None, None, ())
-        return next_step(Finding("degraded", ""), Attempt(command=command, **done), result, None)
+def advice(layers=(), **options):
+    found = (Finding("noisy_output", "degraded"),)
+    result = EvaluateResult(20, 12.0, (), None, None, layers, findings=found)
+    return describe_remedy(choose_remedy(result, options, []))
 
-    assert "refine" in step()
-    assert "refine" not in step(refined=True)
-    assert "--mixed-precision" not in step(refined=True, mixed_precision=True)
-    assert "--task detect" in step(refined=True, cut_with="detect")
+
+def test_advice_names_only_options_that_the_command_has_and_did_not_use():
+    assert "--" not in advice()
+    assert "with --refine" in advice(refine=False)
+    assert "without --no-refine" in advice(refine=False, mixed_precision=False)
+    assert "mixed-precision" in advice(refine=True, mixed_precision=False)
+    assert "mixed-precision" not in advice(refine=True) + advice(refine=True, mixed_precision=True)
+
+
+def test_a_metric_that_should_be_low_drops_when_it_rises():
+    class Distance(neutronkit.Metric):
+        higher_is_better = False
+
+        def truth(self, sample):
+            return sample.arrays[0].ravel() + 1
+
+        def record(self, answer, truth):
+            return float(np.square(answer[0].ravel() - truth).mean())
+
+    worse = judge(regressor(), regressor(offset=-0.1), {"x": ROWS[:50]}, metric=Distance())
+    better = judge(regressor(), regressor(offset=0.1), {"x": ROWS[:50]}, metric=Distance())
+    assert (worse.task.drop, better.task.drop) == pytest.approx((0.21, -0.19))
+    assert (worse.verdict, better.verdict) == ("degraded", "good")
 
 
 def test_the_command_leads_with_the_verdict(cli, tmp_path):
@@ -216,7 +234,5 @@ def test_an_output_beyond_its_calibrated_range_asks_for_more_samples():
 @pytest.mark.parametrize(("kind", "is_named"), [("FULLY_CONNECTED", True), ("RESHAPE", False)])
 def test_the_last_resort_names_only_a_layer_that_rounds(kind, is_named):
     layers = (LayerLoss("y", kind, 3, 12.0, 12.0, 0.9),)
-    result = EvaluateResult(20, 12.0, (), reference_accuracy=None, accuracy=None, layers=layers)
-    attempt = Attempt(command="build", refined=True, mixed_precision=True)
-    step = next_step(Finding("degraded", ""), attempt, result, None)
+    step = advice(layers, refine=True, mixed_precision=True)
     assert ("--keep-float 'y'" in step) == is_named

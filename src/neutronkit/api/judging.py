@@ -1,25 +1,30 @@
 """Judging one model against another in memory, for `evaluate`, `quantize` and `build`."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from neutronkit import tasks
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.advice import Attempt
+from neutronkit.evaluation.advice import Attempt, Options
 from neutronkit.evaluation.assessment import assess
 from neutronkit.evaluation.closed_loop import with_states
-from neutronkit.evaluation.comparison import Pair, compare, matching_order
-from neutronkit.evaluation.examples import worst_examples
+from neutronkit.evaluation.comparison import Comparison
+from neutronkit.evaluation.input_fit import input_misfit
 from neutronkit.evaluation.metric import Metric
-from neutronkit.evaluation.output_kinds import output_groups
+from neutronkit.evaluation.overflow import Overflows
+from neutronkit.evaluation.pair import Pair, matching_order
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.ranking import rank_layers
-from neutronkit.evaluation.results import EvaluateResult, LayerLoss
+from neutronkit.evaluation.results import EvaluateResult, LayerLoss, Remedy
+from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.graph import Array, Model
+from neutronkit.progress import track
 from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.patterns.mask_paths import with_finite_masks
 from neutronkit.tasks.scoring import choose_metric, reads_both
+from neutronkit.tasks.scoring.examples import worst_examples
 from neutronkit.tflite import Session, write_model
 
 
@@ -47,6 +52,7 @@ def evaluate_graphs(
     reference_task: tasks.Task | None = None,
     metric: Metric | None = None,
     attempt: Attempt | None = None,
+    options: Options | None = None,
     layers: bool = True,
     examples: bool = False,
 ) -> EvaluateResult:
@@ -60,9 +66,8 @@ def evaluate_graphs(
         metric = metric or choose_metric(task, reference.main.outputs, samples)
     original = Subject.of(name, reference, reference_task or task)
     other = Subject.of("its quantized form", model, task)
-    return judge(
-        original, other, samples, metric, attempt or Attempt(), layers=layers, examples=examples
-    )
+    options = attempt.options() if attempt else options or {}
+    return judge(original, other, samples, metric, options, layers=layers, examples=examples)
 
 
 def judge(
@@ -70,44 +75,56 @@ def judge(
     other: Subject,
     samples: Dataset,
     metric: Metric | None,
-    attempt: Attempt,
+    options: Options | Attempt,
     *,
     layers: bool,
     examples: bool = False,
 ) -> EvaluateResult:
+    options = options.options() if isinstance(options, Attempt) else options
     pair, graph = _pair(reference, other, metric), reference.model.main
     samples = with_states(reference.model, with_finite_masks(samples, graph), reference.session)
-    classifies = reference.task.gives is tasks.Classes or bool(metric and metric.task == "classify")
-    comparison = compare(pair, samples, output_groups(graph), metric, classifies=classifies)
-    ranked: Sequence[LayerLoss] = ()
-    notes = []
+    states = {state.output for state in samples.states}
+    comparison = Comparison(graph, metric, states, same_outputs=pair.same_outputs)
+    overflows, losses, spoiled = Overflows(pair.stored_outputs), [], []
+    for sample in track(samples, "Evaluating"):
+        if is_finite(sample):
+            outputs = pair.run(sample)
+            losses.append(comparison.add(sample, *outputs))
+            overflows.add(*map(comparison.useful, outputs))
+        else:
+            losses.append(-1.0)
+            spoiled.append(sample.name)
+    warnings = (*samples.warnings, *spoiled_warning(spoiled, len(samples)))
+    notes = list(samples.notes)
     is_heeded = metric is not None and metric.outputs_read != ()
     if reference.task.is_guess and reference.task.gives is not tasks.Outputs and not is_heeded:
         flag = f"--task {reference.task.name}"
         notes.append(f"the outputs' shapes would suit {flag}. If that is the task, name it.")
+    ranked: Sequence[LayerLoss] = ()
     if layers:
+        models, quick = (reference.model, other.model), "refine" in options
         try:
-            ranking = rank_layers(
-                reference.model,
-                other.model,
-                samples,
-                comparison.losses,
-                visible_ranges,
-                metric,
-                quick=attempt.command == "build",
-            )
+            ranking = rank_layers(*models, samples, losses, visible_ranges, metric, quick=quick)
             ranked = list(ranking.values())
         except NeutronKitError as error:
             notes.append(f"layers are not ranked: {error}")
-    if coarse := tasks.coarse_layers(graph, reference.task):
-        is_done = any(t.is_float for t in other.model.main.outputs if t.name == coarse[-1])
-        attempt = replace(attempt, coarse_layers=() if is_done else tuple(coarse))
-    elif other.task.has_head and other.task.gives is tasks.Detections:
-        attempt = replace(attempt, cut_with=other.task.name)
-    result = assess(comparison, samples, metric, ranked, attempt)
+    suspects = [*_head_remedies(reference, other), overflows.worst()]
+    if "refine" not in options:  # the model was calibrated elsewhere
+        suspects.insert(0, input_misfit(samples, reference.session.inputs, other.session.inputs))
+    result = assess(comparison, ranked, options, [*filter(None, suspects)])
     if examples and metric:
-        result = replace(result, examples=worst_examples(pair, samples, comparison.losses, metric))
-    return replace(result, notes=(*result.notes, *notes))
+        drawn = worst_examples(pair, samples, losses, reference.task, other.task, metric)
+        result = replace(result, examples=drawn)
+    return replace(result, notes=tuple(notes), warnings=warnings)
+
+
+def _head_remedies(reference: Subject, other: Subject) -> Iterator[Remedy]:
+    if coarse := tasks.coarse_layers(reference.model.main, reference.task):
+        if not any(t.is_float for t in other.model.main.outputs if t.name == coarse[-1]):
+            flags = shlex.join(["--keep-float", *coarse, "--output-type", "FLOAT32"])
+            yield Remedy("float_boxes", {"flags": flags})
+    elif other.task.has_head and other.task.gives is tasks.Detections:
+        yield Remedy("cut_head", {"task": other.task.name})
 
 
 def _pair(reference: Subject, other: Subject, metric: Metric | None) -> Pair:

@@ -1,177 +1,78 @@
-"""Running two models on the same samples, and comparing what they give."""
+"""Two models' outputs on the same samples, compared as they arrive."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Sequence
 
-from neutronkit.datasets import Dataset, Sample
-from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.closed_loop import Feedback
-from neutronkit.evaluation.metric import Metric
-from neutronkit.evaluation.output_kinds import OutputGroup
-from neutronkit.evaluation.overflow import Overflows
-from neutronkit.evaluation.results import OutputError
-from neutronkit.evaluation.sampling import is_finite, spoiled_warning
+from neutronkit.datasets import Sample
+from neutronkit.evaluation import verdict
+from neutronkit.evaluation.metric import Metric, Outputs
+from neutronkit.evaluation.output_kinds import output_groups
+from neutronkit.evaluation.pair import matching_order as matching_order
+from neutronkit.evaluation.results import Finding, OutputError, TaskResult
 from neutronkit.evaluation.scorecard import Scorecard
-from neutronkit.evaluation.sqnr import real_values, stored_values
 from neutronkit.evaluation.tally import AgreementTally, ValueTally, clipped
-from neutronkit.graph import Array, Tensor
-from neutronkit.progress import track
-from neutronkit.tflite import Session
+from neutronkit.graph import Graph
 
 
-@dataclass(frozen=True)
 class Comparison:
-    outputs: tuple[OutputError, ...]
-    """Empty if the models' outputs do not correspond, as when only one of them is cut."""
-    losses: list[float]
-    """Each sample's error. It is -1 for one that was left out."""
-    card: Scorecard | None
-    warnings: tuple[str, ...]
-    overflow: str | None
-    """Which output loses most by leaving its calibrated range, if any does."""
+    """`graph` is the reference model's. Without `same_outputs`, only the metric compares.
 
-
-class Pair:
-    """A reference model and another, which take the same samples.
-
-    If the other model is cut, either `tail` works the reference's outputs out from its own, or
-    `same_outputs` is False and only a metric can compare the two.
+    Outputs that are `states` count only through what they do to the others, in closed loop.
     """
 
     def __init__(
         self,
-        reference: Session,
-        other: Session,
-        names: str,
+        graph: Graph,
+        metric: Metric | None,
+        states: Collection[int] = (),
         *,
         same_outputs: bool = True,
-        tail: Callable[[list[Array]], list[Array]] | None = None,
     ) -> None:
-        self.reference, self.same_outputs = reference, same_outputs
-        self._other, self._tail, self._names = other, tail, names
-        self._loops = Feedback(), Feedback()
-        self._feeding = pair_ports(other.inputs, reference.inputs, "inputs", names)
-        self._reading = list(range(len(other.outputs)))
-        if same_outputs and not tail:
-            self._reading = pair_ports(reference.outputs, other.outputs, "outputs", names)
+        self._card = Scorecard(metric) if metric else None
+        self.samples = 0
+        self._states = states
+        self._ranges = metric.sensitivity.useful_ranges() if metric and same_outputs else {}
+        self._tallies = [
+            (ValueTally if group.kind == "values" else AgreementTally)(group, graph.outputs)
+            for group in output_groups(graph)
+            if same_outputs
+        ]
 
-    def run(self, sample: Sample) -> tuple[list[Array], list[Array]]:
-        """Both models' outputs as real values. If they correspond, in the reference's order."""
-        ports = self.reference.inputs
-        ours, theirs = (loop.states_for(sample) for loop in self._loops)
-        expected = _run(self.reference, sample, ours, ports, list(range(len(ports))))
-        found = _run(self._other, sample, theirs, ports, self._feeding)
-        self._loops[0].keep(sample, expected)
-        found = [found[at] for at in self._reading]
-        if self._tail:
-            found = self._tail(found)
-            described = [Tensor("", array.shape, array.dtype) for array in (*expected, *found)]
-            pair_ports(
-                described[: len(expected)], described[len(expected) :], "outputs", self._names
+    def add(self, sample: Sample, expected: Outputs, found: Outputs) -> float:
+        """Take both models' outputs, as real values. The result says how badly the sample went."""
+        self.samples += 1
+        useful = self.useful(expected), self.useful(found)
+        loss = sum(tally.add(*useful) for tally in self._tallies)
+        if card := self._card:
+            answers = (
+                card.metric.reference_answer(expected, sample),
+                card.metric.answer(found, sample),
             )
-        if self.same_outputs:
-            pairs = zip(expected, found, strict=True)
-            found = [b.reshape(a.shape) if a.size == b.size else b for a, b in pairs]
-            self._loops[1].keep(sample, found)
-        return expected, found
+            if change := card.add(sample, *answers):
+                return change.size
+        return loss
 
     @property
-    def stored_outputs(self) -> list[Tensor]:
-        """The other model's, in the reference's order. Empty unless they are compared directly."""
-        direct = self.same_outputs and not self._tail
-        return [self._other.outputs[at] for at in self._reading] if direct else []
+    def card(self) -> Scorecard | None:
+        card = self._card
+        is_refuted = card and card.metric.bounds.needs_labels and card.records is card.against_float
+        return None if is_refuted else card
 
-    def answers(self, sample: Sample, metric: Metric) -> tuple[Any, Any]:
-        expected, found = self.run(sample)
-        return metric.reference_answer(expected, sample), metric.answer(found, sample)
+    def useful(self, outputs: Outputs) -> Outputs:
+        return clipped(outputs, self._ranges)
 
+    def outputs(self) -> tuple[OutputError, ...]:
+        errors = {at: error for tally in self._tallies for at, error in tally.results().items()}
+        return tuple(errors[at] for at in sorted(errors))
 
-def compare(
-    pair: Pair,
-    dataset: Dataset,
-    groups: Sequence[OutputGroup],
-    metric: Metric | None,
-    *,
-    classifies: bool,
-) -> Comparison:
-    """`groups` describes the reference's outputs."""
-    outputs = pair.reference.outputs
-    tallies = [_tally(group, outputs, classifies) for group in groups if pair.same_outputs]
-    card = Scorecard(metric) if metric else None
-    ranges = metric.useful_ranges() if metric and pair.same_outputs else {}
-    overflows = Overflows(pair.stored_outputs)
-    losses, spoiled = [], []
-    for sample in track(dataset, "Evaluating"):
-        if not is_finite(sample):
-            losses.append(-1.0)
-            spoiled.append(sample.name)
-            continue
-        expected, found = pair.run(sample)
-        useful = [clipped(side, ranges) for side in (expected, found)]
-        losses.append(sum(tally.add(*useful) for tally in tallies))
-        overflows.add(*useful)
-        if metric and card:
-            answers = metric.reference_answer(expected, sample), metric.answer(found, sample)
-            card.add(sample, *answers)
-            if (loss := metric.disagreement(*answers)) is not None:
-                losses[-1] = loss
-    warnings = spoiled_warning(spoiled, len(dataset))
-    errors = {at: error for tally in tallies for at, error in tally.results().items()}
-    in_order = tuple(errors[at] for at in sorted(errors))
-    return Comparison(in_order, losses, card, warnings, overflows.worst())
+    def findings(self, task: TaskResult | None, max_drop: float | None) -> Sequence[Finding]:
+        """The gravest first. `task` is the card's result."""
+        scored = (self.card, task) if self.card and task else None
+        return verdict.findings(self.outputs(), self._states, scored, self.samples, max_drop)
 
+    def excess(self, max_drop: float | None = None) -> float:
+        """The worst loss, as a multiple of the verdict's bound for it. At most 1 meets them all.
 
-def _tally(
-    group: OutputGroup, outputs: list[Tensor], classifies: bool
-) -> ValueTally | AgreementTally:
-    at = group.positions[0]
-    classifies &= len(_squeezed(outputs[at])) <= 1
-    if group.kind == "values":
-        return ValueTally(at, outputs[at], classifies=classifies)
-    return AgreementTally(group, outputs, classifies=classifies)
-
-
-def matching_order(ours: list[Tensor], theirs: list[Tensor]) -> list[int] | None:
-    """For each of our inputs or outputs, the position of theirs: by name, or else by order."""
-    positions = {tensor.name: at for at, tensor in enumerate(theirs)}
-    by_name = len(positions) == len(theirs) and set(positions) == {t.name for t in ours}
-    order = [positions[t.name] for t in ours] if by_name else list(range(len(theirs)))
-    alike = [_squeezed(t) for t in ours] == [_squeezed(theirs[at]) for at in order]
-    return order if alike else None
-
-
-def pair_ports(ours: list[Tensor], theirs: list[Tensor], what: str, names: str) -> list[int]:
-    order = matching_order(ours, theirs)
-    if order is None:
-        shapes = [", ".join(str(list(t.shape)) for t in side) for side in (ours, theirs)]
-        raise NeutronKitError(
-            f"{names} cannot be compared: the {what} of one are {shapes[0]}, and those of the "
-            f"other {shapes[1]}. Give two forms of one model, in the same layout."
-        )
-    return order
-
-
-def _squeezed(tensor: Tensor) -> list[int]:
-    return [size for size in tensor.shape if size != 1]
-
-
-def _run(
-    session: Session,
-    sample: Sample,
-    states: dict[int, Array],
-    ports: list[Tensor],
-    order: list[int],
-) -> list[Array]:
-    arrays = [
-        states[at]
-        if at in states
-        else sample.arrays[at]
-        if (ports[at].dtype, ports[at].quant) == (tensor.dtype, tensor.quant)
-        else real_values(ports[at], sample.arrays[at])
-        for tensor, at in zip(session.inputs, order, strict=True)
-    ]
-    pairs = zip(session.inputs, stored_values(session.inputs, arrays), strict=True)
-    session.reset()
-    values = session.run([array.astype(t.dtype).reshape(t.shape) for t, array in pairs])
-    return [real_values(*pair) for pair in zip(session.outputs, values, strict=True)]
+        This takes no confidence interval, so it is quick enough for a search.
+        """
+        task = self.card.result(with_interval=False) if self.card else None
+        return max((finding.excess for finding in self.findings(task, max_drop)), default=0.0)

@@ -4,8 +4,8 @@ import math
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.agreement import GOOD_AGREEMENT
+from neutronkit.evaluation.messages import describe_drop
 from neutronkit.evaluation.results import EvaluateResult
-from neutronkit.evaluation.verdict import describe_drop
 
 
 def check_max_drop(max_drop: float | None) -> None:
@@ -33,6 +33,8 @@ def _missed_drop(result: EvaluateResult, max_drop: float) -> str | None:
     task = result.task
     if task is None or math.isnan(task.drop):
         return f"--max-drop cannot be checked: {result.verdict_reasons[0]}"
+    if task.unit == "dB" and not task.labelled:
+        return f"--max-drop cannot be checked, as a drop in {task.metric} needs targets."
     # Sums in another order differ in their last bits.
     if task.drop > max_drop + 1e-9:
         missed = f"{describe_drop(task)}, and --max-drop allows {max_drop:g}."

@@ -1,16 +1,24 @@
-"""How a task scores a model. `evaluate`, refinement and the precision search all take a Metric."""
+"""How a task scores a model. `evaluate` and the quantizer's search both take a Metric."""
+
+from __future__ import annotations
 
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from neutronkit.datasets import Sample
 from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.results import POINTS as POINTS
+from neutronkit.evaluation.results import Finding
 from neutronkit.graph import Array
+
+if TYPE_CHECKING:
+    from neutronkit.evaluation.scorecard import Scorecard
 
 Outputs = Sequence[Array]
 """A model's outputs for one sample. Quantized ones have been turned into real values."""
@@ -19,48 +27,67 @@ Summary = Callable[[Array], float]
 """The metric over all samples, given how many times each of them counts."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """What the verdict needs to know of a metric's scale."""
+
+    drop: float | None = None
+    """The most that a good model loses against labels. None means 1% of float's figure."""
+    chance: float | None = None
+    """What guessing scores."""
+    against_float: tuple[float, float, float] | None = None
+    """With float's answers as labels: the worst figure that is good, and those beyond which a
+    model is degraded and broken. None if `record` cannot take what `as_truth` gives."""
+    needs_clean_outputs: bool = False
+    """Whether answers can agree by luck, so that very noisy outputs count against them."""
+    all_or_nothing: bool = False
+    """Whether a sample scores 0 or 100, so that a few unchanged ones prove little."""
+    needs_labels: bool = False
+    """Whether only the labels suggest this metric. It is dropped if float fails them."""
+
+
+class Change(NamedTuple):
+    """How two models' answers to one sample differ."""
+
+    size: float
+    """It ranks the samples, to show the worst."""
+    figures: Mapping[str, float] = {}
+    """Over the samples, integers are summed and the others averaged."""
+
+
+class Sensitivity:
+    """Which errors in the outputs matter to a task. By default, all do."""
+
+    def distortion(self, expected: Any, found: Any) -> tuple[float, float] | None:
+        """The energies of signal and of error, in the part of one answer that the task uses.
+
+        Accuracy moves in jumps, so a few dozen samples cannot show a small gain. This is smooth.
+        """
+        return None
+
+    def importance(self, outputs: Outputs, sample: Sample) -> list[Array] | None:
+        """For each of the float model's outputs, the weight of each element's squared error."""
+        return None
+
+    def useful_ranges(self) -> dict[int, tuple[float, float]]:
+        """By output, the bounds outside which a value no longer changes the answer."""
+        return {}
+
+
 class Metric(ABC):
     """Scores each sample once, into a small record, and then sums the records up.
 
-    A confidence interval resamples the records, so no model runs twice. Higher is better.
+    A confidence interval resamples the records, so no model runs twice. Only `record` is required.
     """
 
     task = "custom"
     name = "score"
-    agreement_name = "score against float"
-    """The metric's name when the reference model's answers stand in for labels."""
-    in_points = False
-    """Whether it runs from 0 to 100, and `record` also takes what `as_truth` gives."""
-    chance = 0.0
-    """What guessing scores."""
-    usual_disagreement = 5.0
-    """The points that a good INT8 model may lose when float's answers are the labels."""
-    doubtful_disagreement = 0.0
-    """How many points more can mean either a real loss or none, so that only labels can tell."""
-    broken_disagreement = 50.0
-    """The points that only a broken one loses."""
+    unit = ""
+    higher_is_better = True
+    bounds = Bounds()
+    sensitivity = Sensitivity()
     outputs_read: Sequence[int] | None = None
     """The outputs that it speaks for, if not all. The others are judged in decibels."""
-    needs_clean_outputs = False
-    """Whether answers can agree by luck, so that very noisy outputs count against it."""
-    rests_on_labels = False
-    """Whether only the labels suggest this task. It is dropped if the model fails them."""
-
-    def answer(self, outputs: Outputs, sample: Sample) -> Any:
-        """What the model says about the sample, such as a class or a list of boxes."""
-        return outputs
-
-    def reference_answer(self, outputs: Outputs, sample: Sample) -> Any:
-        """The same for the reference model, whose outputs differ if only the other is cut."""
-        return self.answer(outputs, sample)
-
-    def truth(self, sample: Sample) -> Any:
-        """The sample's label in the form that `record` takes, or None if it has none."""
-        return sample.label
-
-    def as_truth(self, answer: Any) -> Any:
-        """The reference model's answer as a label, for a data set that has none."""
-        return answer
 
     @abstractmethod
     def record(self, answer: Any, truth: Any) -> Any:
@@ -71,56 +98,45 @@ class Metric(ABC):
         values = np.asarray(records, np.float64)
         return lambda counts: float(counts @ values / counts.sum())
 
-    def resolution(self, samples: int) -> float:
-        """The largest drop that could leave no trace in so many samples."""
-        return 0.0
+    def answer(self, outputs: Outputs, sample: Sample) -> Any:
+        """What the model says about the sample, such as a class or a list of boxes."""
+        return outputs
+
+    def reference_answer(self, outputs: Outputs, sample: Sample) -> Any:
+        """The same for the reference model, whose outputs differ if only the other is cut."""
+        return self.answer(outputs, sample)
+
+    def truth(self, sample: Sample) -> Any:
+        """The sample's target in the form that `record` takes, or None if it has none."""
+        return sample.label
+
+    def as_truth(self, answer: Any) -> Any:
+        """The reference model's answer as a target, for a data set that has none."""
+        return answer
 
     def other_figures(self, records: Sequence[Any]) -> dict[str, float]:
         """Figures to show beside the main one, such as top-5."""
         return {}
 
-    def agreement(self, expected: Any, found: Any) -> Mapping[str, float]:
-        """Counts that compare the two models' answers to one sample, such as boxes kept."""
-        return {}
-
-    def agreement_figures(self, totals: Mapping[str, float]) -> dict[str, float]:
-        """The figures to show, from those counts summed over all samples."""
-        return dict(totals)
-
-    def alarm(self, agreement: Mapping[str, float]) -> str | None:
-        """Why those figures show a broken model, whatever the metric says."""
+    def change(self, expected: Any, found: Any) -> Change | None:
         return None
+
+    def findings(self, card: Scorecard) -> Iterable[Finding]:
+        """What the main figure hides, such as a rare class that is lost."""
+        return ()
 
     def distortion(self, expected: Any, found: Any) -> tuple[float, float] | None:
-        """The energies of signal and of error, in the part of one answer that the task uses.
-
-        Accuracy moves in jumps, and a few dozen samples cannot show a small gain in it. This
-        moves smoothly, so refinement judges by it. None means that all of the outputs count.
-        """
-        return None
+        return self.sensitivity.distortion(expected, found)
 
     def importance(self, outputs: Outputs, sample: Sample) -> list[Array] | None:
-        """For each of the float model's outputs, the weight of each element's squared error.
-
-        None means that all count alike.
-        """
-        return None
+        return self.sensitivity.importance(outputs, sample)
 
     def useful_ranges(self) -> dict[int, tuple[float, float]]:
-        """By output, the bounds outside which a value no longer changes the answer."""
-        return {}
+        return self.sensitivity.useful_ranges()
 
-    def disagreement(self, expected: Any, found: Any) -> float | None:
-        """How badly one sample went, to show the worst. None means its outputs' noise."""
-        return None
-
-    def caption(self, expected: Any, found: Any) -> str:
-        """A few words on how the two answers differ, for the report."""
-        return ""
-
-    def picture(self, answer: Any, sample: Sample) -> Array | None:
-        """The sample's photo with the answer drawn on it, as RGB bytes, for the report."""
-        return None
+    @property
+    def needs_clean_outputs(self) -> bool:
+        return self.bounds.needs_clean_outputs
 
 
 MetricFunction = Callable[..., float]
@@ -134,7 +150,7 @@ class FunctionMetric(Metric):
         self._function = function
         self._takes_reference = _required_arguments(function) == 3
         name = getattr(function, "__name__", "")
-        self.name = self.agreement_name = name if name.isidentifier() else "score"
+        self.name = name if name.isidentifier() else "score"
 
     def answer(self, outputs: Outputs, sample: Sample) -> tuple[Outputs, Sample]:
         return outputs, sample

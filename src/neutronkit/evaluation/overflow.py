@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neutronkit.evaluation.results import Remedy
 from neutronkit.evaluation.sqnr import difference, energy
 from neutronkit.graph import Array, Tensor
 from neutronkit.tflite.quant_rules import INT8, QUANT_RULES
@@ -28,16 +29,14 @@ class Overflows:
             self._noise[at] += energy(error)
             self._cut_off[at] += energy(signal - signal.clip(low - step, high + step))
 
-    def worst(self) -> str | None:
+    def worst(self) -> Remedy | None:
         shares = self._cut_off / np.where(self._noise > 0, self._noise, np.inf)
         if shares.max(initial=0) <= _MOST_OF_THE_NOISE:
             return None
         at = int(shares.argmax())
         low, high = self._ranges[at]
-        return (
-            f"{min(shares[at], 1):.0%} of the error in output {self._outputs[at].name!r} is from "
-            f"values beyond its calibrated range, {low:.3g} to {high:.3g}"
-        )
+        details = {"output": self._outputs[at].name, "low": low, "high": high}
+        return Remedy("wider_calibration", details | {"share": min(shares[at], 1)})
 
 
 def _calibrated_range(output: Tensor) -> tuple[float, float] | None:

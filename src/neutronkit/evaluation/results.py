@@ -1,11 +1,34 @@
 """What evaluating tells its caller."""
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 Grade = Literal["good", "degraded", "broken", "unknown"]
+POINTS = "points"
+"""The unit of a metric that runs from 0 to 100."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fact that bears on the verdict. `messages` words each kind, and names its remedy."""
+
+    kind: str
+    grade: Grade
+    figures: Mapping[str, float] = field(default_factory=dict)
+    subject: str = ""
+    """The output or the class that it is about."""
+    excess: float = 0.0
+    """The loss as a multiple of its bound, if more precision would lessen it."""
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A next step. `messages` words each kind."""
+
+    kind: str
+    details: Mapping[str, object] = field(default_factory=dict)
 
 
 class Judged(Protocol):
@@ -37,10 +60,10 @@ class OutputError:
     It is NaN for indices and sets that differ, which have `agreement` instead.
     """
     max_error: float
-    top1_agreement: float | None
-    """For a classifier, the share of samples that get the same class."""
-    collapsed: tuple[ChannelError, ...]
+    collapsed: tuple[ChannelError, ...] = ()
     """Channels that are mostly noise although the output as a whole is not."""
+    top1_agreement: float | None = None
+    """For a classifier, the share of samples that get the same class."""
     kind: Literal["values", "indices", "set"] = "values"
     agreement: float | None = None
     """The share of the indices that are equal, or of a set's rows that have a match."""
@@ -71,11 +94,14 @@ class TaskResult:
     """The task's own metric, for the reference model and for the model that is judged."""
 
     name: str
-    """The task: classify, detect, segment, pose, embed or custom."""
+    """The task, or "custom" for the user's own metric."""
     metric: str
+    unit: str
+    higher_is_better: bool
     float: builtins.float
     int8: builtins.float
     drop: builtins.float
+    """Positive if the second model is worse, whichever way the metric runs."""
     drop_interval: tuple[builtins.float, builtins.float]
     """The drop's 95% confidence interval."""
     samples: int
@@ -83,8 +109,6 @@ class TaskResult:
     """If not, the reference model's answers stood in for labels."""
     labels_unfit: bool
     """There were labels, but the reference model scored little above chance on them."""
-    in_points: bool
-    """Whether the figures run from 0 to 100. A user's own function has its own units."""
     other_metrics: dict[str, tuple[builtins.float, builtins.float]]
     """Such as top-5, for the reference model and then the other."""
     agreement: dict[str, builtins.float]
@@ -92,6 +116,10 @@ class TaskResult:
 
     `score` is the metric with the reference model's answers as labels.
     """
+
+    @property
+    def in_points(self) -> bool:
+        return self.unit == POINTS
 
     def format(self, figure: builtins.float) -> str:
         if not self.in_points:
@@ -127,6 +155,10 @@ class EvaluateResult:
     verdict_reasons: tuple[str, ...] = ()
     """The gravest first."""
     next_step: str = ""
+    findings: tuple[Finding, ...] = ()
+    """The reasons as data, in the same order."""
+    remedy: Remedy | None = None
+    """The next step as data."""
     task: TaskResult | None = None
     examples: tuple[Example, ...] = field(default=(), repr=False)
     """The worst first. Only `build` draws them, for its report."""

@@ -1,98 +1,105 @@
 """Two models' records under one metric, summed up as the drop from the first to the second."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from neutronkit.datasets import Sample
 from neutronkit.evaluation import bootstrap
-from neutronkit.evaluation.metric import Metric
+from neutronkit.evaluation.metric import POINTS, Change, Metric
 from neutronkit.evaluation.results import TaskResult
 
 _LEAST_POINTS = 2.0
 _LEAST_SKILL = 0.2  # of the way from chance to a perfect score
 
-Records = list[tuple[Any, Any]]
-"""For each sample, the reference model's record and the other model's."""
+Records = tuple[list[Any], list[Any]]
+"""The reference model's record for each sample, and the other model's."""
 
 
 class Scorecard:
-    """Scores against the labels, and against the reference model's answers."""
-
     def __init__(self, metric: Metric) -> None:
-        self._metric = metric
-        self._labelled: Records = []
-        self._unlabelled: Records = []
-        self._agreement: dict[str, float] = defaultdict(float)
+        self.metric = metric
+        self.against_labels: Records = [], []
+        self.against_float: Records = [], []
+        self._changes: dict[str, list[float]] = defaultdict(list)
+        self._sign = 1 if metric.higher_is_better else -1
 
-    def add(self, sample: Sample, expected: Any, found: Any) -> None:
+    def add(self, sample: Sample, expected: Any, found: Any) -> Change | None:
         """Take the two models' answers to one sample."""
-        metric = self._metric
-        truth = metric.truth(sample)
-        if truth is not None:
-            self._labelled.append((metric.record(expected, truth), metric.record(found, truth)))
-        if truth is None or metric.in_points:
-            stand_in = metric.as_truth(expected)
-            pair = metric.record(expected, stand_in), metric.record(found, stand_in)
-            self._unlabelled.append(pair)
-        for name, count in metric.agreement(expected, found).items():
-            self._agreement[name] += count
+        metric = self.metric
+
+        def record(records: Records, truth: Any) -> None:
+            for side, answer in zip(records, (expected, found), strict=True):
+                side.append(metric.record(answer, truth))
+
+        if (truth := metric.truth(sample)) is not None:
+            record(self.against_labels, truth)
+        if truth is None or metric.bounds.against_float:
+            record(self.against_float, metric.as_truth(expected))
+        change = metric.change(expected, found)
+        for name, figure in change.figures.items() if change else ():
+            self._changes[name].append(figure)
+        return change
 
     @property
     def drop(self) -> float:
-        """How far the metric fell. This is much quicker than `result`."""
-        before, after = self._figures(self._labelled if self._labels_fit() else self._unlabelled)
-        return before - after
+        before, after = self.figures(self.records)
+        return self._sign * (before - after)
 
     @property
-    def labelled(self) -> int:
-        """How many samples had labels."""
-        return len(self._labelled)
+    def records(self) -> Records:
+        """Those against the labels, if the reference model has anything to lose on them."""
+        return self.against_labels if self._labels_fit() else self.against_float
 
     @property
-    def against_labels(self) -> tuple[float, float] | None:
-        """Both models' figures, however poor."""
-        return self._figures(self._labelled) if self._labelled else None
+    def changes(self) -> dict[str, float]:
+        return {
+            name: sum(figures) if isinstance(figures[0], int) else float(np.mean(figures))
+            for name, figures in self._changes.items()
+        }
 
-    def result(self) -> TaskResult:
-        metric, labelled = self._metric, self._labels_fit()
-        records = self._labelled if labelled else self._unlabelled
-        reference, model = map(metric.summary, _sides(records))
-        before, after = self._figures(records)
-        low, high = bootstrap.interval(lambda n: reference(n) - model(n), len(records))
-        others = [metric.other_figures(side) for side in _sides(records)]
-        agreement = metric.agreement_figures(self._agreement)
-        if metric.in_points:
-            agreement = {"score": self._figures(self._unlabelled)[1]} | agreement
+    def figures(self, records: Records) -> tuple[float, float]:
+        before, after = (self.metric.summary(side)(np.ones(len(side))) for side in records)
+        return before, after
+
+    def result(self, *, with_interval: bool = True) -> TaskResult:
+        metric, records = self.metric, self.records
+        labelled, count = records is self.against_labels, len(records[0])
+        reference, model = map(metric.summary, records)
+        before, after = reference(np.ones(count)), model(np.ones(count))
+        drop = low = high = self._sign * (before - after) + 0.0
+        if with_interval:
+            low, high = bootstrap.interval(lambda n: self._sign * (reference(n) - model(n)), count)
+            # An event that n samples never show may still have a rate of 3 / n, at 95% confidence.
+            high = max(high, drop + min(300 / count, 100) * metric.bounds.all_or_nothing)
+        others = [metric.other_figures(side) if with_interval else {} for side in records]
+        agreement, name = self.changes, metric.name
+        if metric.bounds.against_float:
+            agreement = {"score": self.figures(self.against_float)[1]} | agreement
+            name += " against float" * (not labelled)
         return TaskResult(
             name=metric.task,
-            metric=metric.name if labelled else metric.agreement_name,
+            metric=name,
+            unit=metric.unit,
+            higher_is_better=metric.higher_is_better,
             float=before,
             int8=after,
-            drop=before - after,
-            drop_interval=(low, max(high, before - after + metric.resolution(len(records)))),
-            samples=len(records),
+            drop=drop,
+            drop_interval=(low, high),
+            samples=count,
             labelled=labelled,
-            labels_unfit=bool(self._labelled) and not labelled,
-            in_points=metric.in_points,
+            labels_unfit=bool(self.against_labels[0]) and not labelled,
             other_metrics={name: (others[0][name], others[1][name]) for name in others[0]},
             agreement=agreement,
         )
 
     def _labels_fit(self) -> bool:
         """A model that scores near chance has nothing to lose, and would pass any gate."""
-        figures = self.against_labels
-        if figures is None or not self._metric.in_points:
-            return figures is not None
-        chance = self._metric.chance
-        return figures[0] > chance + min(chance, _LEAST_SKILL * (100 - chance)) + _LEAST_POINTS
-
-    def _figures(self, records: Records) -> tuple[float, float]:
-        before, after = (self._metric.summary(s)(np.ones(len(s))) for s in _sides(records))
-        return before, after
-
-
-def _sides(records: Records) -> Iterable[list[Any]]:
-    return [pair[0] for pair in records], [pair[1] for pair in records]
+        scored, chance = self.against_labels[0], self.metric.bounds.chance
+        if not scored or chance is None or self.metric.unit != POINTS:
+            return bool(scored)
+        figure = self.metric.summary(scored)(np.ones(len(scored)))
+        if not self.metric.higher_is_better:
+            figure, chance = 100 - figure, 100 - chance
+        return figure > chance + min(chance, _LEAST_SKILL * (100 - chance)) + _LEAST_POINTS

@@ -43,15 +43,15 @@ def energies(
 class ValueTally:
     """For an output of real values."""
 
-    def __init__(self, position: int, output: Tensor, *, classifies: bool) -> None:
-        self._position, self._output, self._classifies = position, output, classifies
+    def __init__(self, group: OutputGroup, outputs: Sequence[Tensor]) -> None:
+        (self._position,) = group.positions
+        output = self._output = outputs[self._position]
         self._signal = self._noise = self._max_error = 0.0
-        self._agreeing = self._rows = self._samples = 0
+        self._samples = 0
         self._sum = np.zeros(output.shape)
-        self._axes = [axis for axis, size in enumerate(output.shape) if size > 1]
         # Signal, noise and peak of each index. Whether channels come first or last is not known.
-        sizes = {axis: output.shape[axis] for axis in self._axes}
-        self._channels = {a: np.zeros((3, n)) for a, n in sizes.items() if n <= _MAX_CHANNELS}
+        sizes = enumerate(output.shape)
+        self._channels = {axis: np.zeros((3, n)) for axis, n in sizes if 1 < n <= _MAX_CHANNELS}
 
     def add(self, expected: Sequence[Array], found: Sequence[Array]) -> float:
         """The sample's noise, relative to its signal."""
@@ -71,9 +71,6 @@ class ValueTally:
             others = tuple(at for at in range(signal.ndim) if at != axis)
             sums[:2] += squares[0].sum(others), squares[1].sum(others)
             sums[2] = np.maximum(sums[2], np.sqrt(squares[0].max(others)))
-        if self._classifies and self._axes:
-            same = signal.argmax(self._axes[-1]) == (signal + error).argmax(self._axes[-1])
-            self._agreeing, self._rows = self._agreeing + int(same.sum()), self._rows + same.size
 
     def results(self) -> dict[int, OutputError]:
         sqnr = decibels(self._signal, self._noise)
@@ -88,7 +85,6 @@ class ValueTally:
             self._output.name,
             sqnr,
             self._max_error,
-            self._agreeing / self._rows if self._rows else None,
             tuple(collapsed),
             shape=self._output.shape,
             variation_db=self._variation_db(),
@@ -105,8 +101,8 @@ class ValueTally:
 class AgreementTally:
     """For an output of indices, or for the outputs that together hold a set."""
 
-    def __init__(self, group: OutputGroup, outputs: Sequence[Tensor], *, classifies: bool) -> None:
-        self._group, self._outputs, self._classifies = group, outputs, classifies
+    def __init__(self, group: OutputGroup, outputs: Sequence[Tensor]) -> None:
+        self._group, self._outputs = group, outputs
         self._total = Agreement(0, 0)
         self._max_errors = dict.fromkeys(group.positions, 0.0)
 
@@ -120,14 +116,12 @@ class AgreementTally:
         return 1 - now.share
 
     def results(self) -> dict[int, OutputError]:
-        share, is_class = self._total.share, self._classifies and self._group.kind == "indices"
+        share = self._total.share
         return {
             at: OutputError(
                 self._outputs[at].name,
                 IDENTICAL if largest == 0 and share == 1 else math.nan,
                 largest,
-                share if is_class else None,
-                (),
                 kind=self._group.kind,
                 agreement=share,
                 shape=self._outputs[at].shape,

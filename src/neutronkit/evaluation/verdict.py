@@ -6,22 +6,20 @@ must be high before a model is called good.
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from functools import partial
 
 from neutronkit.evaluation.agreement import GOOD_AGREEMENT
-from neutronkit.evaluation.metric import Metric
-from neutronkit.evaluation.results import Grade, OutputError, TaskResult
+from neutronkit.evaluation.metric import Bounds
+from neutronkit.evaluation.results import EvaluateResult, Finding, Grade, OutputError, TaskResult
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.sqnr import IDENTICAL
-from neutronkit.wording import counted
 
-DEFAULT_MAX_DROP = 1.0
-"""In points of a metric that labels give."""
 FEWEST_SAMPLES = 16
 _FEWEST_FOR_OUTPUTS = 8  # errors differ far less between samples than a metric does
-_NEARLY = 3.0  # an interval that ends this many times too high still rules out a grave loss
-_LEEWAY = 2.0  # how far a generous --max-drop can stretch what is called good
+_GRAVE = 3.0  # an interval that ends within this many bounds rules out a grave loss
+_LEEWAY = 2.0  # the points by which a generous --max-drop can stretch what is called good
 _BROKEN_LOSS = 1 / 3  # of what the float model scores above chance
-_BROKEN_DB, _DEGRADED_DB, _GOOD_DB = 6.0, 20.0, 30.0
+_BROKEN_DB, _DEGRADED_DB, GOOD_DB = 6.0, 20.0, 30.0
 _AGREEING_DB = 12.0  # with less, answers that agree with float may do so by luck
 _LOST_DB = 3.0
 _LOST_CHANNELS = 1 / 6  # a row of box, score and class that loses one of them
@@ -29,149 +27,134 @@ _BROKEN_AGREEMENT = 0.5
 _SEVERITY = ("good", "unknown", "degraded", "broken")
 
 
-class Finding(NamedTuple):
-    grade: Grade
-    reason: str
-    cause: str = "loss"
-    """What the next step must address: loss, samples, task, labels, no labels, data or bound."""
-
-
 def findings(
     outputs: Sequence[OutputError],
-    task: TaskResult | None,
-    metric: Metric | None,
+    states: Collection[int],
+    scored: tuple[Scorecard, TaskResult] | None,
     samples: int,
-    max_drop: float | None = None,
-    states: Collection[int] = (),
+    max_drop: float | None,
 ) -> list[Finding]:
-    """The gravest first. Its grade is the verdict.
-
-    Outputs that are `states` count only through what they do to the others, in closed loop.
-    """
+    """The gravest first. Its grade is the verdict."""
     if outputs and all(output.sqnr_db >= IDENTICAL for output in outputs):
-        return [Finding("good", f"the outputs are identical on {counted(samples, 'sample')}.")]
+        return [Finding("identical", "good", {"samples": samples})]
     found: list[Finding] = []
     judged = {at: output for at, output in enumerate(outputs) if at not in states}
     judged = judged or dict(enumerate(outputs))
-    unjudged = list(judged.values())
-    if task and metric and not math.isnan(task.drop):
-        samples = task.samples  # which leaves out those without a label
-        found += _by_task(task, metric, max_drop)
-        read = range(len(outputs)) if metric.outputs_read is None else metric.outputs_read
-        unjudged = [output for at, output in judged.items() if at not in read]
-        if (found[0].grade != "good" or not task.labelled) and metric.needs_clean_outputs:
+    read: Collection[int] = ()
+    if scored and math.isnan(scored[1].drop):
+        found.append(Finding("nothing_found", "unknown"))
+    elif scored:
+        card, task = scored
+        metric, samples = card.metric, task.samples  # which leaves out those without a label
+        found += [_by_drop(task, metric.bounds, max_drop), *metric.findings(card)]
+        if task.labels_unfit:
+            found.append(Finding("float_at_chance", "unknown"))
+        read = judged if metric.outputs_read is None else metric.outputs_read
+        if (found[0].grade != "good" or not task.labelled) and metric.bounds.needs_clean_outputs:
             found += _noisy_answers([judged[at] for at in read if at in judged])
-    elif task:
-        reason = "the float model finds nothing in these samples, so there is nothing to compare."
-        found.append(Finding("unknown", reason, "data"))
-    found += map(_by_output, unjudged)
-    fewest = FEWEST_SAMPLES if task else _FEWEST_FOR_OUTPUTS
+    found += [_by_output(output) for at, output in judged.items() if at not in read]
+    fewest = FEWEST_SAMPLES if scored else _FEWEST_FOR_OUTPUTS
     if samples < fewest and all(finding.grade == "good" for finding in found):
-        reason = f"too few samples to tell: {samples}, where {fewest} is the least."
-        found.append(Finding("unknown", reason, "samples"))
+        found.append(Finding("too_few_samples", "unknown", {"samples": samples, "fewest": fewest}))
     return sorted(found, key=lambda finding: -_SEVERITY.index(finding.grade))
 
 
-def allowed_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> float:
+def blames_quantization(result: EvaluateResult) -> bool:
+    """Whether the model misses a bound that less rounding error could meet."""
+    return any(finding.excess > 1 for finding in result.findings)
+
+
+def allowed_drop(task: TaskResult, bounds: Bounds, max_drop: float | None = None) -> float:
     """The most that a good model loses."""
-    if not task.in_points:
-        return abs(task.float) * DEFAULT_MAX_DROP / 100 if max_drop is None else max_drop
-    usual = DEFAULT_MAX_DROP if task.labelled else metric.usual_disagreement
-    return usual if max_drop is None else min(max_drop, usual + _LEEWAY)
-
-
-def describe_drop(task: TaskResult) -> str:
-    low, high = (task.format(end) for end in task.drop_interval)
-    if not task.labelled and task.in_points:
-        change = f"{task.metric} is {task.format(task.int8)}"
-    elif task.float == task.int8:
-        change = f"{task.metric} stays at {task.format(task.int8)}"
+    if bounds.against_float and not task.labelled:
+        usual = abs(task.float - bounds.against_float[0])
+        max_drop = None if task.unit == "dB" else max_drop
     else:
-        change = f"{task.metric} goes from {task.format(task.float)} to {task.format(task.int8)}"
-    return f"{change}: a drop of {task.format(task.drop)} (95% interval {low} to {high})"
+        usual = abs(task.float) / 100 if bounds.drop is None else bounds.drop
+    if max_drop is None:
+        return usual
+    return min(max_drop, usual + _LEEWAY) if task.in_points else max_drop
 
 
-def _by_task(task: TaskResult, metric: Metric, max_drop: float | None) -> Iterator[Finding]:
-    yield _by_drop(task, metric, max_drop)
-    if alarm := metric.alarm(task.agreement):
-        yield Finding("broken", alarm)
-    if task.labels_unfit:
-        reason = (
-            "the float model itself scores little above chance on these labels, so its own "
-            "answers stood in for them."
-        )
-        yield Finding("unknown", reason, "labels")
+def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Finding:
+    allowed, (low, high) = allowed_drop(task, bounds, max_drop), task.drop_interval
 
+    def excess(drop: float) -> float:
+        if task.unit == "dB" and not task.labelled:
+            return float(10 ** ((drop - allowed) / 20))
+        return max(drop - 1e-9, 0) / (allowed or 1e-9)
 
-def _by_drop(task: TaskResult, metric: Metric, max_drop: float | None) -> Finding:
-    allowed, (low, high) = allowed_drop(task, metric, max_drop), task.drop_interval
-    drop = describe_drop(task)
-    bound = f"the {'usual ' * (max_drop is None)}bound of {allowed:.3g}"
-    samples = counted(task.samples, "sample")
-    too_few = f"{samples} are too few to tell whether it is within {bound}"
+    figures = {"bound": allowed, "samples": task.samples}
+    finding = partial(Finding, figures=figures, excess=excess(task.drop))
     # Agreement with float is far steadier than accuracy, so it decides where labels are too few.
-    disagreement = 100 - task.agreement.get("score", math.nan)
-    agrees = disagreement <= metric.usual_disagreement
-    disagrees = disagreement > metric.usual_disagreement + metric.doubtful_disagreement
-    if _is_ruined(task, metric, allowed):
-        return Finding("broken", f"{drop}.")
-    if task.drop <= allowed:
+    missed = _agreement_bounds_missed(task, bounds)
+    if _is_ruined(task, bounds, allowed, missed):
+        return finding("ruined", "broken")
+    if excess(task.drop) <= 1:
         if high <= allowed:
-            return Finding("good", f"{drop}, within {bound}.")
-        if (agrees and task.labelled) or (high <= _NEARLY * allowed and not disagrees):
-            unsure = f"But {samples} are too few to rule out a larger drop"
-            return Finding("good", f"{drop}, within {bound}. {unsure}.", "samples")
-        return Finding("unknown", f"{drop}. {too_few}.", "samples")
-    if allowed != max_drop and not task.in_points and task.float == 0:
-        return Finding("unknown", f"{drop}, and nothing says how much is too much.", "bound")
-    if allowed != max_drop and task.in_points and not task.labelled and not disagrees:
-        reason = f"{drop}. Some models lose accuracy with that much, and others none."
-        return Finding("unknown", reason, "no labels")
-    if low > 0 or disagreement > metric.usual_disagreement:
-        unsure = f" But {samples} are too few to be sure." if low <= allowed else ""
-        return Finding("degraded", f"{drop}, more than {bound}.{unsure}")
-    return Finding("unknown", f"{drop}. {too_few}.", "samples")
+            return finding("within_bound", "good")
+        if (missed == 0 and task.labelled) or (excess(high) <= _GRAVE and (missed or 0) < 2):
+            return finding("likely_within_bound", "good")
+    elif allowed != max_drop and allowed == 0:
+        return finding("no_bound", "unknown")
+    elif allowed != max_drop and not task.labelled and missed == 1:
+        return finding("doubtful_agreement", "unknown")
+    elif low > 0 or missed:
+        return finding("beyond_bound" if low > allowed else "likely_beyond_bound", "degraded")
+    return finding("uncertain_drop", "unknown")
 
 
-def _is_ruined(task: TaskResult, metric: Metric, allowed: float) -> bool:
-    if not task.in_points:  # a loss or a distance has no scale to take a share of
-        return task.float > 0 and task.drop_interval[0] > max(_BROKEN_LOSS * task.float, allowed)
-    share = _BROKEN_LOSS if task.labelled else metric.broken_disagreement / 100
-    limit = share * (task.float - metric.chance)
-    return task.drop > limit and (task.drop_interval[0] > limit / 4 or task.int8 <= 0)
+def _agreement_bounds_missed(task: TaskResult, bounds: Bounds) -> int | None:
+    """How many of `Bounds.against_float` the model misses, from 0 to 3."""
+    score, sign = task.agreement.get("score", math.nan), 1 if task.higher_is_better else -1
+    if bounds.against_float is None or math.isnan(score):
+        return None
+    return sum(sign * score < sign * bound - 1e-9 for bound in bounds.against_float)
+
+
+def _is_ruined(task: TaskResult, bounds: Bounds, allowed: float, missed: int | None) -> bool:
+    low = task.drop_interval[0]
+    if bounds.against_float and not task.labelled:
+        return missed == 3 and low > allowed
+    if bounds.chance is None:  # a loss or a distance has no scale to take a share of
+        limit = task.float * (_BROKEN_LOSS if task.higher_is_better else 1)
+        return task.float > 0 and low > max(limit, _GRAVE * allowed)
+    limit = _BROKEN_LOSS * abs(task.float - bounds.chance)
+    return task.drop > limit and (low > limit / 4 or task.drop >= 3 * limit)
+
+
+def _times_short(decibels: float, bound: float) -> float:
+    return float(10 ** ((bound - decibels) / 20))
 
 
 def _noisy_answers(outputs: Sequence[OutputError]) -> Iterator[Finding]:
     for output in outputs:
-        if output.sqnr_db < _AGREEING_DB:
-            grade: Grade = "broken" if output.sqnr_db < _LOST_DB else "degraded"
-            yield Finding(grade, f"output {output.name!r} has only {output.sqnr_db:.1f} dB.")
+        if (db := output.sqnr_db) < _AGREEING_DB:
+            grade: Grade = "broken" if db < _LOST_DB else "degraded"
+            excess = _times_short(db, _AGREEING_DB)
+            yield Finding("noisy_answers", grade, {"db": db}, output.name, excess)
 
 
 def _by_output(output: OutputError) -> Finding:
     """For an output that no metric reads."""
-    name = f"output {output.name!r}"
-    if output.agreement is not None:
-        what = "rows" if output.kind == "set" else "indices"
-        reason = f"{output.agreement:.1%} of the {what} of {name} match the float model's."
-        if output.agreement >= GOOD_AGREEMENT[output.kind]:
-            return Finding("good", reason)
-        return Finding("broken" if output.agreement < _BROKEN_AGREEMENT else "degraded", reason)
-    figure = f"{name} has {output.sqnr_db:.1f} dB"
-    if not output.sqnr_db >= _BROKEN_DB:
-        return Finding("broken", f"{figure}: it is mostly noise.")
-    if output.collapsed:
-        reason = f"{figure}, but {len(output.collapsed):,} of its channels collapse into noise."
-        return Finding("broken" if _loses_channels(output) else "degraded", reason)
-    if output.sqnr_db < _DEGRADED_DB:
-        return Finding("degraded", f"{figure}: the error is over a tenth of the signal.")
+    if (share := output.agreement) is not None:
+        excess = (1 - share) / (1 - GOOD_AGREEMENT[output.kind])
+        grade: Grade = "broken" if share < _BROKEN_AGREEMENT else "degraded"
+        grade = "good" if share >= GOOD_AGREEMENT[output.kind] else grade
+        return Finding(f"matching_{output.kind}", grade, {"share": share}, output.name, excess)
+    db, collapsed = output.sqnr_db, output.collapsed
+    excess = max([_times_short(db, GOOD_DB), *(_times_short(c.sqnr_db, 12) for c in collapsed)])
+    figures = {"db": db, "channels": len(collapsed)}
+    finding = partial(Finding, figures=figures, subject=output.name, excess=excess)
+    if not db >= _BROKEN_DB:
+        return finding("mostly_noise", "broken")
+    if collapsed:
+        return finding("collapsed_channels", "broken" if _loses_channels(output) else "degraded")
+    if db < _DEGRADED_DB:
+        return finding("noisy_output", "degraded")
     if output.variation_db is not None and output.variation_db < _BROKEN_DB:
-        reason = f"{figure}, but its error is about as large as what differs between samples."
-        return Finding("unknown", reason, "task")
-    if output.sqnr_db < _GOOD_DB:
-        reason = f"{figure}, which suits some tasks and not others."
-        return Finding("unknown", reason, "task")
-    return Finding("good", f"{figure}, enough for any usual task, and no channel collapses.")
+        return finding("lost_variation", "unknown")
+    return finding("fair_output", "unknown") if db < GOOD_DB else finding("clean_output", "good")
 
 
 def _loses_channels(output: OutputError) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from neutronkit.evaluation.messages import describe_changes
 from neutronkit.evaluation.results import EvaluateResult, Judged, LayerLoss, OutputError, TaskResult
 from neutronkit.evaluation.sqnr import IDENTICAL
 from neutronkit.report.console import note, say, table, warn
@@ -50,17 +51,9 @@ def metric_rows(task: TaskResult | None) -> Iterator[tuple[str, str]]:
 
 def describe_agreement(task: TaskResult) -> str:
     """How the answers compare with the reference model's, in the task's own words."""
-    figures = task.agreement
-    if "boxes_kept" in figures:
-        kept, lost, added = (int(figures[f"boxes_{what}"]) for what in ("kept", "lost", "added"))
-        return f"{kept:,} of float's {kept + lost:,} boxes kept, and {added:,} added"
-    if "pixels_same_percent" in figures:
-        return f"the same class as float on {figures['pixels_same_percent']:.1f}% of the pixels"
-    if "cosine" in figures:
-        return f"a mean cosine of {figures['cosine']:.4f} with float's embeddings"
     if task.name == "classify":
-        return f"the same top-1 as float on {figures['score']:.1f}% of the samples"
-    return ", ".join(f"{name} {figure:.4g}" for name, figure in figures.items())
+        return f"the same top-1 as float on {task.agreement['score']:.1f}% of the samples"
+    return describe_changes(task.agreement)
 
 
 def _outputs(result: EvaluateResult) -> list[str]:

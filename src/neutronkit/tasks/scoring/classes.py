@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neutronkit import tasks
 from neutronkit.datasets import Sample
-from neutronkit.evaluation.metric import Metric, Outputs, Summary
+from neutronkit.evaluation.metric import POINTS, Bounds, Change, Metric, Outputs, Summary
 from neutronkit.graph import Array, Tensor
 from neutronkit.tasks.portable.decoders import Classifier
 from neutronkit.tasks.portable.fields import activate
-from neutronkit.tasks.portable.results import Classes, class_name
 from neutronkit.tasks.task import Task
 
 _TOP = 5
@@ -21,19 +19,22 @@ class Top1(Metric):
 
     task = "classify"
     name = "top-1"
-    agreement_name = "top-1 agreement"
-    in_points = True
-    needs_clean_outputs = True
+    unit = POINTS
 
     def __init__(self, task: Task, outputs: Sequence[Tensor]) -> None:
         decoder = task.decoder if isinstance(task.decoder, Classifier) else Classifier(0, "none")
         output = outputs[decoder.output]
-        self._output, self._size, self._names = decoder.output, output.size, task.names
+        self._output, self._size = decoder.output, output.size
         self._activation = decoder.activation
         self.outputs_read = (decoder.output,)
-        self.rests_on_labels = decoder is not task.decoder
-        if output.is_float or output.is_quantized:
-            self.chance = 100 / max(output.size, 2)
+        self.bounds = Bounds(
+            drop=1,
+            chance=100 / max(output.size, 2) if output.is_float or output.is_quantized else 0,
+            against_float=(95, 95, 50),
+            needs_clean_outputs=True,
+            all_or_nothing=True,
+            needs_labels=decoder is not task.decoder,
+        )
 
     def answer(self, outputs: Outputs, sample: Sample) -> Array:
         """A score for each class."""
@@ -57,37 +58,16 @@ class Top1(Metric):
     def summary(self, records: Sequence[float]) -> Summary:
         return super().summary([100.0 * (rank == 0) for rank in records])
 
-    def resolution(self, samples: int) -> float:
-        # An event that n samples never show may still have a rate of 3 / n, at 95% confidence.
-        return min(300 / samples, 100.0)
-
     def other_figures(self, records: Sequence[float]) -> dict[str, float]:
         if self._size <= _TOP:
             return {}
         return {f"top-{_TOP}": 100 * float(np.mean(np.less(records, _TOP)))}
 
-    def disagreement(self, expected: Array, found: Array) -> float:
-        change = (
-            np.abs(_probabilities(expected) - _probabilities(found)).max() if self._size > 1 else 0
-        )
-        return float(expected.argmax() != found.argmax()) + float(change)
-
-    def caption(self, expected: Array, found: Array) -> str:
-        before, after = (class_name(int(x.argmax()), self._names) for x in (expected, found))
-        return f"both say {before}" if before == after else f"{before} became {after}"
-
-    def picture(self, answer: Array, sample: Sample) -> Array | None:
-        if sample.photo is None:
-            return None
-        return tasks.draw(
-            _enlarged(sample.photo.read()), Classes(_probabilities(answer)), self._names
-        )
-
-
-def _enlarged(photo: Array, side: int = 256) -> Array:
-    """A digit of 28 pixels has no room for a class's name."""
-    factor = max(1, side // max(photo.shape[:2]))
-    return photo.repeat(factor, axis=0).repeat(factor, axis=1)
+    def change(self, expected: Array, found: Array) -> Change:
+        flipped = float(expected.argmax() != found.argmax())
+        if self._size == 1:
+            return Change(flipped)
+        return Change(flipped + np.abs(_probabilities(expected) - _probabilities(found)).max())
 
 
 def _probabilities(scores: Array) -> Array:

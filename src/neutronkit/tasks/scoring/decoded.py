@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from neutronkit import tasks
 from neutronkit.datasets import Sample
 from neutronkit.evaluation.metric import Metric, Outputs
 from neutronkit.graph import Array
@@ -29,8 +28,6 @@ class Answer:
 
 
 class DecodedMetric(Metric):
-    in_points = True
-
     def __init__(self, task: Task, reference: Task | None = None) -> None:
         self._task, self._reference = task, reference or task
         self.task = task.name
@@ -42,13 +39,6 @@ class DecodedMetric(Metric):
 
     def reference_answer(self, outputs: Outputs, sample: Sample) -> Answer:
         return Answer(self._reference, outputs, sample)
-
-    def picture(self, answer: Answer, sample: Sample) -> Array | None:
-        if sample.photo is None:
-            return None
-        size = reduced(answer.photo)
-        photo = resampled(sample.photo.read(), size)
-        return tasks.draw(photo, answer.decode(size), self._task.names)
 
 
 def reduced(photo: Size | None) -> Size | None:

@@ -1,6 +1,6 @@
 """COCO's metrics for boxes, instance masks and key points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from neutronkit import tasks
 from neutronkit.datasets import Objects, Sample
 from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.metric import Outputs, Summary
+from neutronkit.evaluation.metric import POINTS, Bounds, Change, Outputs, Sensitivity, Summary
+from neutronkit.evaluation.results import Finding
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.graph import Array
 from neutronkit.tasks.portable.detector import Thresholds
 from neutronkit.tasks.portable.results import Detections, Size
@@ -63,14 +65,51 @@ class Instances:
         return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
 
 
+class NearObjects(Sensitivity):
+    def __init__(self, task: tasks.Task) -> None:
+        self._task = task
+
+    def importance(self, outputs: Outputs, sample: Sample) -> list[Array] | None:
+        return self._task.importance(outputs)
+
+    def useful_ranges(self) -> dict[int, tuple[float, float]]:
+        return self._task.useful_ranges()
+
+    def distortion(self, expected: Answer, found: Answer) -> tuple[float, float] | None:
+        """The error where float sees objects. The empty rest of the output would swamp it.
+
+        So would one box that jumps to another object. It is lost however far it went, so a large
+        error counts by its logarithm, as in Cauchy's loss.
+        """
+        if expected.task is not found.task:
+            return None
+        if "importance" not in expected.kept:
+            weights = [w.reshape(-1) for w in expected.task.importance(expected.outputs)]
+            expected.kept["importance"] = [(np.flatnonzero(w), w[w != 0]) for w in weights]
+        signal = noise = 0.0
+        parts = zip(expected.kept["importance"], expected.outputs, found.outputs, strict=True)
+        for (places, weights), wanted, got in parts:
+            if got.size != wanted.size:
+                return None
+            exact = wanted.reshape(-1)[places].astype(np.float64)
+            signal += float(weights @ np.square(exact))
+            errors = weights * np.square(got.reshape(-1)[places] - exact)
+            noise += _LARGE_ERROR**2 * float(np.log1p(errors / _LARGE_ERROR**2).sum())
+        return signal, noise
+
+
 class BoxAP(DecodedMetric):
     """Averaged over IoU thresholds from 0.5 to 0.95."""
 
     name = "mAP"
-    agreement_name = "mAP against float"
-    usual_disagreement = 6.0  # a box that moves by a twentieth already misses the top threshold
-    doubtful_disagreement = 14.0
+    unit = POINTS
+    # A box that moves by a twentieth already misses the top threshold.
+    bounds = Bounds(drop=1, chance=0, against_float=(94, 80, 50))
     _limit = 100
+
+    def __init__(self, task: tasks.Task, reference: tasks.Task | None = None) -> None:
+        super().__init__(task, reference)
+        self.sensitivity = NearObjects(task)
 
     def truth(self, sample: Sample) -> Instances | None:
         return None if sample.objects is None else Instances.labelled(sample.objects)
@@ -103,74 +142,28 @@ class BoxAP(DecodedMetric):
     def summary(self, records: Sequence[ap.Matches]) -> Summary:
         return ap.AveragePrecision(records)
 
-    def resolution(self, samples: int) -> float:
-        return 0.0 if samples > 1 else 100.0
-
     def other_figures(self, records: Sequence[ap.Matches]) -> dict[str, float]:
         return {f"{self.name}50": ap.AveragePrecision(records, slice(1))(np.ones(len(records)))}
 
-    def agreement(self, expected: Answer, found: Answer) -> dict[str, int]:
+    def change(self, expected: Answer, found: Answer) -> Change:
         """Of the boxes that `predict` would show."""
         before, after = self._shown(expected), self._shown(found)
         iou, none = box_iou(after.boxes, before.boxes, before.crowd), before.crowd
         pairs = ap.match(after.classes, after.scores, iou, before.classes, none, none)
         kept = ap.hits(pairs)
-        return {
-            "boxes_kept": kept,
-            "boxes_lost": len(before) - kept,
-            "boxes_added": len(after) - kept,
-        }
-
-    def agreement_figures(self, totals: Mapping[str, float]) -> dict[str, float]:
-        return {name: int(count) for name, count in totals.items()}
-
-    def alarm(self, agreement: Mapping[str, float]) -> str | None:
-        """Average precision only ranks, so it misses scores that all shrink or all grow."""
-        kept, lost, added = (agreement[f"boxes_{what}"] for what in ("kept", "lost", "added"))
-        if lost > max(kept, _FEWEST_BOXES) or (lost >= 3 and not kept):
-            few = f"only {kept:,}" if kept else "none"
-            return f"it finds {few} of the float model's {kept + lost:,} boxes."
-        if added > max(2 * (kept + lost), _FEWEST_BOXES):
-            return f"it adds {added:,} boxes to the float model's {kept + lost:,}."
-        return None
-
-    def importance(self, outputs: Outputs, sample: Sample) -> list[Array] | None:
-        return self._task.importance(outputs)
-
-    def useful_ranges(self) -> dict[int, tuple[float, float]]:
-        return self._task.useful_ranges()
-
-    def distortion(self, expected: Answer, found: Answer) -> tuple[float, float] | None:
-        """The error where float sees objects. The empty rest of the output would swamp it.
-
-        So would one box that jumps to another object. It is lost however far it went, so a large
-        error counts by its logarithm, as in Cauchy's loss.
-        """
-        if expected.task is not found.task:
-            return None
-        if "importance" not in expected.kept:
-            weights = [w.reshape(-1) for w in expected.task.importance(expected.outputs)]
-            expected.kept["importance"] = [(np.flatnonzero(w), w[w != 0]) for w in weights]
-        signal = noise = 0.0
-        parts = zip(expected.kept["importance"], expected.outputs, found.outputs, strict=True)
-        for (places, weights), wanted, got in parts:
-            if got.size != wanted.size:
-                return None
-            exact = wanted.reshape(-1)[places].astype(np.float64)
-            signal += float(weights @ np.square(exact))
-            errors = weights * np.square(got.reshape(-1)[places] - exact)
-            noise += _LARGE_ERROR**2 * float(np.log1p(errors / _LARGE_ERROR**2).sum())
-        return signal, noise
-
-    def disagreement(self, expected: Answer, found: Answer) -> float:
-        counts = self.agreement(expected, found)
-        changed = counts["boxes_lost"] + counts["boxes_added"]
+        lost, added = len(before) - kept, len(after) - kept
         # A crowd of fifty that loses two went better than a pair that loses one.
-        return changed / (counts["boxes_kept"] + changed + 2) + 1e-6 * counts["boxes_kept"]
+        size = (lost + added) / (kept + lost + added + 2) + 1e-6 * kept
+        return Change(size, {"boxes_kept": kept, "boxes_lost": lost, "boxes_added": added})
 
-    def caption(self, expected: Answer, found: Answer) -> str:
-        kept, lost, added = self.agreement(expected, found).values()
-        return f"boxes: {kept} kept, {lost} lost, {added} added"
+    def findings(self, card: Scorecard) -> Iterator[Finding]:
+        """Average precision only ranks, so it misses scores that all shrink or all grow."""
+        kept, lost, added = card.changes.values()
+        figures = {"kept": kept, "added": added, "boxes": kept + lost}
+        if lost > max(kept, _FEWEST_BOXES) or (lost >= 3 and not kept):
+            yield Finding("boxes_lost", "broken", figures, excess=10 * lost / (kept + lost))
+        elif added > max(2 * (kept + lost), _FEWEST_BOXES):
+            yield Finding("boxes_added", "broken", figures, excess=10 * added / (kept + added))
 
     def _similarity(self, found: Instances, truth: Instances) -> Array:
         return box_iou(found.boxes, truth.boxes, truth.crowd)
@@ -196,7 +189,6 @@ class BoxAP(DecodedMetric):
 
 class MaskAP(BoxAP):
     name = "mask mAP"
-    agreement_name = "mask mAP against float"
 
     def truth(self, sample: Sample) -> Instances | None:
         objects, photo = sample.objects, sample.photo
@@ -217,7 +209,6 @@ class MaskAP(BoxAP):
 
 class KeypointAP(BoxAP):
     name = "key point AP"
-    agreement_name = "key point AP against float"
     _limit = 20
 
     def truth(self, sample: Sample) -> Instances | None:

@@ -1,10 +1,9 @@
 """The cosine between the two models' embeddings."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from neutronkit.datasets import Sample
+from neutronkit.evaluation.metric import POINTS, Bounds, Change
 from neutronkit.graph import Array
 from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric
 
@@ -12,9 +11,9 @@ from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric
 class Cosine(DecodedMetric):
     """In points, so that a drop of 1 is a cosine of 0.99."""
 
-    name = agreement_name = "cosine x 100"
-    usual_disagreement = 1.0
-    broken_disagreement = 20.0
+    name = "cosine x 100"
+    unit = POINTS
+    bounds = Bounds(against_float=(99, 99, 80))
 
     def truth(self, sample: Sample) -> None:
         return None
@@ -22,17 +21,9 @@ class Cosine(DecodedMetric):
     def record(self, answer: Answer, truth: Answer) -> float:
         return 100 * cosine(truth.decode(None).vector, answer.decode(None).vector)
 
-    def agreement(self, expected: Answer, found: Answer) -> dict[str, float]:
-        return {"sum": self.record(found, expected) / 100, "samples": 1}
-
-    def agreement_figures(self, totals: Mapping[str, float]) -> dict[str, float]:
-        return {"cosine": totals["sum"] / totals["samples"]}
-
-    def disagreement(self, expected: Answer, found: Answer) -> float:
-        return max(100 - self.record(found, expected), 0.0)
-
-    def picture(self, answer: Answer, sample: Sample) -> None:
-        return None
+    def change(self, expected: Answer, found: Answer) -> Change:
+        similarity = self.record(found, expected) / 100
+        return Change(max(1 - similarity, 0.0), {"cosine": similarity})
 
 
 def cosine(first: Array, second: Array) -> float:

@@ -1,13 +1,13 @@
 """Mean intersection over union, for semantic segmentation."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from neutronkit.datasets import IGNORED, Sample
-from neutronkit.evaluation.metric import Summary
+from neutronkit.evaluation.metric import POINTS, Bounds, Change, Summary
 from neutronkit.graph import Array
 from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric, reduced, resampled
 
@@ -29,10 +29,9 @@ class MeanIoU(DecodedMetric):
     """Each class's IoU over all pixels of all samples, averaged over the classes that occur."""
 
     name = "mIoU"
-    agreement_name = "mIoU against float"
-    needs_clean_outputs = True
-    usual_disagreement = 10.0
-    broken_disagreement = 40.0  # one of two classes is the background, which is hard to lose
+    unit = POINTS
+    # One of two classes is the background, which is hard to lose, so 60 is broken already.
+    bounds = Bounds(drop=1, chance=0, against_float=(90, 90, 60), needs_clean_outputs=True)
 
     def truth(self, sample: Sample) -> Truth | None:
         return None if sample.mask is None else Truth(sample.mask.read(), is_label=True)
@@ -67,17 +66,9 @@ class MeanIoU(DecodedMetric):
         both, true, _ = _stacked(records).sum((0, 2))
         return {"pixel accuracy": 100 * float(both / (true or 1))}
 
-    def agreement(self, expected: Answer, found: Answer) -> dict[str, float]:
-        return {"same": 1 - self.disagreement(expected, found), "samples": 1}
-
-    def agreement_figures(self, totals: Mapping[str, float]) -> dict[str, float]:
-        return {"pixels_same_percent": 100 * totals["same"] / totals["samples"]}
-
-    def disagreement(self, expected: Answer, found: Answer) -> float:
-        return float(np.mean(_classes(expected) != _classes(found)))
-
-    def caption(self, expected: Answer, found: Answer) -> str:
-        return f"{self.disagreement(expected, found):.1%} of the pixels changed class"
+    def change(self, expected: Answer, found: Answer) -> Change:
+        changed = float(np.mean(_classes(expected) != _classes(found)))
+        return Change(changed, {"pixels_same_percent": 100 * (1 - changed)})
 
 
 def overlap(truth: Array, found: Array) -> Array:

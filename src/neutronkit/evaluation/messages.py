@@ -1,0 +1,122 @@
+"""The wording of every finding and every remedy."""
+
+from collections.abc import Mapping
+
+from neutronkit.evaluation.results import Finding, Remedy, TaskResult
+
+_WITHIN = "{drop}, within the bound of {bound:.3g}."
+_BEYOND = "{drop}, more than the bound of {bound:.3g}."
+_TOO_FEW = " But {samples:,} samples are too few"
+_OUTPUT = "output {subject!r} has {db:.1f} dB"
+_MATCH = " of output {subject!r} match the float model's."
+
+# Each kind's text, and its remedy. None means more precision, for which `advice` has several.
+FINDINGS: dict[str, tuple[str, str | None]] = {
+    "identical": ("the outputs are identical on all {samples:,} of the samples.", None),
+    "too_few_samples": (
+        "too few samples to tell: {samples}, where {fewest} is the least.",
+        "more_samples",
+    ),
+    "nothing_found": (
+        "the float model finds nothing in these samples, so there is nothing to compare.",
+        "check_data",
+    ),
+    "float_at_chance": (
+        "the float model itself scores little above chance on these labels, so its own answers "
+        "stood in for them.",
+        "check_labels",
+    ),
+    "within_bound": (_WITHIN, None),
+    "likely_within_bound": (_WITHIN + _TOO_FEW + " to rule out a larger drop.", "more_samples"),
+    "uncertain_drop": (
+        "{drop}. {samples:,} samples are too few to tell whether it is within {bound:.3g}.",
+        "more_samples",
+    ),
+    "likely_beyond_bound": (_BEYOND + _TOO_FEW + " to be sure.", None),
+    "beyond_bound": (_BEYOND, None),
+    "ruined": ("{drop}.", None),
+    "no_bound": ("{drop}, and nothing says how much is too much.", "give_bound"),
+    "doubtful_agreement": (
+        "{drop}. Some models lose accuracy with that much, and others none.",
+        "give_labels",
+    ),
+    "boxes_lost": ("it finds {kept:,} of the float model's {boxes:,} boxes.", None),
+    "boxes_added": ("it adds {added:,} boxes to the float model's {boxes:,}.", None),
+    "matching_indices": ("{share:.1%} of the indices" + _MATCH, None),
+    "matching_set": ("{share:.1%} of the rows" + _MATCH, None),
+    "noisy_answers": ("output {subject!r} has only {db:.1f} dB.", None),
+    "mostly_noise": (_OUTPUT + ": it is mostly noise.", None),
+    "collapsed_channels": (
+        _OUTPUT + ", but {channels:,} of its channels collapse into noise.",
+        None,
+    ),
+    "noisy_output": (_OUTPUT + ": the error is over a tenth of the signal.", None),
+    "lost_variation": (
+        _OUTPUT + ", but its error is about as large as what differs between samples.",
+        "give_task",
+    ),
+    "fair_output": (_OUTPUT + ", which suits some tasks and not others.", "give_task"),
+    "clean_output": (_OUTPUT + ", enough for any usual task, and no channel collapses.", None),
+}
+
+_WIDENS = "which keeps the layers that lose most in float."
+REMEDIES = {
+    "vendor_compiler": "Compile it with NXP's SDK, for the real NPU.",
+    "check_in_firmware": "Compare a few of your firmware's results with the INT8 model's.",
+    "check_on_board": "Check it on the board, with `neutron-runner --board HOST --compare`.",
+    "gate_on_metric": "Gate on {metric} with --max-drop, in place of --min-sqnr.",
+    "give_bound": "Say how far your metric may fall, with `max_drop=`.",
+    "more_samples": "To be sure, give --dataset about {times} times as many samples.",
+    "give_task": "Judge it by its task: name one with --task, or give your own function as "
+    "`metric=` in Python.",
+    "give_labels": "Give --dataset samples with labels, to measure the real drop.",
+    "check_labels": "Check the image flags and the classes' order (--labels) against training.",
+    "check_data": "Check the image flags against training, and that the samples show objects.",
+    "same_preprocessing": "Prepare the samples as they were for calibration: {seen} in them, and "
+    "the model expects {low:.4g} to {high:.4g}.",
+    "wider_calibration": "Calibrate on more samples, with the extreme ones: {share:.0%} of the "
+    "error in {output!r} is from values beyond its calibrated range, {low:.3g} to {high:.3g}.",
+    "cut_head": "Run `neutronkit build --task {task}`, which moves the decoding out of INT8.",
+    "float_boxes": "Run `neutronkit build {flags}`: boxes without anchors need over 8 bits.",
+    "build": "Run `neutronkit build` on the float model, which searches for a more accurate form.",
+    "allow_refine": "Build again without --no-refine.",
+    "refine": "Quantize again with --refine.",
+    "mixed_precision": "Build again with --mixed-precision {gate}, " + _WIDENS,
+    "gate": "Quantize again with {gate}, " + _WIDENS,
+    "keep_float": "Add --keep-float {layer!r}: that layer causes {share:.0%} of the noise.",
+    "tighter_gate": "Ask for a tighter --max-drop or --min-sqnr, to keep more layers in float.",
+}
+
+
+def describe_finding(finding: Finding, task: TaskResult | None) -> str:
+    drop = task and describe_drop(task)
+    return FINDINGS[finding.kind][0].format(**finding.figures, subject=finding.subject, drop=drop)
+
+
+def describe_remedy(remedy: Remedy) -> str:
+    return REMEDIES[remedy.kind].format_map(remedy.details)
+
+
+def describe_changes(figures: Mapping[str, float]) -> str:
+    """How two models' answers compare, from the figures of a metric's `change`."""
+    if "boxes_kept" in figures:
+        kept, lost, added = (figures[f"boxes_{what}"] for what in ("kept", "lost", "added"))
+        return f"{kept:,} of float's {kept + lost:,} boxes kept, and {added:,} added"
+    if "pixels_same_percent" in figures:
+        return f"the same class as float on {figures['pixels_same_percent']:.1f}% of the pixels"
+    if "cosine" in figures:
+        return f"a mean cosine of {figures['cosine']:.4f} with float's embeddings"
+    return ", ".join(f"{name.replace('_', ' ')} {figure:.4g}" for name, figure in figures.items())
+
+
+def describe_drop(task: TaskResult) -> str:
+    before, after = task.format(task.float), task.format(task.int8)
+    if not task.labelled and task.name != "custom":
+        change = f"{task.metric} is {after}"
+    elif before == after:
+        change = f"{task.metric} stays at {after}"
+    else:
+        change = f"{task.metric} goes from {before} to {after}"
+    low, high = map(task.format, task.drop_interval)
+    word = "drop" if task.higher_is_better else "rise"
+    return f"{change}: a {word} of {task.format(task.drop)} (95% interval {low} to {high})"
