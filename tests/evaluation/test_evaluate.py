@@ -43,7 +43,7 @@ def test_collapsed_scores_show_although_the_output_looks_fine():
     result = neutronkit.evaluate(model, quantized(model), samples_for(model))
     assert result.outputs[0].sqnr_db > 35
     assert [(c.axis, c.index) for c in result.outputs[0].collapsed] == [(1, 4), (1, 5)]
-    assert "collapse" in result.warnings[0]
+    assert "collapsed_channels" in [finding.kind for finding in result.findings]
     assert not neutronkit.evaluate(
         model, quantized(model, refine=True), samples_for(model)
     ).warnings

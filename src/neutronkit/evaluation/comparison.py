@@ -7,6 +7,7 @@ from neutronkit.evaluation import verdict
 from neutronkit.evaluation.metric import Metric, Outputs
 from neutronkit.evaluation.output_kinds import output_groups
 from neutronkit.evaluation.pair import matching_order as matching_order
+from neutronkit.evaluation.pair import pair_ports as pair_ports
 from neutronkit.evaluation.results import Finding, OutputError, TaskResult
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.tally import AgreementTally, ValueTally, clipped
