@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Graph, Tensor
 from neutronkit.tasks.portable.decoders import Classifier, Segmenter
 from neutronkit.tasks.portable.detector import Detector, Level
 from neutronkit.tasks.portable.fields import Field
-from neutronkit.tasks.portable.preprocess import ImageFormat
 from neutronkit.tasks.portable.results import class_name
 from neutronkit.tasks.task import Task
 

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from .boxes import BoxCoding, suppress
-from .fields import Field, Tensors, activate, logit
-from .pixels import neighbours
-from .preprocess import Placement
+from .decoder import Decoder, Shapes
+from .fields import Field, Tensors, activate, logit, neighbours
 from .results import Array, Detections, Size
 
+if TYPE_CHECKING:
+    from neutronkit.frontends.image import Placement
+
 _MAX_CANDIDATES = 30_000
+_BACKGROUND_NAMES = ("", "???", "background", "bg", "n/a", "unlabeled")
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,8 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Detector:
+class Detector(Decoder):
+    kind: ClassVar[str] = "boxes"
     gives: ClassVar[type] = Detections
 
     levels: tuple[Level, ...]
@@ -140,6 +145,17 @@ class Detector:
         read = {field.output for level in self.levels for field in level.fields.values()}
         others = [self.prototypes.field.output if self.prototypes else None, self.valid_rows]
         return read | {output for output in others if output is not None}
+
+    def count_classes(self, shapes: Shapes) -> int | None:
+        return self.class_count
+
+    def own_names(self, names: Sequence[str]) -> Sequence[str]:
+        """A detector's list often has a line for the background."""
+        has_one_more = len(names) - 1 == self.class_count
+        if has_one_more and self.scoring.background == -1:
+            return names[:-1]
+        may_lead = names and (has_one_more or self.class_count is None)
+        return names[1:] if may_lead and names[0].strip("_").lower() in _BACKGROUND_NAMES else names
 
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Detections:
         every_class = thresholds.multi_label or self.multi_label

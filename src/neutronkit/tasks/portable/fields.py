@@ -35,7 +35,13 @@ class Field:
 class Tensors:
     """One run's outputs, as the model stores them."""
 
-    def __init__(self, arrays: Sequence[Array], quant: Sequence[Quantization] | None) -> None:
+    def __init__(
+        self,
+        arrays: Sequence[Array],
+        quant: Sequence[Quantization] | None,
+        inputs: Sequence[Array] = (),
+    ) -> None:
+        self.inputs = inputs  # as real values, for a decoder that reads a mask or a residual
         self.arrays = [np.ascontiguousarray(array) for array in arrays]
         self.quant = list(quant or [None] * len(arrays))
 
@@ -96,3 +102,10 @@ def logit(probability: float) -> float:
 
 def activate(x: Array, activation: str) -> Array:
     return sigmoid(x) if activation == "sigmoid" else softmax(x) if activation == "softmax" else x
+
+
+def neighbours(positions: Array, length: int) -> tuple[Array, Array, Array]:
+    """For linear interpolation: the index before each position, the one after, and its weight."""
+    positions = np.clip(positions, 0, length - 1)
+    before = positions.astype(np.intp)
+    return before, np.minimum(before + 1, length - 1), positions - before
