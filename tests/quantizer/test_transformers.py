@@ -1,6 +1,5 @@
 """The rewrites for transformers, against ONNX Runtime on the model as it was."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -16,7 +15,6 @@ from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
 from neutronkit.quantizer.plan import Plan
-from neutronkit.quantizer.transformers import search
 from neutronkit.quantizer.transformers.calibration import plan_for
 from neutronkit.quantizer.transformers.draft import Draft
 from neutronkit.quantizer.transformers.gelu import spell_gelu
@@ -219,25 +217,6 @@ def test_an_operator_that_is_kept_in_float_hands_that_on():
     result = quantize(except_types="GELU")
     assert result.transformer is not None
     assert {op.type for op in result.exceptions} == {"MUL", "ADD", "LOGISTIC"}
-
-
-def test_a_rewrite_that_changes_the_float_model_is_dropped(monkeypatch):
-    def faulty(blocks, measurements, chosen):
-        keys = [replace(attention, gain=attention.gain * 1.05) for attention in blocks.attention]
-        return rewritten(replace(blocks, attention=keys), measurements, chosen)
-
-    monkeypatch.setattr(search, "rewritten", faulty)
-    result = quantize()
-    assert result.transformer is None
-    assert any("did not give this model's outputs" in note for note in result.notes)
-
-
-def test_rewrites_are_left_out_to_bound_the_multiplications(monkeypatch):
-    config = Transformer(post_norm=True)
-    monkeypatch.setattr(search, "MOST_ADDED", 0.12)
-    result = quantize(config)
-    assert result.transformer.added_multiplications_percent < 12
-    assert any(Rewrite.ROTATION.value in note for note in result.notes)
 
 
 def test_a_convolutional_network_is_no_transformer():

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from neutronkit.graph import Op, Tensor
+from neutronkit.optimizer.matching import scalar
 
 
 class Affine(NamedTuple):
@@ -13,14 +14,6 @@ class Affine(NamedTuple):
     offset: float
 
 
-def uniform_value(tensor: Tensor) -> float | None:
-    """The number that fills a constant, if it has only one."""
-    if not tensor.is_constant or tensor.size == 0:
-        return None
-    first = tensor.value.flat[0]
-    return float(first) if (tensor.value == first).all() else None
-
-
 def as_affine(op: Op) -> Affine | None:
     """For an operator that combines one computed tensor with one number."""
     if op.kind == "NEG":
@@ -29,7 +22,7 @@ def as_affine(op: Op) -> Affine | None:
         return None
     is_reversed = op.inputs[0].is_constant
     source, constant = op.inputs[::-1] if is_reversed else op.inputs
-    if source.is_constant or (number := uniform_value(constant)) is None:
+    if source.is_constant or (number := scalar(constant)) is None:
         return None
     if op.kind == "ADD":
         return Affine(source, 1.0, number)
@@ -43,7 +36,7 @@ def as_affine(op: Op) -> Affine | None:
 def exponent(op: Op) -> float | None:
     """The power to which an operator raises its first input, if that is all it does."""
     if op.kind == "POW":
-        return uniform_value(op.inputs[1])
+        return scalar(op.inputs[1])
     if op.kind == "MUL" and op.inputs[0] is op.inputs[1]:
         return 2.0
     return {"SQUARE": 2.0, "SQRT": 0.5, "RSQRT": -0.5}.get(op.kind)

@@ -11,6 +11,8 @@ from neutronkit.quantizer.calibrate.saturation import selects
 from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.patterns.arithmetic import as_affine
 
+MILDEST_MASK = 49.0
+"""A score that is lowered by this much is masked. Some models use only -50."""
 SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
 SATURATING = ("EXP", "LOGISTIC", "TANH")
 _LARGEST_WINS = ("ARG_MAX", "MAX_POOL_2D", "REDUCE_MAX", "TOPK_V2")

@@ -18,32 +18,38 @@ import numpy as np
 
 from neutronkit.graph import Array, Graph, Links, Op, Tensor, kinds
 from neutronkit.graph.ops import operands
+from neutronkit.optimizer.matching import scalar
 from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import NOTHING, ZERO, Range, Ranges
 from neutronkit.quantizer.calibrate.saturation import selects, silu_gate
 from neutronkit.quantizer.emit.weights import bias_of, channel_axis, has_weights
 from neutronkit.quantizer.float_model import real
-from neutronkit.quantizer.patterns.arithmetic import as_affine, uniform_value
-from neutronkit.quantizer.patterns.mask_paths import SATURATING, SOFTMAXES, Side, absorbed_side
+from neutronkit.quantizer.patterns.arithmetic import as_affine
+from neutronkit.quantizer.patterns.mask_paths import (
+    MILDEST_MASK,
+    SATURATING,
+    SOFTMAXES,
+    Side,
+    absorbed_side,
+)
 from neutronkit.quantizer.patterns.switches import BINARY, find_switches, is_binary_constant
 from neutronkit.quantizer.patterns.unrounded import Unrounded
 
-_MASKING = 49.0  # the mildest mask in use is -50
 _MARGIN = 10.0  # exp(-10) is a hundredth of an INT8 probability's step
-_HARMLESS = 1e4
-_DWARFS = 16.0  # a mask this many times the scores leaves them under 4 bits
-_SHOWS = "its masked values show in the result, and would leave no steps for the others"
+_QUANTIZABLE = 1e4  # QUANTIZE does not overflow on this
+_MAX_MASK_TO_SCORES = 16.0  # a mask this many times the scores leaves them under 4 bits
+_VISIBLE = "its masked values show in the result, and would leave no steps for the others"
 _COMPUTES = "it computes a mask from numbers that 8 bits cannot hold"
 
 
 @dataclass(frozen=True)
 class BoundMasks:
     graph: Graph
-    """With milder masks."""
+    """With smaller mask constants."""
     pinned: Ranges
     """The ranges of the tensors that carry them."""
     unrounded: Unrounded
-    """Where a mask cannot be made milder."""
+    """Where a mask cannot be made smaller."""
 
 
 class _Formula(NamedTuple):
@@ -59,7 +65,7 @@ class _Formula(NamedTuple):
 
 def bound_masks(graph: Graph, histograms: Mapping[Tensor, Histogram]) -> BoundMasks:
     masks = _Masks(graph, histograms)
-    ops = [masks.milder(op) for op in graph.ops]
+    ops = [masks.with_smaller_masks(op) for op in graph.ops]
     return BoundMasks(replace(graph, ops=ops), masks.pinned(), masks.unrounded())
 
 
@@ -86,7 +92,7 @@ class _Masks:
         self._switch_factors = dict(self._computed_switches())
 
     def pinned(self) -> Ranges:
-        idle = {t: levels for t, levels in self._switches.items() if self._is_idle(t)}
+        unswitched = {t: levels for t, levels in self._switches.items() if self._never_switched(t)}
         bounded = {side: self._floors[side] for side in self._floors if self._is_bounded(side)}
         ranges = {
             side.tensor: _scaled(Range(floor, max(self._unmasked[side].high, floor)), side.sign)
@@ -95,9 +101,9 @@ class _Masks:
         for op in self._graph.ops:  # the largest of a row that is all masked
             if op.kind == "REDUCE_MAX" and op.inputs[0] in ranges and self._only_shifts(op):
                 ranges[op.output] = ranges[op.inputs[0]]
-        return idle | ranges
+        return unswitched | ranges
 
-    def milder(self, op: Op) -> Op:
+    def with_smaller_masks(self, op: Op) -> Op:
         inputs = list(op.inputs)
         if op in self._switch_factors:
             factor = np.float32(self._switch_factors[op])
@@ -105,7 +111,7 @@ class _Masks:
             return replace(op, inputs=inputs)
         for (tensor, sign), floor in self._constant_floors.get(op, {}).items():
             values = sign * tensor.value
-            data = sign * np.where(_is_masked(values), np.maximum(values, floor), values)
+            data = sign * np.where(is_masked(values), np.maximum(values, floor), values)
             twin = replace(tensor, data=np.asarray(data, tensor.dtype))
             inputs = [twin if x is tensor else x for x in inputs]
         return replace(op, inputs=inputs) if op in self._constant_floors else op
@@ -117,24 +123,24 @@ class _Masks:
             scores = self._unmasked[side]
             if scores.low >= scores.high:
                 continue  # a mask alone has two values, which any scale can hold
-            if self._shows(side, scores):
-                found.tensors[tensor] = _SHOWS
+            if self._is_visible(side, scores):
+                found.tensors[tensor] = _VISIBLE
                 for user in self._links.users(tensor):
-                    found.keep(user, _SHOWS)
-            if op and any(self._shows(x, scores) for x in (side, *self._sources(side))):
-                found.keep(op, _SHOWS)
+                    found.keep(user, _VISIBLE)
+            if op and any(self._is_visible(x, scores) for x in (side, *self._sources(side))):
+                found.keep(op, _VISIBLE)
         return found
 
-    def _shows(self, side: Side, scores: Range) -> bool:
+    def _is_visible(self, side: Side, scores: Range) -> bool:
         """Whether its masked values must stay as they are, although they dwarf these scores."""
         if side not in self._floors or self._is_bounded(side):
             return False
-        return -self._range(side, masked=True).low > _DWARFS * scores.magnitude
+        return -self._range(side, masked=True).low > _MAX_MASK_TO_SCORES * scores.magnitude
 
     def _is_bounded(self, side: Side) -> bool:
         return math.isfinite(self._floors[side])
 
-    def _is_idle(self, switch: Tensor) -> bool:
+    def _never_switched(self, switch: Tensor) -> bool:
         """Whether calibration saw only one of its values."""
         return self._histograms[switch].low == self._histograms[switch].high
 
@@ -149,8 +155,8 @@ class _Masks:
                 self._sources(side)
             ):
                 continue
-            factor = min(_HARMLESS / self._switches[tensor].magnitude, 1.0)
-            while self._switches.get(tensor, ZERO).magnitude >= _MASKING:
+            factor = min(_QUANTIZABLE / self._switches[tensor].magnitude, 1.0)
+            while self._switches.get(tensor, ZERO).magnitude >= MILDEST_MASK:
                 op = self._links.producer(tensor)
                 if op is None or not (affine := as_affine(op)):
                     break
@@ -200,7 +206,7 @@ class _Masks:
         if not has_weights(layer) or not operands.bias(layer).is_constant:
             return False
         bias = sign * bias_of(layer)
-        if not (masked := _is_masked(bias)).any():
+        if not (masked := is_masked(bias)).any():
             return False
         filters = np.moveaxis(operands.weights(layer).value, channel_axis(layer), 0)[masked]
         gains = np.abs(filters).reshape(len(filters), -1).sum(1)
@@ -208,7 +214,7 @@ class _Masks:
         return bool((reach < -bias[masked] / 2).all())
 
     def _sum_formula(self, op: Op) -> _Formula | None:
-        if (affine := as_affine(op)) and abs(affine.offset) >= _MASKING:
+        if (affine := as_affine(op)) and abs(affine.offset) >= MILDEST_MASK:
             levels = self._switches.get(op.output)
             if levels is None or 0 not in levels:
                 return None
@@ -226,9 +232,9 @@ class _Masks:
         """A product with a switch is either 0 or the other factor."""
         for switch, other in (op.inputs, op.inputs[::-1]):
             levels = self._switches.get(switch)
-            if levels is None and uniform_value(switch) is None and is_binary_constant(switch):
+            if levels is None and scalar(switch) is None and is_binary_constant(switch):
                 levels = BINARY
-            if levels and 0 in levels and 0 < levels.magnitude < _MASKING:
+            if levels and 0 in levels and 0 < levels.magnitude < MILDEST_MASK:
                 return _Formula([(other, sum(levels))], False, ZERO)
         return None
 
@@ -255,7 +261,7 @@ class _Masks:
         tensor, formula = side.tensor, self._formulas[side]
         if tensor.is_constant:
             values = side.sign * tensor.value
-            masked = _is_masked(values)
+            masked = is_masked(values)
             return (
                 None if not masked.any() else NOTHING if masked.all() else Range.of(values[~masked])
             )
@@ -268,9 +274,9 @@ class _Masks:
             span = reduce(_sum if formula.is_sum else Range.union, self._parts(side, formula))
             if span.low > span.high and not formula.is_sum:
                 return span
-            if span.low <= span.high and (all(carried) or not raises or seen.low <= -_MASKING):
+            if span.low <= span.high and (all(carried) or not raises or seen.low <= -MILDEST_MASK):
                 return Range(span.low, max(min(span.high, seen.high), span.low))
-        elif tensor in self._switches and seen.low <= -_MASKING < seen.high:
+        elif tensor in self._switches and seen.low <= -MILDEST_MASK < seen.high:
             return Range(seen.high, seen.high)
         return None
 
@@ -285,17 +291,20 @@ class _Masks:
             return ZERO  # no sample was padded
         low, high = _scaled(Range(seen.low, seen.high), side.sign)
         has_gap = not seen.counts[len(seen.counts) // 4 : -len(seen.counts) // 4].any()
-        if low > -_MASKING or _DWARFS * abs(high) > -low or not has_gap:
+        if low > -MILDEST_MASK or _MAX_MASK_TO_SCORES * abs(high) > -low or not has_gap:
             return None
         return Range(-abs(high), high)  # the profile cannot tell where the true values begin
 
     # Backwards
 
     def _find_floor(self, side: Side) -> None:
-        """Its readers have left their demands in `_floors`. It passes its own on to its sources."""
+        """Take the lowest floor that any reader needs, and derive its sources' floors from it."""
         users = self._links.users(side.tensor)
-        demands = [self._floors.get(side, math.inf), *(self._demand(op, side) for op in users)]
-        floor = -math.inf if self._links.is_output(side.tensor) else min(demands)
+        floors = [
+            self._floors.get(side, math.inf),
+            *(self._floor_for_reader(op, side) for op in users),
+        ]
+        floor = -math.inf if self._links.is_output(side.tensor) else min(floors)
         self._floors[side] = floor = floor if math.isfinite(floor) else -math.inf
         formula, op = self._formulas[side], self._links.producer(side.tensor)
         if not formula or not op:
@@ -309,17 +318,17 @@ class _Masks:
             elif source in self._unmasked and math.isfinite(needed):
                 self._constant_floors.setdefault(op, {})[source] = needed
 
-    def _demand(self, op: Op, side: Side) -> float:
+    def _floor_for_reader(self, op: Op, side: Side) -> float:
         """How low one reader needs masked values to be. At -inf it needs them unchanged."""
         if side == absorbed_side(op):
             return self._absorbing_floor(op, side)
         results = (Side(tensor, sign) for tensor in op.outputs for sign in (1, -1))
         if any(result in self._unmasked and side in self._sources(result) for result in results):
-            return math.inf  # it has made its demand already
-        thresholds = [uniform_value(x) for x in op.inputs if x is not side.tensor]
+            return math.inf  # its floor is in `_floors` already
+        thresholds = [scalar(x) for x in op.inputs if x is not side.tensor]
         compares = op.kind in kinds.COMPARISONS or op.output.dtype == bool
-        is_blind = compares and all(x is not None and abs(x) < _MARGIN for x in thresholds)
-        return math.inf if is_blind or op.kind == "SHAPE" else -math.inf
+        ignores_size = compares and all(x is not None and abs(x) < _MARGIN for x in thresholds)
+        return math.inf if ignores_size or op.kind == "SHAPE" else -math.inf
 
     def _absorbing_floor(self, op: Op, side: Side) -> float:
         scores = self._unmasked[side]
@@ -330,21 +339,21 @@ class _Masks:
         if op.kind in SOFTMAXES:
             return scores.low - _MARGIN / (abs(op.options.get("beta", 1.0)) or 1.0)
         result = self._range(Side(op.output, side.sign), masked=True)
-        if result.low < scores.low - _MASKING / 2 and not self._only_shifts(op):
+        if result.low < scores.low - MILDEST_MASK / 2 and not self._only_shifts(op):
             return -math.inf  # a masked value has won
         return scores.low - scores.width / 16
 
 
-def _is_masked(values: Array) -> Array:
+def is_masked(values: Array) -> Array:
     """The values beyond the first wide gap. A table that merely reaches far down has none."""
-    for limit in (_MASKING, 999.0, 1e8):
+    for limit in (MILDEST_MASK, 999.0, 1e8):
         if not ((values > -limit) & (values < -limit / 2)).any():
             return values <= -limit
     return np.zeros(values.shape, bool)
 
 
 def _is_large(tensor: Tensor) -> bool:
-    return abs(uniform_value(tensor) or 0.0) >= _MASKING
+    return abs(scalar(tensor) or 0.0) >= MILDEST_MASK
 
 
 def _side(tensor: Tensor, factor: float) -> Side:

@@ -18,7 +18,8 @@ from neutronkit.quantizer.calibrate.ranges import extremes
 from neutronkit.quantizer.calibrate.scan import Values, scan
 from neutronkit.quantizer.emit.weights import bias_of, channel_axis, has_weights
 from neutronkit.quantizer.options import FLOAT, Options
-from neutronkit.quantizer.patterns.spatial_norms import SpatialNorm, find_spatial_norms
+from neutronkit.quantizer.patterns.norm_passes import find_spatial_norms
+from neutronkit.quantizer.patterns.norms import Norm
 from neutronkit.quantizer.precision import asked_for
 
 _MOST_SAMPLES = 128
@@ -56,7 +57,7 @@ def even_instance_norms(
     return writer.graph, histograms | writer.histograms
 
 
-def _layer_of(norm: SpatialNorm, links: Links, spared: Set[Op]) -> list[Op]:
+def _layer_of(norm: Norm, links: Links, spared: Set[Op]) -> list[Op]:
     """The layer that only this normalization reads, with the crop after it if there is one."""
     if not norm.centring or norm.centring.inputs[1].size != norm.deviation.shape[-1]:
         return []
@@ -89,7 +90,7 @@ class _Writer(Builder):
         self.graph.ops = []
         self.histograms: dict[Tensor, Histogram] = {}
 
-    def add_evened(self, norm: SpatialNorm, ops: list[Op], moments: Array) -> None:
+    def add_evened(self, norm: Norm, ops: list[Op], moments: Array) -> None:
         """`moments` has the minima, maxima, means and variances, by sample and by channel."""
         lows, highs, means, variances = moments
         centres, peaks = (lows.min(0) + highs.max(0)) / 2, (highs.max(0) - lows.min(0)) / 2

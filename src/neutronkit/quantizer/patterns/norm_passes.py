@@ -8,6 +8,7 @@ the profile of the original.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,19 +16,20 @@ import numpy as np
 from neutronkit.graph import Array, Builder, Graph, Links, Op, Tensor, kinds, remove_dead_ops
 from neutronkit.quantizer.calibrate.ranges import Range, Ranges
 from neutronkit.quantizer.float_model import computed
-from neutronkit.quantizer.patterns.norms import find_layer_norms
-from neutronkit.quantizer.patterns.spatial_norms import SpatialNorm, find_spatial_norms
+from neutronkit.quantizer.patterns.norms import Norm, find_norms
 
 _LEVELS = 255
 _FLOOR_STEPS = 4  # of the variance
 _ENOUGH_FLOORS = 4  # a variance this far above the floor needs no rough pass
 _MOST_PASSES = 2
 _HEADROOM = 1.15
-_FLATTER, _LIVELIER = 4.0, 1.4  # how far other samples' variances may lie beyond those seen
-_WIDEST_SCALE = 64.0
-_WIDEST_GAIN = 4.0
+# Other samples' variances may lie this many times below and above those in the profile.
+_VARIANCE_MARGIN_LOW, _VARIANCE_MARGIN_HIGH = 4.0, 1.4
+_NEGLIGIBLE = 0.01
+_WIDEST_SCALE = 64.0  # largest over smallest factor that one INT8 tensor may hold
+_WIDEST_GAIN = 4.0  # the same for learned gains that are multiplied into that tensor
 _PEAKED = 12.0  # with values this many deviations out, typical squares get under two steps
-_MOST_UNEVEN = 16  # how far one channel's variance is taken to exceed its group's
+_MAX_CHANNEL_TO_GROUP = 16  # how far one channel's variance is taken to exceed its group's
 
 
 @dataclass(frozen=True)
@@ -39,22 +41,37 @@ class Respelled:
     """For the steps inside the normalizations."""
 
 
+def find_spatial_norms(graph: Graph, ranges: Ranges) -> Iterator[Norm]:
+    """Instance and group normalizations: those that average over positions."""
+    for norm in find_norms(graph):
+        tensors = (norm.deviation, norm.mean_square, norm.output)
+        if norm.is_over_channels or not all(
+            t in ranges and t.rank == norm.output.rank for t in tensors
+        ):
+            continue
+        # A small offset of the root acts as epsilon wherever INT8 can resolve the deviation.
+        least = max(
+            max(ranges[norm.mean_square].low, 0) ** 0.5, ranges[norm.deviation].width / _LEVELS
+        )
+        if abs(norm.root_offset) <= _NEGLIGIBLE * least:
+            yield replace(norm, epsilon=norm.epsilon + norm.root_offset**2, root_offset=0.0)
+
+
 def respell_spatial_norms(graph: Graph, ranges: Ranges, spared: set[Op]) -> Respelled:
     """Those that are safe as they are, and those with a `spared` operator, stay."""
-    spared = spared.union(*(n.ops for n in find_layer_norms(graph) if not spared.isdisjoint(n.ops)))
-    norms = {n.product: n for n in find_spatial_norms(graph, ranges) if n.product not in spared}
+    norms = {n.product: n for n in find_spatial_norms(graph, ranges) if spared.isdisjoint(n.ops)}
     if not norms:
         return Respelled(graph, {}, {})
     writer = _Writer(graph, ranges, spared)
     for op in graph.ops:
         writer.add(op, norms.get(op))
     remove_dead_ops(writer.graph)
-    return Respelled(writer.graph, writer.twin_ranges, writer.pinned)
+    return Respelled(writer.graph, writer.ungrouped_ranges, writer.pinned)
 
 
 @dataclass(frozen=True, eq=False)
-class _Spread:
-    """What is known of a deviation before a pass. It is to be divided by the root of `total`."""
+class _Bounds:
+    """The ranges before a pass, which divides `values` by the square root of `total`."""
 
     values: Range
     variance: Range
@@ -64,13 +81,13 @@ class _Spread:
     epsilon: Array
 
     @staticmethod
-    def of(norm: SpatialNorm, ranges: Ranges) -> "_Spread":
-        values, seen = ranges[norm.deviation], ranges[norm.variance]
+    def of(norm: Norm, ranges: Ranges) -> "_Bounds":
+        values, seen = ranges[norm.deviation], ranges[norm.mean_square]
         # A deviation below one step of its own tensor is lost, whatever the passes do.
-        low = max(seen.low / _FLATTER, (values.width / _LEVELS) ** 2)
-        high, epsilon = max(seen.high * _LIVELIER, low), norm.epsilon
+        low = max(seen.low / _VARIANCE_MARGIN_LOW, (values.width / _LEVELS) ** 2)
+        high, epsilon = max(seen.high * _VARIANCE_MARGIN_HIGH, low), norm.epsilon
         total = Range(norm.gain * low + epsilon.min(), norm.gain * high + epsilon.max())
-        return _Spread(values, Range(low, high), total, np.array(norm.gain), epsilon)
+        return _Bounds(values, Range(low, high), total, np.array(norm.gain), epsilon)
 
     @property
     def floor(self) -> float:
@@ -86,65 +103,68 @@ class _Spread:
     def is_fragile(self) -> bool:
         return self.total.low < _ENOUGH_FLOORS * self.floor
 
-    def after_rough_pass(self, normalized: Range) -> "_Spread":
+    def after_rough_pass(self, normalized: Range) -> "_Bounds":
         """Dividing by sqrt(total + floor) leaves a total that is again linear in the variance."""
         low, high = (end / (end + self.floor) for end in self.total)
         share = self.epsilon / (self.epsilon + self.floor)
         variance = Range(0.0, high * _HEADROOM / float(self.gain.min()))
         total = Range(low, high * _HEADROOM)
-        return _Spread(normalized, variance, total, self.gain * (1 - share), share)
+        return _Bounds(normalized, variance, total, self.gain * (1 - share), share)
 
 
-def _has_one_group(norm: SpatialNorm) -> bool:
+def _has_one_group(norm: Norm) -> bool:
     """XNNPACK's INT8 MEAN is wrong over thousands of adjacent values, so it too takes two steps."""
     shape = norm.deviation.shape
     return (
-        len(shape) > 2 and shape[-1] > 1 and norm.variance.size == shape[0] and 0 not in norm.axes
+        len(shape) > 2
+        and shape[-1] > 1
+        and norm.mean_square.size == shape[0]
+        and 0 not in norm.axes
     )
 
 
 class _Writer(Builder):
-    """Copies a graph. A group norm loses its reshape to groups, which NXP's compiler dislikes."""
+    """Copies a graph. Group norms lose their reshape to groups, which the NPU may not take."""
 
     def __init__(self, original: Graph, ranges: Ranges, spared: set[Op]) -> None:
         super().__init__(replace(original, ops=list(original.ops)))  # reserves its names
         self.graph.ops = []
         self._links, self._ranges, self._spared = Links(original), ranges, spared
-        self._twins: dict[Tensor, Tensor] = {}  # of grouped tensors, with the channels whole
+        self._ungrouped: dict[Tensor, Tensor] = {}  # of grouped tensors, with the channels whole
         self._written: set[Tensor] = set()
-        self.twin_ranges: Ranges = {}
+        self.ungrouped_ranges: Ranges = {}
         self.pinned: Ranges = {}
 
-    def add(self, op: Op, norm: SpatialNorm | None) -> None:
+    def add(self, op: Op, norm: Norm | None) -> None:
         self.source = op.name
         if norm and self._write_norm(norm):
             return
         if op.outputs and op.output in self._written:
             return
         if op not in self._spared and self._can_ungroup(op):
-            inputs = [self._twins.get(x) or self._ungrouped_constant(x, op) for x in op.inputs]
-            self._finish(op, inputs, self._twins[computed(op.inputs)[0]].shape)
+            inputs = [self._ungrouped.get(x) or self._ungrouped_constant(x, op) for x in op.inputs]
+            self._finish(op, inputs, self._ungrouped[computed(op.inputs)[0]].shape)
         else:
             self.append(op)
 
-    def _write_norm(self, norm: SpatialNorm) -> bool:
-        spread, whole = _Spread.of(norm, self._ranges), self._whole_input(norm)
-        is_plain = norm.product.kind == "MUL" and self._links.made_by(norm.variance, "MEAN")
-        if not spread.values.width or (is_plain and not whole and not spread.is_fragile):
+    def _write_norm(self, norm: Norm) -> bool:
+        bounds, whole = _Bounds.of(norm, self._ranges), self._whole_input(norm)
+        is_plain = norm.product.kind == "MUL" and self._links.made_by(norm.mean_square, "MEAN")
+        if not bounds.values.width or (is_plain and not whole and not bounds.is_fragile):
             return False
         x = main = self._centred(norm, whole) if whole else norm.deviation
         normalized, scales = self._normalized_range(norm), list[Tensor]()
         for _ in range(_MOST_PASSES):
-            if not spread.is_fragile:
+            if not bounds.is_fragile:
                 break
-            scales.append(self._inverse_root(norm, x, spread, spread.floor))
+            scales.append(self._inverse_root(norm, x, bounds, bounds.floor))
             x = self._pin(self.op("MUL", [x, scales[-1]], name=f"{self.source}/rough"), normalized)
             # Each rounding of the whole tensor adds noise. So the scales are multiplied with each
             # other instead, unless their product would span too much for 8 bits.
-            if spread.total.high > _WIDEST_SCALE**2 * spread.total.low:
+            if bounds.total.high > _WIDEST_SCALE**2 * bounds.total.low:
                 main, scales = x, []
-            spread = spread.after_rough_pass(normalized)
-        scale = self._inverse_root(norm, x, spread, 0.0)
+            bounds = bounds.after_rough_pass(normalized)
+        scale = self._inverse_root(norm, x, bounds, 0.0)
         for other in scales:
             span = Range(0.0, self.pinned[scale].high * self.pinned[other].high)
             scale = self._pin(self.op("MUL", [scale, other]), span)
@@ -165,7 +185,7 @@ class _Writer(Builder):
                 self._written.add(learned.output)
         self._finish(replace(product, kind="MUL"), [x, scale], x.shape)
 
-    def _normalized_range(self, norm: SpatialNorm) -> Range:
+    def _normalized_range(self, norm: Norm) -> Range:
         """A fused activation hides part of the result's range. The deviation's shape tells it."""
         seen, deviation = self._ranges[norm.product.output], self._ranges[norm.deviation]
         if norm.product.activation != "NONE":
@@ -174,29 +194,29 @@ class _Writer(Builder):
             seen = Range(-peak * skew * _HEADROOM, peak)
         return seen
 
-    def _inverse_root(self, norm: SpatialNorm, x: Tensor, spread: _Spread, floor: float) -> Tensor:
+    def _inverse_root(self, norm: Norm, x: Tensor, bounds: _Bounds, floor: float) -> Tensor:
         """1 / sqrt(total + floor)"""
-        variance, high = self._variance(norm, x, spread), spread.variance.high
-        if not np.allclose(spread.gain, 1, rtol=1e-4):
-            variance = self.op("MUL", [variance, self.constant(spread.gain, np.float32)])
-            self._pin(variance, Range(0.0, high * float(spread.gain.max())))
-        offset = self.constant(np.maximum(spread.epsilon + floor, 1e-12 * high), np.float32)
-        total = self._pin(self.op("ADD", [variance, offset]), Range(0.0, spread.total.high + floor))
-        return self._pin(self.op("RSQRT", [total]), Range(0.0, (spread.total.low + floor) ** -0.5))
+        variance, high = self._variance(norm, x, bounds), bounds.variance.high
+        if not np.allclose(bounds.gain, 1, rtol=1e-4):
+            variance = self.op("MUL", [variance, self.constant(bounds.gain, np.float32)])
+            self._pin(variance, Range(0.0, high * float(bounds.gain.max())))
+        offset = self.constant(np.maximum(bounds.epsilon + floor, 1e-12 * high), np.float32)
+        total = self._pin(self.op("ADD", [variance, offset]), Range(0.0, bounds.total.high + floor))
+        return self._pin(self.op("RSQRT", [total]), Range(0.0, (bounds.total.low + floor) ** -0.5))
 
-    def _variance(self, norm: SpatialNorm, x: Tensor, spread: _Spread) -> Tensor:
-        peak, span = spread.values.magnitude**2, Range(0.0, spread.variance.high)
+    def _variance(self, norm: Norm, x: Tensor, bounds: _Bounds) -> Tensor:
+        peak, span = bounds.values.magnitude**2, Range(0.0, bounds.variance.high)
         parts = [self._pin(self.op("MUL", [x, x]), Range(0.0, peak))]
-        if spread.is_peaked:  # the many small squares get fine steps, and the few large ones coarse
+        if bounds.is_peaked:  # the many small squares get fine steps, and the few large ones coarse
             small = Range(0.0, peak / _LEVELS**0.5)
             limit = self.constant(small.high, np.float32)
             excess = self.op("SUB", [parts[0], limit], fused_activation_function="RELU")
             capped = self.op("MINIMUM", [self._pin(self.op("MUL", [x, x]), small), limit])
             parts = [self._pin(capped, small), self._pin(excess, Range(0.0, peak))]
         means = [self._mean(norm, part, span) for part in parts]
-        return self._pin(self.op("ADD", means), span) if spread.is_peaked else means[0]
+        return self._pin(self.op("ADD", means), span) if bounds.is_peaked else means[0]
 
-    def _mean(self, norm: SpatialNorm, x: Tensor, span: Range) -> Tensor:
+    def _mean(self, norm: Norm, x: Tensor, span: Range) -> Tensor:
         """A group's mean is that of its channels' means, which a small layer takes."""
         if x.shape == norm.deviation.shape and not _has_one_group(norm):
             return self._pin(self.op("MEAN", [x, self.ints(norm.axes)], keep_dims=True), span)
@@ -204,7 +224,7 @@ class _Writer(Builder):
         means = self.op("MEAN", [x, self.ints(range(1, x.rank - 1))], keep_dims=True)
         if size == 1:
             return self._pin(means, span)
-        widest = Range(0.0, span.high * min(size, _MOST_UNEVEN))
+        widest = Range(0.0, span.high * min(size, _MAX_CHANNEL_TO_GROUP))
         self._pin(means, self._ranges.get(x, widest))
         matrix = np.kron(np.eye(groups), np.full((size, size), 1 / size))
         weights = self.constant(matrix[:, None, None] if x.rank == 4 else matrix, np.float32)
@@ -213,7 +233,7 @@ class _Writer(Builder):
             return self._pin(self.op("CONV_2D", inputs), span)
         return self._pin(self.op("FULLY_CONNECTED", inputs, keep_num_dims=True), span)
 
-    def _whole_input(self, norm: SpatialNorm) -> Tensor | None:
+    def _whole_input(self, norm: Norm) -> Tensor | None:
         """For a group norm, its input before the channels were reshaped to groups."""
         if norm.centring and _has_one_group(norm):
             return norm.centring.inputs[0]
@@ -225,17 +245,17 @@ class _Writer(Builder):
         # Some exporters drop a batch of 1 as they reshape.
         batch = () if x.shape[:1] == (1,) else x.shape[:1]
         by_group = (*batch, *[1] * (len(shape) - 2 - len(batch)), groups, 1)
-        fits = x.rank > 2 and x.shape[-1] == groups * size and norm.variance.shape == by_group
+        fits = x.rank > 2 and x.shape[-1] == groups * size and norm.mean_square.shape == by_group
         keeps_batch = shape[: len(batch)] == batch
         return x if fits and keeps_batch and x in self._ranges and x.shape != shape else None
 
-    def _centred(self, norm: SpatialNorm, x: Tensor) -> Tensor:
+    def _centred(self, norm: Norm, x: Tensor) -> Tensor:
         assert norm.centring is not None
         seen = self._ranges[norm.centring.inputs[1]]
         margin = (seen.high - seen.low) / 2
         mean = self._mean(norm, x, Range(seen.low - margin, seen.high + margin))
         deviation = self.op("SUB", [x, mean], name=f"{norm.deviation.name}/whole")
-        self.twin_ranges[deviation] = self._ranges[norm.deviation]
+        self.ungrouped_ranges[deviation] = self._ranges[norm.deviation]
         return deviation
 
     def _can_ungroup(self, op: Op) -> bool:
@@ -244,7 +264,7 @@ class _Writer(Builder):
         if op.kind not in (*kinds.UNARY, *kinds.BINARY) or op.output not in self._ranges:
             return False
         fits = all(math.prod(x.shape[:-2]) == 1 for x in op.inputs if x.is_constant)
-        shapes = {self._twins[x].shape if x in self._twins else None for x in sources}
+        shapes = {self._ungrouped[x].shape if x in self._ungrouped else None for x in sources}
         return fits and len(shapes) == 1 and None not in shapes
 
     def _ungrouped_constant(self, constant: Tensor, op: Op) -> Tensor:
@@ -265,8 +285,8 @@ class _Writer(Builder):
                 result = replace(
                     original, name=self.unique_name(f"{original.name}/whole"), shape=shape
                 )
-                self.twin_ranges[result] = self._ranges[original]
-            self._twins[original] = result
+                self.ungrouped_ranges[result] = self._ranges[original]
+            self._ungrouped[original] = result
         self.append(replace(op, inputs=inputs, outputs=[result]))
         if result is not original:
             self.append(Op("RESHAPE", [result, self.ints(original.shape)], [original], {}, op.name))

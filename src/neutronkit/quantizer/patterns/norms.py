@@ -1,83 +1,139 @@
-"""Finding the operators that together spell a layer normalization.
+"""Finding layer, RMS, instance and group normalizations.
 
-Exporters differ in the spelling, so this follows the data instead of matching one pattern:
-a mean of squares goes through a square root and then scales the values that were squared.
+Exporters differ in the spelling, so this follows the data: a mean of squares goes through a square
+root, and then scales the values that were squared.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
-from neutronkit.graph import Graph, Links, Op, Tensor, kinds
+import numpy as np
+
+from neutronkit.graph import Array, Graph, Links, Op, Shape, Tensor, kinds
+from neutronkit.optimizer.matching import axes_of, padded_shape
 from neutronkit.quantizer.float_model import computed
+from neutronkit.quantizer.patterns.arithmetic import as_affine, exponent
 
-_GLUE = (*kinds.RESHAPES, "TRANSPOSE", "BROADCAST_TO")
-_ARITHMETIC = ("ADD", "SUB", "MUL", "DIV", "NEG", "POW", "MAXIMUM")
+_MOVES = (*kinds.RESHAPES, "TRANSPOSE", "BROADCAST_TO")
+_ARITHMETIC = ("ADD", "SUB", "MUL", "DIV", "NEG", "POW", "MAXIMUM", "RELU")
 _AVERAGES = ("MEAN", "SUM")
 
 
-@dataclass(frozen=True)
-class LayerNorm:
+@dataclass(frozen=True, eq=False)
+class AnyNorm:
+    """A normalization in any spelling. This is enough to keep it in float."""
+
     ops: frozenset[Op]
-    """All of it: centring, variance, normalizing, and the learned scale and shift."""
+    """Centring, variance, division, and the learned scale and shift."""
     input: Tensor
     squares: Tensor
     variance: Tensor
+    """The input of the square root."""
 
 
-def find_layer_norms(graph: Graph) -> Iterator[LayerNorm]:
+@dataclass(frozen=True, eq=False)
+class Norm(AnyNorm):
+    """One that can be rewritten, as its formula is known. `product` gives:
+
+    deviation / (sqrt(gain * mean_square + epsilon) + root_offset)
+    """
+
+    product: Op
+    deviation: Tensor
+    centring: Op | None
+    """The SUB that gives the deviation, if the mean is over the same axes."""
+    axes: tuple[int, ...]
+    mean_square: Tensor
+    gain: float
+    epsilon: Array
+    """One number, or one for each channel."""
+    root_offset: float
+
+    @property
+    def output(self) -> Tensor:
+        """Before the learned scale and shift."""
+        return self.product.output
+
+    @property
+    def centres(self) -> bool:
+        return self.centring is not None
+
+    @property
+    def is_over_channels(self) -> bool:
+        return self.axes == (self.deviation.rank - 1,)
+
+
+def find_norms(graph: Graph) -> list[Norm]:
+    return [norm for norm in find_layer_norms(graph) if isinstance(norm, Norm)]
+
+
+def find_layer_norms(graph: Graph) -> Iterator[AnyNorm]:
+    """All that `--quantize-operator-types-except layernorm` means: over any axes."""
     links = Links(graph)
-    for op in graph.ops:
-        is_root = op.kind in ("RSQRT", "SQRT") or _is_power(op, (0.5, -0.5))
-        if is_root and (chain := _variance_chain(links, op)):
-            centring, x = _centring(links, chain[0])
-            ops = _whole(links, {*centring, *chain}, x)
-            yield LayerNorm(frozenset(ops), x, chain[0].output, op.inputs[0])
-
-
-def _is_power(op: Op, exponents: tuple[float, ...]) -> bool:
-    exponent = op.input(1)
-    constant = op.kind == "POW" and exponent.is_constant and exponent.size > 0
-    return constant and float(exponent.value.flat[0]) in exponents
+    for root in graph.ops:
+        if exponent(root) in (0.5, -0.5) and (chain := _variance_chain(links, root)):
+            centring, x = _centring(links, chain)
+            ops = frozenset(_with_scaling(links, {*centring, *chain}, x))
+            found = AnyNorm(ops, x, chain[0].output, root.inputs[0])
+            yield _with_formula(links, found, chain) or found
 
 
 def _is_square(op: Op) -> bool:
-    self_product = op.kind == "MUL" and op.inputs[0] is op.inputs[1]
-    return self_product or op.kind in ("SQUARE", "SQUARED_DIFFERENCE") or _is_power(op, (2.0,))
+    return op.kind == "SQUARED_DIFFERENCE" or exponent(op) == 2
 
 
-def _only_source(op: Op) -> Tensor | None:
-    sources = computed(op.inputs)
-    return sources[0] if len(sources) == 1 else None
+def _squared_mean(links: Links, op: Op) -> Tensor | None:
+    """The m in Flax's variance, mean(x * x) - m * m."""
+    square = links.producer(op.inputs[1]) if op.kind == "SUB" else None
+    is_mean = square and exponent(square) == 2 and links.made_by(square.inputs[0], "MEAN")
+    return square.inputs[0] if square and is_mean else None
+
+
+def _upstream(links: Links, op: Op | None) -> Iterator[Op]:
+    """From `op` backwards, for as long as each operator has one computed input."""
+    while op:
+        yield op
+        if op.kind not in (*_MOVES, *_ARITHMETIC, *_AVERAGES):
+            return
+        sources = op.inputs[:1] if _squared_mean(links, op) else computed(op.inputs)
+        op = links.producer(sources[0]) if len(sources) == 1 else None
 
 
 def _variance_chain(links: Links, root: Op) -> list[Op]:
     """The operators from a square to `root`, if an average is among them."""
     chain = [root]
-    while (source := _only_source(chain[0])) and (op := links.producer(source)):
+    for op in _upstream(links, links.producer(root.inputs[0])):
         chain.insert(0, op)
         if _is_square(op):
             return chain if any(step.kind in _AVERAGES for step in chain) else []
-        if op.kind not in (*_GLUE, *_ARITHMETIC, *_AVERAGES):
-            break
     return []
 
 
-def _centring(links: Links, square: Op) -> tuple[list[Op], Tensor]:
-    """The operators that take the mean away before squaring, and the uncentred input."""
-    centre = square if square.kind == "SQUARED_DIFFERENCE" else links.producer(square.inputs[0])
-    if centre is not None and centre.kind in ("SQUARED_DIFFERENCE", "SUB", "ADD"):
-        for x, mean in (centre.inputs, centre.inputs[::-1]):
-            chain: list[Op] = []
-            at: Tensor | None = mean
-            while at and (op := links.made_by(at, *_GLUE, *_ARITHMETIC, *_AVERAGES)):
-                chain.append(op)
-                at = _only_source(op)
-                if op.kind in _AVERAGES:
-                    return [centre, *chain], x
+def _centring(links: Links, chain: list[Op]) -> tuple[list[Op], Tensor]:
+    """The operators that subtract the mean, and the input before that."""
+    square = chain[0]
+    for op in chain:
+        if mean := _squared_mean(links, op):
+            return [*filter(None, map(links.producer, (mean, op.inputs[1])))], square.inputs[0]
+    centre = _difference(links, square)
+    for x, mean in (centre.inputs, centre.inputs[::-1]) if centre else ():
+        ops = [centre] if centre else []
+        for op in _upstream(links, links.producer(mean)):
+            ops.append(op)
+            if op.kind in _AVERAGES:
+                return ops, x
     return [], square.inputs[0]
 
 
-def _whole(links: Links, statistics: set[Op], x: Tensor) -> set[Op]:
+def _difference(links: Links, square: Op) -> Op | None:
+    if square.kind == "SQUARED_DIFFERENCE":
+        return square
+    return links.made_by(links.before_reshapes(square.inputs[0]), "SUB", "ADD")
+
+
+def _with_scaling(links: Links, statistics: set[Op], x: Tensor) -> set[Op]:
     """The operators that compute the statistics of `x`, and those that apply them."""
     members, size = set(statistics), x.size
     pending = [op.output for op in members]
@@ -89,12 +145,83 @@ def _whole(links: Links, statistics: set[Op], x: Tensor) -> set[Op]:
             if op in members or not all(tensor in learned for tensor in sources):
                 continue
             steps = [learned[tensor] for tensor in sources]
-            if op.kind not in (*_GLUE, *_ARITHMETIC) or min(steps) >= 2:
+            if op.kind == "RELU" or op.kind not in (*_MOVES, *_ARITHMETIC) or min(steps) >= 2:
                 continue
             shifts, full = op.kind in ("ADD", "SUB"), all(t.size == size for t in sources)
-            if full and (op.kind in _GLUE or (shifts and x in sources)):
+            if full and (op.kind in _MOVES or (shifts and x in sources)):
                 continue  # the result goes on, or into a residual connection
             members.add(op)
             learned[op.output] = max(steps) + (full and len(sources) == 1) * (2 if shifts else 1)
             pending.append(op.output)
     return members
+
+
+def _with_formula(links: Links, found: AnyNorm, chain: list[Op]) -> Norm | None:
+    square, *steps, root = chain
+    mean, *steps = (op for op in steps if op.kind not in kinds.RESHAPES)
+    division = _division(links, root)
+    if mean.kind != "MEAN" or division is None:
+        return None
+    product, deviation, scale, root_offset = division
+    mean_square, gain, epsilon = mean.output, 1.0, np.zeros(())
+    difference = _difference(links, square)
+    centred = difference.inputs if difference and difference.kind != "ADD" else []
+    is_plain_square = square.kind != "SQUARED_DIFFERENCE"
+    for op in steps:
+        if centre := _squared_mean(links, op):
+            mean_square, centred, is_plain_square = op.output, [square.inputs[0], centre], False
+        elif op.kind == "RELU" and not epsilon.any():
+            mean_square = op.output if gain == 1 else mean_square
+        elif affine := as_affine(op):
+            gain, epsilon = gain * affine.gain, epsilon * affine.gain + affine.offset
+        elif op.kind == "ADD" and op.input(1).is_constant and op.input(1).rank == 1:
+            epsilon = epsilon + op.inputs[1].value
+        else:
+            return None
+
+    pairs = enumerate(zip(deviation.shape, padded_shape(scale, deviation.rank), strict=True))
+    axes = tuple(axis for axis, (size, kept) in pairs if size != kept)
+    if not axes or not _averages(mean, deviation.shape, axes) or gain <= 0 or epsilon.min() < 0:
+        return None
+    centring = links.made_by(deviation, "SUB")
+    # Keras subtracts the mean twice: for the variance, and for the result.
+    is_same = links.before_reshapes(deviation) is links.before_reshapes(square.inputs[0])
+    if not ((is_plain_square and is_same) or (centring and centring.inputs == centred)):
+        return None
+    centring = centring if centring and _subtracts_mean(links, centring, scale, axes) else None
+    x = centring.inputs[0] if centring else deviation
+    parts = product, deviation, centring, axes, mean_square, gain, epsilon, root_offset
+    return Norm(found.ops | {product}, x, found.squares, found.variance, *parts)
+
+
+def _division(links: Links, root: Op) -> tuple[Op, Tensor, Tensor, float] | None:
+    """The operator that divides by the root, its two inputs, and what is added to the root."""
+    scale, offset, kind = root.output, 0.0, "DIV" if exponent(root) == 0.5 else "MUL"
+    while op := links.only_user(scale):
+        if op.kind == kind and len(set(computed(op.inputs))) == 2:
+            x = op.inputs[1] if kind == "MUL" and op.inputs[0] is scale else op.inputs[0]
+            return (op, x, scale, offset) if x is not scale and x.shape == op.output.shape else None
+        if kind == "DIV" and (affine := as_affine(op)) and affine.gain == 1:
+            offset += affine.offset
+        elif op.kind not in kinds.RESHAPES:
+            break
+        scale = op.output
+    return None
+
+
+def _subtracts_mean(links: Links, op: Op, scale: Tensor, axes: Collection[int]) -> bool:
+    x, centre = op.inputs
+    mean = links.made_by(links.before_reshapes(centre), "MEAN")
+    fits = op.activation == "NONE" and centre.shape == scale.shape
+    return bool(fits and mean and mean.inputs[0] is x and _averages(mean, x.shape, axes))
+
+
+def _averages(mean: Op, shape: Shape, axes: Collection[int]) -> bool:
+    """Whether it averages the same elements as these axes would. Its input may be reshaped."""
+
+    def runs(shape: Shape, axes: Collection[int]) -> list[tuple[bool, int]]:
+        groups = groupby((at for at, size in enumerate(shape) if size > 1), axes.__contains__)
+        return [(reduced, math.prod(shape[at] for at in run)) for reduced, run in groups]
+
+    x, own = mean.inputs
+    return own.is_constant and runs(x.shape, axes_of(own, x.rank)) == runs(shape, axes)

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from neutronkit.graph import Graph, Op, Tensor
+from neutronkit.optimizer.matching import scalar
 from neutronkit.quantizer.calibrate.histogram import Histogram
 from neutronkit.quantizer.calibrate.ranges import Range, Ranges
 from neutronkit.quantizer.calibrate.saturation import selects
 from neutronkit.quantizer.float_model import computed, real
-from neutronkit.quantizer.patterns.arithmetic import as_affine, uniform_value
+from neutronkit.quantizer.patterns.arithmetic import as_affine
 
 BINARY = Range(0.0, 1.0)
 _LARGEST = float(np.finfo(np.float32).max)
@@ -55,7 +56,7 @@ def _values(op: Op, levels: Ranges) -> set[float]:
     for source in real(op.inputs):
         if source in levels:
             values.update(levels[source])
-        elif (number := uniform_value(source)) is not None:
+        elif (number := scalar(source)) is not None:
             values.add(number)
         else:
             return set()

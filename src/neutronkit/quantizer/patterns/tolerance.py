@@ -1,4 +1,4 @@
-"""Following a need for precision upstream, until 8 bits are enough again.
+"""Keeping operators in float upstream of a tensor that needs more than 8 bits.
 
 A tolerance is the largest step that a tensor may be rounded to. Each operator turns its output's
 tolerance into one for its inputs. A tensor whose step would be larger is left unrounded.
@@ -48,7 +48,7 @@ def keep_upstream(
     if not needs:
         return found
     links = Links(graph)
-    trunk = _Trunk(graph, links)
+    backbone = _Backbone(graph, links)
 
     def is_too_coarse(tensor: Tensor) -> bool:
         op = links.producer(tensor)
@@ -59,22 +59,22 @@ def keep_upstream(
 
     for op in reversed(graph.ops):
         coarse = [tensor for tensor in op.outputs if is_too_coarse(tensor)]
-        if not coarse or trunk.holds(op):
+        if not coarse or backbone.is_costly_layer(op):
             continue
         need = min(needs[tensor] for tensor in coarse)
         found.keep(op, need.reason)
         found.tensors |= dict.fromkeys(coarse, need.reason)
-        if trunk.ends_with(op):
+        if backbone.is_layer(op):
             continue
         for source, tolerance in input_tolerances(op, need.tolerance, ranges):
-            if not trunk.branches_at(source):
+            if not backbone.is_shared(source):
                 demand = Need(tolerance, need.reason)
                 needs[source] = min(needs.get(source, demand), demand)
     found.tensors |= {t: needs[t].reason for t in computed(graph.inputs) if is_too_coarse(t)}
     return found
 
 
-class _Trunk:
+class _Backbone:
     """The learned part of a model, which stays on the NPU whatever precision is needed after it.
 
     It begins with the first layer that has an activation. Before that lies a fixed front end,
@@ -86,26 +86,28 @@ class _Trunk:
         self._cheap = _CHEAP_SHARE * sum(map(multiply_accumulates, graph.ops))
         self._learned: set[Tensor] = set()
         for op in graph.ops:
-            if not self._learned.isdisjoint(op.inputs) or (op.kind in LAYERS and self._bends(op)):
+            if not self._learned.isdisjoint(op.inputs) or (
+                op.kind in LAYERS and self._has_activation(op)
+            ):
                 self._learned.update(op.outputs)
 
-    def _bends(self, layer: Op) -> bool:
+    def _has_activation(self, layer: Op) -> bool:
         readers = (user.kind for tensor in layer.outputs for user in self._links.users(tensor))
         return layer.activation != "NONE" or not _ACTIVATIONS.isdisjoint(readers)
 
-    def ends_with(self, op: Op) -> bool:
+    def is_layer(self, op: Op) -> bool:
         """Whether it is a learned layer. What those read is never kept in float."""
         if op.kind not in LAYERS or op.output not in self._learned:
             return False
         return multiply_accumulates(op) > _CHEAP_DEPTH * op.output.size
 
-    def holds(self, op: Op) -> bool:
+    def is_costly_layer(self, op: Op) -> bool:
         """Whether it is a learned layer that would be slow on the CPU."""
-        return self.ends_with(op) and multiply_accumulates(op) > self._cheap
+        return self.is_layer(op) and multiply_accumulates(op) > self._cheap
 
-    def branches_at(self, tensor: Tensor) -> bool:
+    def is_shared(self, tensor: Tensor) -> bool:
         """Whether it is a learned feature map that further layers read, as in a residual chain."""
-        return tensor in self._learned and any(map(self.holds, self._links.users(tensor)))
+        return tensor in self._learned and any(map(self.is_costly_layer, self._links.users(tensor)))
 
 
 def input_tolerances(op: Op, tolerance: float, ranges: Ranges) -> Iterator[tuple[Tensor, float]]:

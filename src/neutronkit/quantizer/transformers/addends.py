@@ -1,21 +1,23 @@
-"""The writers of a rotated stream. Layers, tables and constants take the rotation at no cost."""
+"""Folding a rotation into the layers, embeddings and constants that add to the residual."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from neutronkit.graph import Array, Op, Tensor, kinds
+from neutronkit.graph.elements import moved
+from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import computed
-from neutronkit.quantizer.transformers.draft import Dense, Draft, bias_of, has_parameters
-from neutronkit.quantizer.transformers.streams import CHOICES, is_sum, moves_tokens
+from neutronkit.quantizer.transformers.draft import Dense, Draft, has_parameters
+from neutronkit.quantizer.transformers.streams import SELECTIONS, is_sum, moves_tokens
 from neutronkit.quantizer.transformers.sums import Sum
-from neutronkit.quantizer.transformers.tracing import move, places_of, take_rows
+from neutronkit.quantizer.transformers.tracing import places_of, take_rows
 from neutronkit.quantizer.transformers.views import LAYERS, View, is_per_channel
 
 
 @dataclass(frozen=True)
 class Addends:
-    """Takes the tensors of one stream apart, into what adds up to `tensor @ matrix`."""
+    """Expresses each tensor of one residual stream, times `matrix`, as a sum."""
 
     draft: Draft
     views: dict[Tensor, View]
@@ -35,11 +37,15 @@ class Addends:
             first, second = (self.of(_broadcast(addend, tensor)) for addend in op.inputs)
             return self._with_constants_joined(first + second)
         moves = op is not None and moves_tokens(op, self.width)
-        if op and moves and op.kind in (*kinds.RESHAPES, *CHOICES):
-            return self._chosen(op, self.of(op.inputs[0]))
+        if op and moves and op.kind in (*kinds.RESHAPES, *SELECTIONS):
+            return self._selected(op, self.of(op.inputs[0]))
         if self.matrix is None:
             return Sum((tensor,))
-        return self._blended(op) if op and moves else Sum((self._rotated(tensor, self.matrix),))
+        return (
+            self._joined_or_averaged(op)
+            if op and moves
+            else Sum((self._rotated(tensor, self.matrix),))
+        )
 
     def _with_constants_joined(self, stream: Sum) -> Sum:
         constants = [tensor.value for tensor in stream.branches if tensor.is_constant]
@@ -48,28 +54,27 @@ class Addends:
         joined = self.draft.floats(np.sum(constants, 0))
         return replace(stream, branches=(*computed(list(stream.branches)), joined))
 
-    def _chosen(self, op: Op, stream: Sum) -> Sum:
+    def _selected(self, op: Op, stream: Sum) -> Sum:
         """Some of the tokens, or all in another order or shape."""
         d, source = self.draft, op.inputs[0]
 
-        def moved(x: Tensor) -> Tensor:
+        def picked(x: Tensor) -> Tensor:
             if x.is_constant:
-                return d.floats(move(op, 0, {source: x.value}))
+                return d.floats(moved(op, [x.value])[0])
             return d.like(op, [x, *op.inputs[1:]])
 
         if op.kind in kinds.RESHAPES:
             return stream.map(lambda x: d.reshape(x, op.output.shape))
         if not stream.parts:
-            return Sum((moved(stream.rounded(d)),))
+            return Sum((picked(stream.rounded(d)),))
         if stream.scale is None:
-            return stream.map(moved)
-        rows = move(op, 0, {source: places_of(source)}).ravel()[:: self.width] // self.width
+            return stream.map(picked)
+        rows = moved(op, [places_of(source)])[0].ravel()[:: self.width] // self.width
         in_samples = np.reshape(stream.scale_in_samples, (-1, stream.scale.size))[:, rows].ravel()
         scale = take_rows(d, stream.scale, 1, rows)
-        return replace(stream.map(moved), scale=scale, scale_in_samples=in_samples)
+        return replace(stream.map(picked), scale=scale, scale_in_samples=in_samples)
 
-    def _blended(self, op: Op) -> Sum:
-        """Tokens that are joined or averaged."""
+    def _joined_or_averaged(self, op: Op) -> Sum:
         d = self.draft
         inputs = [self.of(tensor).rounded(d) if tensor.is_float else tensor for tensor in op.inputs]
         if op.kind != "CONCATENATION" or not any(tensor.is_constant for tensor in inputs):
@@ -80,14 +85,14 @@ class Addends:
         return Sum((d.like(op, blanks), d.floats(np.concatenate(values, op.options["axis"]))))
 
     def _rotated(self, tensor: Tensor, matrix: Array) -> Tensor:
-        """Within the operator that writes it if that can be, or else by one more layer."""
+        """`tensor @ matrix`, folded into its producer if possible, or else by one more layer."""
         d, op, width = self.draft, self.draft.links.producer(tensor), self.width
 
-        def turned(constant: Tensor) -> Tensor:
+        def times_matrix(constant: Tensor) -> Tensor:
             return d.floats((constant.value.reshape(-1, width) @ matrix).reshape(constant.shape))
 
         if tensor.is_constant:
-            return turned(tensor)
+            return times_matrix(tensor)
         if op and op.activation == "NONE" and tensor.shape[-1] == width:
             x, operand = op.input(0), op.input(1)
             if op.kind in LAYERS and has_parameters(op) and _is_ungrouped(op):
@@ -95,7 +100,7 @@ class Addends:
                     return self._rotated_layer(op, matrix)
             if op.kind == "GATHER" and x.is_constant and op.options["axis"] == 0:
                 with d.named_after(op):
-                    return d.like(op, [turned(x), operand])
+                    return d.like(op, [times_matrix(x), operand])
             if op.kind == "MUL" and is_per_channel(operand, width) and x.shape == tensor.shape:
                 scaled = operand.value.reshape(-1, 1) * matrix
                 return Addends(d, self.views, width, scaled).of(x).rounded(d)

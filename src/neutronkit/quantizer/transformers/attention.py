@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from neutronkit.graph import Array, Graph, Links, Op, Shape, Tensor, kinds
+from neutronkit.quantizer.patterns.mask_paths import MILDEST_MASK
 from neutronkit.quantizer.transformers.tracing import rows_and_columns, trace
 
-MASKING = -99.0
-"""An addend this low hides a score. The mildest mask in use is -100."""
 _SELECTS = ("SELECT", "SELECT_V2")
 
 
@@ -65,23 +64,25 @@ def find_attention(graph: Graph) -> list[Attention]:
 
 
 def _attention(links: Links, softmax: Op) -> Attention | None:
-    mixing = _mixing(links, softmax.output)
-    scoring = _scoring(links, softmax.inputs[0], softmax.options["beta"])
-    if mixing is None or scoring is None:
+    weighting = _value_product(links, softmax.output)
+    scoring = _score_product(links, softmax.inputs[0], softmax.options["beta"])
+    if weighting is None or scoring is None:
         return None
     product, gain, addends = scoring
     batch, size = product.output.shape[:-2], product.output.shape[-2:]
-    if softmax.output.shape[-1] != size[1] or mixing.inputs[0].shape[-2:] != size:
+    if softmax.output.shape[-1] != size[1] or weighting.inputs[0].shape[-2:] != size:
         return None
-    if math.prod(mixing.output.shape[:-2]) != math.prod(batch):
+    if math.prod(weighting.output.shape[:-2]) != math.prod(batch):
         return None
     queries = _operand(links, product.inputs[0], product.options["adj_x"], batch)
     keys = _operand(links, product.inputs[1], not product.options["adj_y"], batch)
-    values = _operand(links, mixing.inputs[1], mixing.options["adj_y"], mixing.output.shape[:-2])
+    values = _operand(
+        links, weighting.inputs[1], weighting.options["adj_y"], weighting.output.shape[:-2]
+    )
     if not (queries and keys and values):
         return None
     heads = _heads((queries, keys, values))
-    return Attention(softmax, mixing.output, batch, queries, keys, values, gain, addends, heads)
+    return Attention(softmax, weighting.output, batch, queries, keys, values, gain, addends, heads)
 
 
 def _heads(operands: tuple[Operand, ...]) -> Array:
@@ -97,20 +98,22 @@ def _heads(operands: tuple[Operand, ...]) -> Array:
     return np.array(list(found.values())) if are_windows else np.arange(count)[:, None]
 
 
-def _mixing(links: Links, probabilities: Tensor) -> Op | None:
+def _value_product(links: Links, probabilities: Tensor) -> Op | None:
     """The product with the values."""
     users = links.users(probabilities)
     # PyTorch turns the NaN of a row that is all masked into 0.
     if [op.kind for op in users] in (["NOT_EQUAL", select] for select in _SELECTS):
-        return _mixing(links, users[1].output)
+        return _value_product(links, users[1].output)
     products = [op for op in users if op.kind == "BATCH_MATMUL" and not op.options["adj_x"]]
     if len(products) == 1 and products[0].inputs[0] is probabilities:
         return products[0]
     reshapes = len(users) == 1 and users[0].kind in kinds.RESHAPES
-    return _mixing(links, users[0].output) if reshapes else None
+    return _value_product(links, users[0].output) if reshapes else None
 
 
-def _scoring(links: Links, scores: Tensor, gain: float) -> tuple[Op, float, list[Addend]] | None:
+def _score_product(
+    links: Links, scores: Tensor, gain: float
+) -> tuple[Op, float, list[Addend]] | None:
     """The product of queries and keys, the factor after it, and what is added to it."""
     op = links.producer(scores)
     if op is None or op.activation != "NONE":
@@ -118,11 +121,11 @@ def _scoring(links: Links, scores: Tensor, gain: float) -> tuple[Op, float, list
     if op.kind == "BATCH_MATMUL":
         return op, gain, []
     if op.kind in kinds.RESHAPES:
-        return _scoring(links, op.inputs[0], gain)
+        return _score_product(links, op.inputs[0], gain)
     if op.kind in ("MUL", "DIV") and op.inputs[1].is_constant and op.inputs[1].size == 1:
         factor = float(op.inputs[1].value.flat[0])
         power = 1 if op.kind == "MUL" else -1
-        return _scoring(links, op.inputs[0], gain * factor**power) if factor > 0 else None
+        return _score_product(links, op.inputs[0], gain * factor**power) if factor > 0 else None
     choices: list[tuple[Tensor, list[Addend]]] = []
     if selection := _selection(op, scores.shape):
         choices = [(selection[0], [selection[1]])]
@@ -132,7 +135,7 @@ def _scoring(links: Links, scores: Tensor, gain: float) -> tuple[Op, float, list
         orders = (op.inputs, op.inputs[::-1])
         choices = [(x, _addends(links, other, scores.shape, gain)) for x, other in orders]
     for x, addends in choices:
-        if x.size == scores.size and (found := _scoring(links, x, gain)):
+        if x.size == scores.size and (found := _score_product(links, x, gain)):
             return found[0], found[1], [*found[2], *addends]
     return None
 
@@ -143,7 +146,7 @@ def _selection(op: Op, shape: Shape) -> tuple[Tensor, Addend] | None:
         return None
     condition, chosen, other = op.inputs
     for hides_where, fill, kept in ((True, chosen, other), (False, other, chosen)):
-        if fill.is_constant and fill.value.max() <= MASKING:
+        if fill.is_constant and fill.value.max() <= -MILDEST_MASK:
             return kept, Addend(condition, shape, 1.0, hides_where)
     return None
 

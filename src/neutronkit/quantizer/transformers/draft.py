@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from neutronkit.graph import ABSENT, Array, Builder, Graph, Links, Op, Tensor, remove_dead_ops
+from neutronkit.graph import Array, Builder, Graph, Links, Op, Tensor, remove_dead_ops
 from neutronkit.quantizer.calibrate.ranges import Range
+from neutronkit.quantizer.emit.weights import bias_of
 
 Pin = Range | Callable[[Mapping[Tensor, Range]], Range]
 """A tensor's range, or how it follows from the extremes that calibration will see."""
@@ -46,11 +47,6 @@ def has_parameters(layer: Op) -> bool:
     x, weights = layer.inputs[:2]
     constant = weights.is_constant and layer.input(2).is_constant
     return constant and x.dtype == weights.dtype == np.float32
-
-
-def bias_of(layer: Op) -> Array:
-    bias = layer.input(2)
-    return np.zeros(layer.output.shape[-1], np.float32) if bias is ABSENT else bias.value.ravel()
 
 
 class Draft(Builder):

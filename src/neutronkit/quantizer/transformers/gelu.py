@@ -12,8 +12,8 @@ from neutronkit.quantizer.transformers.draft import Draft, Pin, resolve
 # b and c. The tanh form is exactly this formula. The other pair is within 0.0003 of the erf form.
 _TANH_FORM = (2 * math.sqrt(2 / math.pi) * 0.044715, 1 / 0.044715)
 _ERF_FORM = (0.069425, 23.0501)
-_STEEP = 3.0  # beyond this the gate is 0 or 1 in 8 bits
-_LOGITS = 6.5
+_SATURATION = 3.0  # beyond this the gate is 0 or 1 in 8 bits
+_MAX_LOGIT = 6.5
 
 
 def is_gelu(op: Op) -> bool:
@@ -41,11 +41,11 @@ def _gelu(d: Draft, op: Op) -> Tensor:
 
         def visible(seen: Mapping[Tensor, Range]) -> Range:
             span = seen[x] if earlier is None else resolve(earlier, seen)
-            return span.within(Range(-_STEEP - 0.2, math.inf))
+            return span.within(Range(-_SATURATION - 0.2, math.inf))
 
         d.pinned(x, visible)
-    square = d.pinned(d.apply("MUL", x, x), Range(0.0, _STEEP**2))
-    slope = d.pinned(d.apply("ADD", square, c), Range(0.0, _STEEP**2 + c))
-    cubic = d.pinned(d.apply("MUL", x, slope), Range(-_LOGITS / b, _LOGITS / b))
-    logit = d.pinned(d.apply("MUL", cubic, b), Range(-_LOGITS, _LOGITS))
+    square = d.pinned(d.apply("MUL", x, x), Range(0.0, _SATURATION**2))
+    slope = d.pinned(d.apply("ADD", square, c), Range(0.0, _SATURATION**2 + c))
+    cubic = d.pinned(d.apply("MUL", x, slope), Range(-_MAX_LOGIT / b, _MAX_LOGIT / b))
+    logit = d.pinned(d.apply("MUL", cubic, b), Range(-_MAX_LOGIT, _MAX_LOGIT))
     return d.apply("MUL", x, d.pinned(d.apply("LOGISTIC", logit), Range(0.0, 1.0)))

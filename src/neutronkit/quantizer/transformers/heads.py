@@ -1,4 +1,4 @@
-"""Attention, written again head by head.
+"""Attention, rewritten with separate layers for each head.
 
 Each head's queries and keys come from layers of their own, so they and their scores get their own
 ranges, and nothing has to be transposed.
@@ -29,7 +29,7 @@ class _Basis:
 
 
 @dataclass(frozen=True)
-class _Ending:
+class _Output:
     """Where the heads' results go, once they are side by side."""
 
     tensor: Tensor
@@ -66,13 +66,13 @@ class _Block:
     ) -> None:
         self._draft, self._attention, self._measured = draft, attention, measured
         self._balance = balance
-        self._ending = _find_ending(draft, attention)
+        self._output = _find_output(draft, attention)
         self._made: dict[tuple[object, ...], Tensor] = {}
 
     @property
     def last_tensor(self) -> Tensor:
-        ending = self._ending
-        return ending.layer.op.output if ending.layer else ending.tensor
+        output = self._output
+        return output.layer.op.output if output.layer else output.tensor
 
     def write(self, scorer: Scorer, split: bool) -> None:
         d, a = self._draft, self._attention
@@ -91,14 +91,14 @@ class _Block:
         self._finish(d.concatenation(results, -1), value_bases)
 
     def _finish(self, joined: Tensor, bases: list[_Basis]) -> None:
-        d, ending = self._draft, self._ending
-        result = take_rows(d, joined, ending.width, ending.rows)
-        if layer := ending.layer:
+        d, output = self._draft, self._output
+        result = take_rows(d, joined, output.width, output.rows)
+        if layer := output.layer:
             d.source = layer.op.name
             parts = zip(np.hsplit(layer.weights, len(bases)), bases, strict=True)
             weights = np.hstack([part @ np.linalg.inv(basis.matrix).T for part, basis in parts])
             bias = layer.bias + layer.weights @ np.concatenate([basis.centre for basis in bases])
-            result = d.reshape(result, ending.tensor.shape)
+            result = d.reshape(result, output.tensor.shape)
             result = d.dense(result, weights, bias, layer.op.activation)
         d.write(result, self.last_tensor)
 
@@ -123,7 +123,7 @@ class _Block:
 
     def _value_basis(self, head: int) -> _Basis:
         """Probabilities sum to 1, so the next layer can put the values' mean back."""
-        a, reader = self._attention, self._ending.layer
+        a, reader = self._attention, self._output.layer
         size = a.values.columns.shape[-1]
         if not (self._balance and reader and self._layer(a.values) and _is_plain(a.values)):
             return _Basis(np.eye(size), np.zeros(size))
@@ -202,7 +202,7 @@ def _take_columns(d: Draft, x: Tensor, columns: Array) -> Tensor:
     return d.dense(x, np.eye(x.shape[-1])[columns], np.zeros(len(columns)))
 
 
-def _find_ending(d: Draft, attention: Attention) -> _Ending:
+def _find_output(d: Draft, attention: Attention) -> _Output:
     result = end = attention.result
     while (user := d.links.only_user(end)) and user.kind in (*kinds.RESHAPES, "TRANSPOSE"):
         end = user.output
@@ -218,7 +218,7 @@ def _find_ending(d: Draft, attention: Attention) -> _Ending:
         layer = Dense.of(d.links.only_user(end))
         if layer and layer.weights.shape[1] == width:
             ordered = replace(layer, weights=layer.weights[:, np.argsort(columns)])
-            return _Ending(end, rows, width, ordered)
+            return _Output(end, rows, width, ordered)
         if np.array_equal(columns, np.arange(width)):
-            return _Ending(end, rows, width)
-    return _Ending(result, position[::size] // size, size)
+            return _Output(end, rows, width)
+    return _Output(result, position[::size] // size, size)

@@ -1,4 +1,4 @@
-"""Feed-forward blocks whose few largest neurons would leave the rest no steps.
+"""Splitting outlier neurons off a feed-forward block, so that they do not set its scale.
 
 The block keeps all its neurons, clipped at the level that most stay under. What the largest have
 beyond that goes through a narrow second block with coarser steps, and perhaps a third. Those give
@@ -16,8 +16,8 @@ from neutronkit.quantizer.transformers.measure import Measurements
 from neutronkit.quantizer.transformers.tracing import rows_and_columns, trace
 
 _LANES = 16  # the NPU works on this many channels at once
-_SHARE = 24  # one neuron in so many is computed again
-_WORTHWHILE = 1.3, 3.0  # how much finer a second and a third block must make the steps
+_NEURONS_PER_OUTLIER = 24  # one neuron in so many is computed again
+_MIN_GAINS = 1.3, 3.0  # how much finer a second and a third block must make the steps
 _NO_LIMIT = 1e9
 _MOST_OPERATORS = 8
 
@@ -105,9 +105,9 @@ def _peaks(block: FeedForward, measured: Measurements) -> Array:
 def _tiers(peaks: Array) -> list[Array]:
     """The neurons of each block. Each has the largest of the one before."""
     order = np.argsort(-peaks, kind="stable")
-    second = -(-len(peaks) // (_SHARE * _LANES)) * _LANES
+    second = -(-len(peaks) // (_NEURONS_PER_OUTLIER * _LANES)) * _LANES
     tiers = [np.arange(len(peaks))]
-    for count, ratio in zip((second, _LANES // 2), _WORTHWHILE, strict=True):
+    for count, ratio in zip((second, _LANES // 2), _MIN_GAINS, strict=True):
         if peaks[order[0]] > ratio * peaks[order[count]] > 0:
             tiers.append(np.sort(order[:count]))
     return tiers

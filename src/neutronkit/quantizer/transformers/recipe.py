@@ -7,7 +7,7 @@ from neutronkit.datasets import Dataset
 from neutronkit.graph import Graph, Model, Tensor
 from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.optimizer import optimize
-from neutronkit.quantizer.patterns.norms import find_layer_norms
+from neutronkit.quantizer.patterns.norms import Norm, find_layer_norms
 from neutronkit.quantizer.transformers.attention import Attention, find_attention
 from neutronkit.quantizer.transformers.casts import without_casts
 from neutronkit.quantizer.transformers.draft import Pin
@@ -15,7 +15,7 @@ from neutronkit.quantizer.transformers.gelu import is_gelu, spell_gelu
 from neutronkit.quantizer.transformers.heads import rewrite_attention
 from neutronkit.quantizer.transformers.measure import Measurements, measure
 from neutronkit.quantizer.transformers.neurons import FeedForward, find_feed_forwards, split_neurons
-from neutronkit.quantizer.transformers.norms import Norm, find_norms
+from neutronkit.quantizer.transformers.norms import find_token_norms
 from neutronkit.quantizer.transformers.rotation import StreamRewrites, rewrite_streams
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 
@@ -43,11 +43,11 @@ class Blocks:
     @staticmethod
     def of(graph: Graph) -> "Blocks | None":
         """None if there is nothing to rewrite."""
-        norms = find_norms(graph)
+        norms = find_token_norms(graph)
         if len(norms) < sum(1 for _ in find_layer_norms(graph)):
             # A file from another converter may spell them otherwise.
             simplified = _optimized(graph)
-            if len(found := find_norms(simplified)) > len(norms):
+            if len(found := find_token_norms(simplified)) > len(norms):
                 graph, norms = simplified, found
         attention = find_attention(graph)
         if not (attention or norms or any(map(is_gelu, graph.ops))) or run_time_shaped(graph):

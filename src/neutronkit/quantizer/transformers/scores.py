@@ -6,7 +6,9 @@ import numpy as np
 
 from neutronkit.graph import Array, Tensor
 from neutronkit.quantizer.calibrate.ranges import Range
-from neutronkit.quantizer.transformers.attention import MASKING, Addend, Attention
+from neutronkit.quantizer.patterns.mask_paths import MILDEST_MASK
+from neutronkit.quantizer.patterns.masks import is_masked
+from neutronkit.quantizer.transformers.attention import Addend, Attention
 from neutronkit.quantizer.transformers.draft import Draft
 from neutronkit.quantizer.transformers.measure import Measurements
 
@@ -81,7 +83,7 @@ class Scorer:
         if addend.hides_where is not None:
             value = np.where(value == addend.hides_where, _HIDDEN, 0.0)
         value = value.astype(np.float64) * addend.factor
-        hidden = value <= MASKING
+        hidden = value <= -MILDEST_MASK
         parts = ((np.where(hidden, 0.0, value), False), (hidden * _MASK_RANGE.low, True))
         return [(self._constant(_compact(part)), masks) for part, masks in parts if part.any()]
 
@@ -95,9 +97,9 @@ class Scorer:
         if addend.hides_where is not None:
             return True
         lows, highs = self._measured.extremes[addend.tensor]
-        ends = np.array([lows.min(), highs.max()], np.float64) * addend.factor
+        ends = np.concatenate([lows, highs], dtype=np.float64) * addend.factor
         # Samples without padding show a mask as all zeros.
-        return bool(ends.min() <= MASKING or not ends.any())
+        return bool(is_masked(ends).any() or not ends.any())
 
     def _computed(self, addend: Addend) -> Tensor:
         d = self._draft

@@ -1,14 +1,14 @@
-"""Finding residual streams: the sums that normalizations read, and how they hang together."""
+"""Finding residual streams: the sums that normalizations read, and what connects them."""
 
 import math
 from dataclasses import dataclass, field
 
 from neutronkit.graph import Graph, Links, Op, Tensor, kinds
 from neutronkit.quantizer.float_model import computed
-from neutronkit.quantizer.transformers.norms import Norm
+from neutronkit.quantizer.patterns.norms import Norm
 
-CHOICES = ("SLICE", "STRIDED_SLICE", "GATHER", "TRANSPOSE")
-_BLENDS = ("CONCATENATION", "MEAN", "TILE", "BROADCAST_TO")
+SELECTIONS = ("SLICE", "STRIDED_SLICE", "GATHER", "TRANSPOSE")
+_COMBINATIONS = ("CONCATENATION", "MEAN", "TILE", "BROADCAST_TO")
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Stream:
 
 def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
     links = Links(graph)
-    owners = _owners(links, norms)
+    owners = _stream_of_each_tensor(links, norms)
     inside_norms = {op for norm in norms for op in norm.ops}
     read = {norm.input for norm in norms}
     carried: set[Tensor] = set()  # what depends on a stored sum, within its stream
@@ -36,7 +36,7 @@ def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
         parts = [t for t in _parts(links, tensor, stream.width) if t in carried]
         if op and parts:
             carried.add(tensor)
-            stream.is_chain &= op.kind not in _BLENDS and len(parts) == 1
+            stream.is_chain &= op.kind not in _COMBINATIONS and len(parts) == 1
         users = [user for user in links.users(tensor) if user not in inside_norms]
         leaves = links.is_output(tensor) or any(
             stream not in map(owners.get, user.outputs) for user in users
@@ -48,7 +48,7 @@ def find_streams(graph: Graph, norms: list[Norm]) -> list[Stream]:
     return list(dict.fromkeys(owners[norm.input] for norm in norms))
 
 
-def _owners(links: Links, norms: list[Norm]) -> dict[Tensor, Stream]:
+def _stream_of_each_tensor(links: Links, norms: list[Norm]) -> dict[Tensor, Stream]:
     """Walk back from each norm through sums and moves. Walks that meet are in one stream."""
     owners: dict[Tensor, Stream] = {}
     for norm in norms:
@@ -82,7 +82,7 @@ def moves_tokens(op: Op, width: int) -> bool:
     """Whether it moves or averages whole tokens, so that it commutes with a change of basis."""
     if op.kind in kinds.RESHAPES:
         return True
-    if op.kind not in (*CHOICES, *_BLENDS) or op.activation != "NONE":
+    if op.kind not in (*SELECTIONS, *_COMBINATIONS) or op.activation != "NONE":
         return False
     if not all(tensor.is_constant or tensor.is_float for tensor in op.inputs):
         return False  # a look-up

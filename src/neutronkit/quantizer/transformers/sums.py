@@ -30,11 +30,11 @@ class Sum:
     """Addends that are still to be multiplied by `scale`."""
     parts: tuple[Tensor, ...] = ()
     error: Tensor | None = None
-    """What rounding took from the only part."""
+    """The rounding error of the only part."""
     scale: Tensor | None = None
-    """What each token is stored times."""
+    """The factor by which each stored token is multiplied."""
     scale_in_samples: Array | float = 1.0
-    """About what that is for each token that was measured."""
+    """That factor's approximate value for each token of the samples."""
 
     def __add__(self, other: "Sum") -> "Sum":
         stream, branch = (self, other) if self.parts else (other, self)

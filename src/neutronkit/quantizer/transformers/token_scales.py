@@ -15,10 +15,10 @@ from neutronkit.quantizer.transformers.draft import Draft
 from neutronkit.quantizer.transformers.norms import mean_magnitude, typical_size
 from neutronkit.quantizer.transformers.sums import Sum, times
 
-_UNEVEN = 6.0  # scaling rounds every later branch once more, which pays from this spread on
+_MIN_SPREAD = 6.0  # scaling rounds every later branch once more, which pays from this spread on
 _KNEE = 1.25  # tokens up to this many times the typical size all get the same factor
-_TWO_STEPS = 60  # with a larger spread, the least factor would have too few steps
-_MAGNITUDE = 0.8  # of a normal variable whose root mean square is 1
+_TWO_FACTOR_SPREAD = 60  # with a larger spread, the least factor would have too few steps
+_MEAN_ABS = 0.8  # of a normal variable whose root mean square is 1
 
 
 def with_branches_scaled(d: Draft, stream: Sum) -> Sum:
@@ -27,24 +27,24 @@ def with_branches_scaled(d: Draft, stream: Sum) -> Sum:
     return replace(stream, branches=(), parts=(*branches, *stream.parts))
 
 
-def evened(d: Draft, stream: Sum, sizes: Array) -> Sum:
+def with_token_scales(d: Draft, stream: Sum, sizes: Array) -> Sum:
     """With its large tokens brought down to the others' size, if it has any."""
     sizes = sizes * stream.scale_in_samples
     typical = typical_size(sizes)
-    if not sizes.max() > _UNEVEN * typical > 0:
+    if not sizes.max() > _MIN_SPREAD * typical > 0:
         return stream
     for branch in stream.branches:
         if branch not in d.pins and not branch.is_constant:
             d.unclipped(branch)  # its large tokens must reach their factors whole
     rough = with_branches_scaled(d, stream).rounded(d)
-    knee = _KNEE * _MAGNITUDE * typical
-    factors = _factors(d, rough, knee, two_steps=sizes.max() > _TWO_STEPS * typical)
+    knee = _KNEE * _MEAN_ABS * typical
+    factors = _factors(d, rough, knee, two_steps=sizes.max() > _TWO_FACTOR_SPREAD * typical)
     if len(factors) > 1:
         stream = with_branches_scaled(d, stream)  # the product of all may round to 0
     for factor in factors:
         scale = factor if stream.scale is None else times(d, stream.scale, factor)
         stream = replace(stream.times(d, factor), scale=scale)
-    after = stream.scale_in_samples / np.maximum(_MAGNITUDE * sizes, knee)
+    after = stream.scale_in_samples / np.maximum(_MEAN_ABS * sizes, knee)
     return replace(stream, scale_in_samples=after)
 
 

@@ -1,18 +1,15 @@
-"""Where each element of a tensor comes from.
+"""Expressing a tensor as picked and scaled elements of an earlier one."""
 
-Exporters split heads and windows with every mix of reshapes, transposes and slices. Sending each
-element's index through those operators tells what they do, however they are spelled.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from neutronkit.graph import Array, Graph, Links, Op, Tensor, kinds
+from neutronkit.graph import Array, Links, Op, Tensor, kinds
+from neutronkit.graph.elements import moved
 from neutronkit.quantizer.transformers.draft import Draft
-from neutronkit.tflite import Session, write_model
 
-MOVES = kinds.RESHAPES | {
+_MOVES = kinds.RESHAPES | {
     *("TRANSPOSE", "SLICE", "STRIDED_SLICE", "SPLIT", "SPLIT_V", "UNPACK", "GATHER"),
     *("CONCATENATION", "PACK", "TILE", "BROADCAST_TO"),
 }
@@ -20,8 +17,7 @@ _MAX_DEPTH = 24
 _MAX_TERMS = 2  # rotary positions mix each channel with one other
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """`source.flat[places] * factors`. Both arrays have the traced tensor's shape."""
 
     places: Array
@@ -43,7 +39,7 @@ def trace(links: Links, tensor: Tensor, depth: int = _MAX_DEPTH) -> Traced:
         operands = {t: trace(links, t, depth - 1) for t in op.inputs if not t.is_constant}
         if len({traced.source for traced in operands.values()}) == 1:
             terms = _through(op, op.outputs.index(tensor), operands)
-            if len(terms) <= _MAX_TERMS:
+            if 0 < len(terms) <= _MAX_TERMS:
                 return Traced(next(iter(operands.values())).source, terms)
     return Traced(tensor, [Term(places_of(tensor), np.ones(tensor.shape, np.float32))])
 
@@ -59,7 +55,7 @@ def _is_linear(op: Op) -> bool:
     if op.kind in ("MUL", "ADD", "SUB", "NEG"):
         whole = all(t.is_constant or t.shape == op.output.shape for t in op.inputs)
         return whole and len(constants) == (op.kind == "MUL")
-    return op.kind in MOVES and not constants
+    return op.kind in _MOVES and not constants
 
 
 def _through(op: Op, output: int, operands: dict[Tensor, Traced]) -> list[Term]:
@@ -73,33 +69,20 @@ def _through(op: Op, output: int, operands: dict[Tensor, Traced]) -> list[Term]:
         return times(x, constant.value)
     if op.kind in ("ADD", "SUB"):
         return [*times(op.inputs[0], 1), *times(op.inputs[1], 1 if op.kind == "ADD" else -1)]
-    moved = []
+    results = []
     for at in range(max(len(traced.terms) for traced in operands.values())):
-        terms = {tensor: _term(traced, at) for tensor, traced in operands.items()}
-        places = move(op, output, {tensor: term.places for tensor, term in terms.items()})
-        factors = move(op, output, {tensor: term.factors for tensor, term in terms.items()})
-        moved.append(Term(places, factors))
-    return moved
+        terms = [
+            _term(operands[t], at) if t in operands else Term(t.value, t.value) for t in op.inputs
+        ]
+        places, factors = (moved(op, arrays) for arrays in zip(*terms, strict=True))
+        results += [Term(places[output], factors[output])] if places else []
+    return results
 
 
 def _term(traced: Traced, at: int) -> Term:
     """A term that adds nothing, where there are too few."""
     first = traced.terms[0]
     return traced.terms[at] if at < len(traced.terms) else Term(first.places, 0 * first.factors)
-
-
-def move(op: Op, output: int, values: dict[Tensor, Array]) -> Array:
-    """One output of an operator that moves data, for these values of its inputs."""
-    first = next(iter(values.values()))
-    if op.kind in kinds.RESHAPES:
-        return first.reshape(op.output.shape)
-    if op.kind == "TRANSPOSE":
-        return first.transpose(op.inputs[1].ints())
-    twins = {tensor: replace(tensor, dtype=first.dtype) for tensor in (*values, *op.outputs)}
-    outputs = [twins[tensor] for tensor in op.outputs]
-    alone = replace(op, inputs=[twins.get(t, t) for t in op.inputs], outputs=outputs)
-    session = Session(write_model(Graph([twins[t] for t in values], outputs, [alone])), "builtin")
-    return session.run([np.ascontiguousarray(value) for value in values.values()])[output]
 
 
 def rows_and_columns(places: Array, width: int) -> tuple[Array, Array] | None:

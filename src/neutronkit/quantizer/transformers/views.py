@@ -1,12 +1,13 @@
-"""The readers of a rotated tensor. Layers take the way back into their weights, at no cost."""
+"""Folding the inverse of a rotation into the layers that read the rotated tensor."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from neutronkit.graph import Array, Op, Tensor, kinds, windows
+from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import computed
-from neutronkit.quantizer.transformers.draft import Dense, Draft, bias_of, has_parameters
+from neutronkit.quantizer.transformers.draft import Dense, Draft, has_parameters
 from neutronkit.quantizer.transformers.streams import moves_tokens
 
 LAYERS = ("FULLY_CONNECTED", "CONV_2D")
