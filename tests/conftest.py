@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from neutronkit.cli.main import run
+from support.advice import unknown_flags
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,6 +45,9 @@ def cli(capsys):
     def run_line(program, *words):
         capsys.readouterr()
         code = run(program, [str(word) for word in words])
-        return Finished(code, *capsys.readouterr())
+        done = Finished(code, *capsys.readouterr())
+        unknown = unknown_flags([program, *map(str, words)], done.out + done.err)
+        assert not unknown, f"the advice names flags that the command lacks: {done}"
+        return done
 
     return run_line

@@ -28,9 +28,9 @@ def test_a_note_does_not_quote_a_model_that_is_given_as_bytes():
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ({"min_sqnr": float("nan")}, "number of decibels"),
-        ({"min_offload": -5}, "percentage"),
-        ({"optimization_level": "O3"}, "optimization level"),
+        ({"min_sqnr": float("nan")}, "--min-sqnr needs a number"),
+        ({"min_offload": -5}, "from 0 to 100"),
+        ({"optimization_level": "O3"}, "one of OFast, OOpt"),
     ],
 )
 def test_a_build_checks_its_options_before_any_work(option, message):

@@ -60,9 +60,10 @@ def test_the_demo(cli, tmp_path):
     assert done.code == 0, done.err
     record = json.loads((tmp_path / "build.json").read_text())
     assert (record["samples"]["calibration"], record["samples"]["evaluation"]) == (200, 397)
-    assert record["accuracy"] > record["evaluation"]["reference_accuracy"] - 0.01 > 0.95
+    assert record["task"]["int8"] > record["task"]["float"] - 1 > 95
+    assert not {"task", "verdict", "notes"} & set(record["evaluation"])
     assert record["verification"]["bit_exact"]
-    assert f"INT8 {100 * record['accuracy']:.1f}" in done.out
+    assert f"INT8 {record['task']['int8']:.1f}" in done.out
     assert len(done.out.splitlines()) < 25
     assert set(record["files"].values()) == set(contents(tmp_path))
     for name, digest in record["sha256"].items():

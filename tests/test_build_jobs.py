@@ -1,7 +1,6 @@
 """`build` with a task, with camera bytes, and with NXP's compiler in the loop."""
 
 import json
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -61,23 +60,6 @@ def test_the_outputs_stay_unless_a_cut_is_asked_for(cli, detector, flags):
     assert done.code == 0, done.err
     assert len(read_model("yolo_build/yolo_int8.tflite").main.outputs) == 1
     assert Path("yolo_build/yolo_app").exists() == bool(flags)
-    advice = [note for note in record_of("yolo_build")["notes"] if "With --task detect" in note]
-    assert [note.count(" ms") for note in advice] == ([] if flags else [2])
-
-
-@pytest.mark.parametrize("flags", [[], ["--task", "detect"]])
-def test_a_detr_is_advised_to_keep_its_boxes_in_float(cli, detector, flags):
-    Path("yolo.onnx").write_bytes(heads.detr().onnx.SerializeToString())
-    command = [*detector, *flags, "--min-sqnr", "90"]
-    assert cli(*command).code == 1
-    advice = json.loads(Path("yolo_build/build.failed.json").read_text())["next_step"]
-    advised = shlex.split(advice.split("`")[1])
-    assert advised[0] == "--keep-float"
-
-    assert cli(*command, *advised).code == 1
-    after = json.loads(Path("yolo_build/build.failed.json").read_text())
-    assert "FULLY_CONNECTED" in [op["type"] for op in after["forecast"]["cpu_operators"]]
-    assert "--keep-float" not in after["next_step"]
 
 
 def test_an_app_does_not_keep_an_earlier_builds_vendor_model(cli, detector, tmp_path):
@@ -138,7 +120,7 @@ def test_a_model_that_came_quantized_gets_its_metric_and_no_verdict():
     made = neutronkit.build(DIGITS / "digits.onnx", samples, refine=False)
     given = neutronkit.build(made.int8_model, samples)
     assert (made.verdict, given.verdict) == ("good", "unknown")
-    assert given.task.int8 == pytest.approx(100 * given.accuracy) and given.accuracy > 0.95
+    assert given.task.int8 > 95
     assert np.isnan(given.task.float)
     with pytest.raises(NeutronKitError, match="quantized already, so --max-drop"):
         neutronkit.build(made.int8_model, samples, max_drop=1)
@@ -147,7 +129,6 @@ def test_a_model_that_came_quantized_gets_its_metric_and_no_verdict():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"mixed_precision": True}, "needs a bound"),
         ({"camera_input": True, "input_type": "INT8"}, "Leave --input-type out"),
         ({"task": "sing"}, "task"),
         ({"max_drop": float("nan")}, "--max-drop"),

@@ -7,6 +7,7 @@ declaration. `--help` imports this module, so it must stay light.
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
@@ -31,8 +32,12 @@ class Option:
     """By default its name, with hyphens."""
     many: bool = False
     """Whether the flag takes several words, which `read` gets as one list."""
+    repeated: bool = False
+    """Like `many`, but it takes a further word only if `read` accepts that word."""
     path: bool = False
     """Whether it may name a file, which a recipe states from its own folder."""
+    words: re.Pattern[str] | None = None
+    """The values that are not paths after all."""
     group: str = ""
     """Its heading in --help."""
     nested: type | None = None
@@ -109,6 +114,20 @@ def arguments_for(declared: Any, flat: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
+def values_of(instance: Any) -> dict[str, Any]:
+    """The inverse of `arguments_for`."""
+    values: dict[str, Any] = {}
+    for item in options_of(instance):
+        value = getattr(instance, item.name)
+        values |= given_in(value) if item.nested and value else {item.name: value}
+    return values
+
+
+def given_in(nested: Any) -> dict[str, Any]:
+    """A nested dataclass knows which of its options were given."""
+    return {name: value for name, value in values_of(nested).items() if name in nested.given}
+
+
 def check(instance: Any) -> None:
     """Replace each option's value by what its reader makes of it. For `__post_init__`."""
     for item in options_of(instance):
@@ -176,3 +195,19 @@ def words(value: Any) -> tuple[str, ...]:
     if not isinstance(value, str | list | tuple | set | frozenset):
         raise ValueError("names")
     return (value,) if isinstance(value, str) else tuple(map(str, value))
+
+
+def pairs(read: Reader, example: str) -> Callable[[Any], dict[str, Any]]:
+    """A reader of a mapping, or of NAME:VALUE words. A name such as input:0 may have colons."""
+
+    def read_pairs(value: Any) -> dict[str, Any]:
+        if isinstance(value, Mapping):
+            found = list(value.items())
+        else:
+            found = [word.rpartition(":" if ":" in word else "=")[::2] for word in words(value)]
+        with suppress(TypeError, ValueError):
+            if all(name for name, _ in found):
+                return {name: read(item) for name, item in found}
+        raise ValueError(example)
+
+    return read_pairs

@@ -2,15 +2,8 @@
 
 import argparse
 
-from neutronkit.cli.dataset_flags import (
-    DATASET_HELP,
-    add_image_flags,
-    add_labels_flag,
-    preprocessing_from,
-)
-from neutronkit.cli.parser import number
-from neutronkit.cli.state_flag import add_state_flag
-from neutronkit.cli.task_flags import add_task_flags
+from neutronkit.api.step_options import EvaluateOptions
+from neutronkit.cli.parser import add_options, given
 
 DESCRIPTION = """\
 Judge a model against its original: a verdict, the task's metric, and the layers that lose most.
@@ -27,18 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("models", nargs="*", metavar="MODEL", help="the reference, then the model to judge")
     add("--reference", metavar="MODEL", help="the former, as a flag")
     add("--input", "--model", metavar="MODEL", help="the latter, as a flag")
-    add("--dataset", required=True, metavar="DIR", help=DATASET_HELP)
-    add_labels_flag(parser)
-    add_state_flag(parser)
-    add_task_flags(parser)
-    add("--min-sqnr", type=number(), metavar="DB", help="exit with 1 if an output has less")
-    add(
-        "--layers",
-        action=argparse.BooleanOptionalAction,
-        default=True,
-        help="rank the layers by the loss that they cause (default: yes)",
-    )
-    add_image_flags(parser)
+    add_options(parser, EvaluateOptions)
 
 
 def run(args: argparse.Namespace) -> object:
@@ -51,18 +33,7 @@ def run(args: argparse.Namespace) -> object:
     if len(models) != 2:
         raise NeutronKitError("name two models: the reference, then the one to judge.")
     try:
-        result = evaluate(
-            models[0],
-            models[1],
-            args.dataset,
-            preprocessing=preprocessing_from(args),
-            layers=args.layers,
-            min_sqnr=args.min_sqnr,
-            task=args.task,
-            max_drop=args.max_drop,
-            labels=args.labels,
-            states=args.states,
-        )
+        result = evaluate(models[0], models[1], **given(args, EvaluateOptions))
     except CheckFailed as failure:
         if isinstance(failure.result, EvaluateResult):
             show_evaluation(failure.result, every_layer=args.verbose)

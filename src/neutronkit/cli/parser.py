@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from neutronkit import options
 from neutronkit.cli.commands import plain
 from neutronkit.errors import NeutronKitError
 
@@ -26,7 +27,7 @@ class Several(argparse.Action):
     """
 
     def __call__(self, _parser: Any, args: Any, value: Any, _flag: str | None = None) -> None:
-        setattr(args, self.dest, [*(getattr(args, self.dest) or ()), value])
+        setattr(args, self.dest, [*(getattr(args, self.dest, None) or ()), value])
 
     def accepts(self, word: str) -> bool:
         try:
@@ -47,6 +48,10 @@ class Parser(argparse.ArgumentParser):
         )
         # Values such as -1e-3 and -1,1 are not flags.
         self._negative_number_matcher = re.compile(r"^-\.?\d")
+
+    @property
+    def flags(self) -> frozenset[str]:
+        return frozenset(self._option_string_actions)
 
     def error(self, message: str) -> NoReturn:
         raise NeutronKitError(f"{message}. See `{self.prog} --help`.")
@@ -103,43 +108,62 @@ class Parser(argparse.ArgumentParser):
         return [opposite] if opposite in self._option_string_actions else []
 
 
+def add_options(parser: argparse.ArgumentParser, declared: type) -> None:
+    """A flag for each option of a dataclass. Only those that are given reach the namespace."""
+    groups: dict[str, Any] = {"": parser}
+    for option in options.flat_options(declared):
+        if option.group not in groups:
+            groups[option.group] = parser.add_argument_group(option.group)
+        if option.has_flag:
+            groups[option.group].add_argument(*option.flags or [option.flag], **_details(option))
+
+
+def _details(option: options.Option) -> dict[str, Any]:
+    text = option.help
+    if option.default and "default" not in text:
+        text += f" (default: {'on' if option.is_switch else option.default})"
+    details = {"dest": option.name, "default": argparse.SUPPRESS, "help": text.replace("%", "%%")}
+    if option.is_switch:
+        return details | {"action": argparse.BooleanOptionalAction}
+    if option.repeated:
+        read = option.read
+        accept = _argument_type(lambda word: read([word]) and word) if read else None
+        return details | {"metavar": option.metavar, "action": Several, "type": accept}
+    many = {"nargs": "+", "action": "extend"} if option.many else {}
+    return details | {"metavar": option.metavar} | many
+
+
+def given(args: argparse.Namespace, declared: type) -> dict[str, Any]:
+    """The dataclass's arguments, for the flags of `add_options` that were given."""
+    flags = {item.name: item for item in options.flat_options(declared) if item.has_flag}
+    values = {name: flags[name].checked(x) for name, x in vars(args).items() if name in flags}
+    return options.arguments_for(declared, values)
+
+
+def _argument_type(read: options.Reader) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(f"needs {error}, not {text!r}") from None
+
+    return parse
+
+
 def one_of(*choices: str) -> dict[str, Any]:
     """Arguments for `add_argument`: an enumerated value in any letter case."""
-    spelled = {choice.lower(): choice for choice in choices}
-    return {"choices": choices, "type": lambda text: spelled.get(text.lower(), text)}
+    return {"choices": choices, "type": _argument_type(options.one_of(*choices))}
 
 
 def whole_number(least: int = 0) -> Callable[[str], int]:
-    """A `type` for `add_argument`."""
-
-    def parse(text: str) -> int:
-        if not re.fullmatch(r"[+-]?\d+", text.strip()) or int(text) < least:
-            raise argparse.ArgumentTypeError(f"needs a whole number from {least} up, not {text!r}")
-        return int(text)
-
-    return parse
+    return _argument_type(options.whole_number(least))
 
 
 def number(least: float = -math.inf, most: float = math.inf) -> Callable[[str], float]:
-    """A `type` for `add_argument`: a finite number within bounds."""
-
-    def parse(text: str) -> float:
-        try:
-            value = float(text)
-        except ValueError:
-            value = math.nan
-        if not (math.isfinite(value) and least <= value <= most):
-            bounds = "" if least == -math.inf else f" from {least:g}"
-            bounds += "" if most == math.inf else f" to {most:g}"
-            raise argparse.ArgumentTypeError(f"needs a number{bounds}, not {text!r}")
-        return value
-
-    return parse
+    return _argument_type(options.number(least, most))
 
 
-def percentage(text: str) -> float:
-    """A `type` for `add_argument`."""
-    return number(0, 100)(text.removesuffix("%"))
+percentage = _argument_type(options.percentage)
 
 
 def switches(args: argparse.Namespace, flags: Iterable[str]) -> dict[str, bool]:

@@ -15,6 +15,14 @@ from neutronkit.targets.forecast import Forecast
 from neutronkit.targets.micro import MicroUsage
 from neutronkit.vendor import VendorResult
 
+_NOT_TWICE = {
+    "not in JSON": (
+        *("verdict", "verdict_reasons", "next_step", "task", "accuracy", "reference_accuracy"),
+        *("inputs", "evaluation", "notes", "warnings"),
+    )
+}
+"""What the build's record has at its top already."""
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -55,12 +63,10 @@ class BuildResult:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
 
-    quantization: QuantizeResult | None
+    quantization: QuantizeResult | None = field(metadata=_NOT_TWICE)
     """None if the source was quantized already."""
-    evaluation: EvaluateResult | None
+    evaluation: EvaluateResult | None = field(metadata=_NOT_TWICE)
     """The INT8 model against the float one, if there is one."""
-    accuracy: float | None
-    """The INT8 model's top-1 accuracy, from 0 to 1, if the samples have labels."""
     compilation: CompileResult
     """By our own compiler."""
     verification: Comparison

@@ -47,7 +47,8 @@ def summary(result: BuildResult) -> list[str]:
 
 
 def all_warnings(result: BuildResult) -> list[str]:
-    return list(dict.fromkeys([*result.warnings, *result.forecast.warnings]))
+    micro = result.micro.warnings if result.micro else ()
+    return list(dict.fromkeys([*result.warnings, *result.forecast.warnings, *micro]))
 
 
 def html_report(result: BuildResult) -> str:

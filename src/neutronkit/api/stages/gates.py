@@ -1,11 +1,11 @@
 """The checks that make a build exit with 1."""
 
-from neutronkit.api.build.settings import Settings
+from neutronkit.api.recipe import Recipe
 from neutronkit.evaluation.gates import failed_gates
 from neutronkit.report.build_record import BuildResult
 
 
-def failed_accuracy_checks(result: BuildResult, settings: Settings) -> list[str]:
+def failed_accuracy_checks(result: BuildResult, recipe: Recipe) -> list[str]:
     failed = []
     if not result.verification.bit_exact:
         layer = result.verification.first_layer
@@ -16,14 +16,14 @@ def failed_accuracy_checks(result: BuildResult, settings: Settings) -> list[str]
         )
     if result.evaluation:
         failed += failed_gates(
-            result.evaluation, min_sqnr=settings.min_sqnr, max_drop=settings.max_drop
+            result.evaluation, min_sqnr=recipe.min_sqnr, max_drop=recipe.max_drop
         )
     return failed
 
 
-def failed_offload_checks(result: BuildResult, settings: Settings) -> list[str]:
+def failed_offload_checks(result: BuildResult, recipe: Recipe) -> list[str]:
     """The gate is on NXP's compiler, which is the one that ships, and not on ours."""
-    forecast, least = result.forecast, settings.min_offload
+    forecast, least = result.forecast, recipe.min_offload
     if least is None or forecast.offload_percent >= least:
         return []
     puts = "put" if forecast.source == "vendor" else "is forecast to put"

@@ -5,7 +5,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from neutronkit.api.build.start import sha256
+from neutronkit.api.recipe import Recipe
+from neutronkit.api.recipe_file import write_recipe
+from neutronkit.api.stages.start import sha256
 from neutronkit.files import output_folder, write_files
 from neutronkit.report.build_record import BuildResult
 from neutronkit.report.build_view import html_report
@@ -21,6 +23,7 @@ _OPTIONAL_IN_APP = (HEAD, VENDOR_MODEL, "c/model.h")
 
 def product_names(stem: str) -> dict[str, str]:
     return {
+        "recipe": "recipe.toml",
         "float_model": f"{stem}_float.tflite",
         "profile": f"{stem}_profile.csv",
         "int8_model": f"{stem}_int8.tflite",
@@ -44,11 +47,13 @@ def save(
     products: Mapping[str, bytes],
     app: Mapping[str, bytes],
     folder: Path | None,
-    stem: str,
+    recipe: Recipe,
 ) -> BuildResult:
     """Write the products (by role) and the app (by path), with the report and the record."""
     if folder is None:
         return result
+    stem = recipe.stem
+    products = {**products, "recipe": write_recipe(recipe, folder).encode()}
     if result.failed_checks:
         products, app = {}, {}
     accounts = _FAILED_ACCOUNTS if result.failed_checks else _ACCOUNTS

@@ -1,17 +1,18 @@
-"""The steps on the host: quantize and judge, fit to NXP's SDK, forecast, compile and verify."""
+"""The steps on the host: fit to NXP's SDK, forecast, compile and verify."""
 
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
+from pathlib import Path
 
-from neutronkit import tasks
-from neutronkit.api.build.job import Job
-from neutronkit.api.build.quantizing import Quantized
-from neutronkit.api.build.settings import Settings
-from neutronkit.api.build.start import Start
 from neutronkit.api.compile import compile_in_memory
 from neutronkit.api.optimize import narrowing_notes, optimize_model, port_types
-from neutronkit.compiler.advice import memory_warnings
+from neutronkit.api.preparation import Prepared
+from neutronkit.api.recipe import Recipe
+from neutronkit.api.recipe_file import stated_values
+from neutronkit.api.stages.quantizing import Quantized
+from neutronkit.api.stages.start import Start
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.workload import effort
 from neutronkit.files import Loaded
@@ -45,9 +46,13 @@ class Built:
 
 
 def compile_and_verify(
-    start: Start, job: Job, quantized: Quantized, settings: Settings, sdk: SdkChoice
+    start: Start,
+    job: Prepared,
+    quantized: Quantized,
+    recipe: Recipe,
+    target: Target,
+    sdk: SdkChoice,
 ) -> Built:
-    target = settings.target
     fitted = optimize_model(quantized.model, start.name, target, sdk.version)
     int8 = write_model(fitted)
     expected = forecast(fitted.main, target, sdk.version, sdk.source)
@@ -56,17 +61,15 @@ def compile_and_verify(
         fitted,
         start.name,
         target=target,
-        optimization_level=settings.optimization_level,
-        sdk_version=settings.sdk_version,
+        optimization_level=recipe.optimization_level,
         keep_graphs=True,
     )
     stages = [
         stage
-        for stage in (job.samples, start, quantized.quantization, quantized.evaluation, compiled)
+        for stage in (job.samples, start, quantized.quantization, quantized.evaluation)
         if stage is not None
     ]
     notes = [
-        *([] if settings.decode else _cutting_advice(quantized.model, job.task, expected, target)),
         *_fitting_gain(as_it_came, expected),
         *job.notes,
         *narrowing_notes(port_types(quantized.model), fitted),
@@ -74,9 +77,6 @@ def compile_and_verify(
         *(text for stage in stages for text in stage.notes),
     ]
     warnings = [*sdk.warnings, *(text for stage in stages for text in stage.warnings)]
-    if micro := micro_usage(fitted, len(int8), target, "int8_model"):
-        about_ours = set(memory_warnings(compiled, compiled._stages))
-        warnings = [*(text for text in warnings if text not in about_ours), *micro.warnings]
     result = BuildResult(
         verdict=quantized.verdict,
         verdict_reasons=quantized.reasons,
@@ -90,15 +90,14 @@ def compile_and_verify(
         source_kind=start.kind,
         source_sha256=start.sha256,
         versions=_versions(),
-        options=vars(settings) | {"target": target.name},
+        options=stated_values(recipe, Path(recipe.output or ".")),
         samples=quantized.samples,
-        inputs=_input_ports(fitted.main.inputs, start),
-        outputs=tuple(map(Port.of, fitted.main.outputs)),
+        inputs=_ports(fitted.main.inputs, start.inputs),
+        outputs=_ports(fitted.main.outputs, start.outputs),
         quantization=quantized.quantization,
         evaluation=quantized.evaluation,
-        accuracy=quantized.accuracy,
         compilation=compiled,
-        micro=micro,
+        micro=micro_usage(fitted, len(int8), target, "int8_model"),
         verification=_verify(Loaded(start.name, compiled.model), quantized, target),
         notes=tuple(dict.fromkeys(notes)),
         warnings=tuple(dict.fromkeys(warnings)),
@@ -109,12 +108,14 @@ def compile_and_verify(
     return Built(result, fitted, products)
 
 
-def _input_ports(inputs: list[Tensor], start: Start) -> tuple[Port, ...]:
+def _ports(tensors: list[Tensor], converted: Sequence[Port]) -> tuple[Port, ...]:
+    """With the transposes that the converter gave them."""
+    known = {(port.name, port.shape): port for port in converted}
     return tuple(
-        replace(Port.of(tensor), layout=known.layout, order=known.order)
-        if known.shape == tensor.shape
-        else Port.of(tensor)
-        for tensor, known in zip(inputs, start.inputs, strict=True)
+        replace(port, layout=before.layout, order=before.order)
+        if (before := known.get((port.name, port.shape)))
+        else port
+        for port in map(Port.of, tensors)
     )
 
 
@@ -154,19 +155,6 @@ def _fitting_gain(source: Forecast | None, built: Forecast) -> list[str]:
 
 def _placement(expected: Forecast) -> tuple[int, list[str]]:
     return expected.graphs, sorted(operator.type for operator in expected.cpu_operators)
-
-
-def _cutting_advice(int8: Model, task: tasks.Task, whole: Forecast, target: Target) -> list[str]:
-    """What --task would gain for a detector whose decoding is still in its graph."""
-    if task.gives is not tasks.Detections or not (cut := tasks.cut(int8, task)):
-        return []
-    fitted = optimize_model(cut.model, "the cut model", target, whole.sdk_version)
-    shorter = forecast(fitted.main, target, whole.sdk_version)
-    return [
-        f"this is a {f'{task.family} ' * bool(task.family)}detector. With --task {task.name}, its "
-        f"decoding moves to the host and you get an app: an estimated {shorter.total_ms:.3g} ms "
-        f"for the model, against {whole.total_ms:.3g} ms now."
-    ]
 
 
 def _versions() -> dict[str, str]:

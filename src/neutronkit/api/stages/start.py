@@ -1,15 +1,14 @@
-"""Bringing whatever the user has to TFLite, and opening the samples for it."""
+"""Bringing whatever the user has to TFLite."""
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from numpy.typing import ArrayLike
-
 from neutronkit import optimizer
 from neutronkit.api.optimize import optimize_file
+from neutronkit.api.recipe import Recipe
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source
 from neutronkit.graph import Graph, Model, Port, kinds
@@ -20,7 +19,6 @@ from neutronkit.optimizer.ports import make_ports_integer
 from neutronkit.quantizer.float_model import computes_in_float
 from neutronkit.quantizer.given import grid_of
 from neutronkit.quantizer.options import Scheme
-from neutronkit.tflite import write_model
 from neutronkit.tflite.quant_rules import INT16, QUANT_RULES
 from neutronkit.wording import some
 
@@ -35,53 +33,43 @@ class Start:
     kind: str
     sha256: str
     model: Model
-    data: bytes
-    """The model as a file."""
     is_quantized: bool
     inputs: tuple[Port, ...]
     """Each knows the transpose that takes the source model's array to this one's."""
+    outputs: tuple[Port, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     scheme: Scheme = field(default_factory=Scheme)
     """For what is still float, so that it suits the part that is quantized already."""
-    names_states: bool = False
     quantized_file: Loaded | None = None
     """The user's own file, if NXP's compiler could take it as it is."""
 
 
-def start_from(
-    model: Source,
-    input_shapes: Mapping[str, Sequence[int]] | None,
-    dimensions: Mapping[str, int] | None,
-    outputs: Sequence[str],
-    input_values: Mapping[str, ArrayLike] | None = None,
-    states: AskedStates = None,
-    *,
-    has_samples: bool = False,
-) -> Start:
+def start_from(model: Source, recipe: Recipe, outputs: Sequence[str]) -> Start:
     if isinstance(model, str | os.PathLike) and os.path.isdir(model):
         name, found, digest = os.fspath(model), "keras", _hash_folder(Path(model))
     else:
         file = read_source(model)
         name, found, digest = file.name, model_kind(file), sha256(file.data)
         if found == "tflite" or (found == "unknown" and name.lower().endswith(".tflite")):
-            if input_shapes or dimensions or outputs or input_values:
+            if recipe.input_shapes or recipe.dimensions or recipe.input_values or outputs:
                 raise NeutronKitError(
                     f"{name}: a TFLite model's inputs, shapes and outputs are fixed."
                 )
-            return _from_tflite(file, digest, states)
+            return _from_tflite(file, digest, recipe.states)
         del file  # the converter reads it again, and external data beside it
 
     from neutronkit.api.convert import convert_in_memory
     from neutronkit.converter.options import ConvertOptions
     from neutronkit.converter.pytorch.export import ExportedModel
 
+    has_samples = recipe.dataset is not None
     options = ConvertOptions(
         keep_io_format=False,
-        input_shapes=input_shapes or {},
-        dimensions=dimensions or {},
-        input_values=input_values or {},
-        states=states,
+        input_shapes=recipe.input_shapes or {},
+        dimensions=recipe.dimensions or {},
+        input_values=recipe.input_values or {},
+        states=recipe.states,
         outputs=outputs,
         will_calibrate=has_samples,
     )
@@ -107,13 +95,12 @@ def start_from(
         kind,
         digest,
         converted,
-        write_model(converted) if is_quantized else result.model,
         is_quantized,
         result.inputs,
+        result.outputs,
         (*notes, *moved),
         result.warnings,
         scheme,
-        bool(states),
     )
 
 
@@ -149,12 +136,11 @@ def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
         "quantized TFLite" if result.exact else "float TFLite",
         digest,
         model,
-        result.model,
         result.exact,
         tuple(map(Port.of, model.main.inputs)),
+        tuple(map(Port.of, model.main.outputs)),
         (*result.notes, *notes),
         result.warnings,
-        names_states=bool(states),
         quantized_file=file if result.exact else None,
     )
 

@@ -4,18 +4,16 @@ import math
 from dataclasses import dataclass, field, replace
 
 from neutronkit import tasks
-from neutronkit.api.build.job import Job
-from neutronkit.api.build.samples import hash_samples
-from neutronkit.api.build.settings import Settings
-from neutronkit.api.build.start import Start
 from neutronkit.api.judging import evaluate_graphs
 from neutronkit.api.latency import forecast_latency
+from neutronkit.api.preparation import Prepared
+from neutronkit.api.recipe import Recipe
 from neutronkit.api.remedies import Run, remedy_warnings
+from neutronkit.api.samples import hash_samples
+from neutronkit.api.stages.start import Start
 from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.advice import Attempt
 from neutronkit.evaluation.closed_loop import with_states
-from neutronkit.evaluation.metric import Metric, MetricFunction
 from neutronkit.evaluation.results import EvaluateResult, Grade, TaskResult
 from neutronkit.files import Loaded
 from neutronkit.graph import Model
@@ -25,7 +23,7 @@ from neutronkit.quantizer.options import Options, port_type
 from neutronkit.quantizer.pipeline import Goals, quantize_model
 from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.report.build_record import Samples
-from neutronkit.tasks.scoring import choose_metric
+from neutronkit.targets import Target
 from neutronkit.tflite import write_model
 
 _MOST_EVALUATED = 1000
@@ -45,7 +43,6 @@ class Quantized:
     reasons: tuple[str, ...]
     next_step: str
     task: TaskResult | None = None
-    accuracy: float | None = None
     quantization: QuantizeResult | None = None
     evaluation: EvaluateResult | None = None
     products: dict[str, bytes] = field(default_factory=dict)
@@ -53,11 +50,7 @@ class Quantized:
 
 
 def quantize_and_judge(
-    start: Start,
-    job: Job,
-    settings: Settings,
-    own_metric: Metric | MetricFunction | None,
-    sdk_version: str,
+    start: Start, job: Prepared, recipe: Recipe, target: Target, sdk_version: str
 ) -> Quantized:
     if job.samples is None or len(job.samples) < 2:
         raise NeutronKitError(
@@ -65,36 +58,27 @@ def quantize_and_judge(
             "on. Give --dataset a folder of typical inputs: at least 2, and better 250 or more."
         )
     # Few boxes make a noisy metric, with labels or without.
-    held_out = 0.5 if job.task.gives is tasks.Detections and settings.names_task else None
+    held_out = 0.5 if job.task.gives is tasks.Detections and recipe.task else None
     split = split_dataset(
-        job.samples, settings.calibration_samples, _MOST_EVALUATED, held_out=held_out
+        job.samples, recipe.calibration_samples, _MOST_EVALUATED, held_out=held_out
     )
     float_file = Loaded(start.name, write_model(job.model))
     source = float_model(job.model, float_file)
     parts = (with_states(source.model, part) for part in (split.calibration, split.evaluation))
     split = replace(split, calibration=next(parts), evaluation=next(parts))
-    reference, reference_task = source.model, job.task
-    if job.task.tail and job.task.gives is tasks.Outputs:
-        # Nothing can read an unknown head's cut outputs, so the whole models are compared.
-        if settings.mixed_precision:
-            raise NeutronKitError(
-                f"{start.name}: its head is of no known family, so --mixed-precision cannot judge "
-                "the cut model. Add --decode graph."
-            )
-        whole, reference_task = job.uncut
-        reference = float_model(whole, float_file).model
-    metric = _metric(job.task, reference, split.evaluation, settings, own_metric)
-
+    is_comparable = job.reference_task is job.task
+    reference = source.model if is_comparable else float_model(job.reference, float_file).model
+    metric = job.metric
     goals = Goals(
-        refine=settings.refine,
-        min_sqnr=settings.min_sqnr if settings.mixed_precision else None,
-        max_drop=settings.max_drop if settings.mixed_precision else None,
-        target=settings.target,
+        refine=recipe.refine,
+        min_sqnr=recipe.min_sqnr if recipe.mixed_precision else None,
+        max_drop=recipe.max_drop if recipe.mixed_precision else None,
+        target=target,
         metric=metric if reference is source.model else None,
         held_out=split.evaluation,
-        cost=forecast_latency(settings.target, sdk_version),
+        cost=forecast_latency(target, sdk_version),
     )
-    quantized = quantize_model(source, split.calibration, _options(start, settings), goals)
+    quantized = quantize_model(source, split.calibration, _options(start, recipe), goals)
 
     def evaluate(model: Model, samples: Dataset, layers: bool) -> EvaluateResult:
         return evaluate_graphs(
@@ -103,9 +87,9 @@ def quantize_and_judge(
             samples,
             name=start.name,
             task=job.task,
-            reference_task=reference_task,
+            reference_task=job.reference_task,
             metric=metric,
-            attempt=_attempt(settings),
+            options=vars(recipe) | {"target": target},
             layers=layers,
             examples=layers,
         )
@@ -130,7 +114,6 @@ def quantize_and_judge(
         reasons=evaluation.verdict_reasons,
         next_step=evaluation.next_step,
         task=evaluation.task,
-        accuracy=evaluation.accuracy,
         quantization=quantized.result,
         evaluation=evaluation,
         products={"float_model": float_file.data, "profile": write_profile(quantized.profiles[0])},
@@ -138,9 +121,7 @@ def quantize_and_judge(
     )
 
 
-def judge_as_given(
-    start: Start, job: Job, settings: Settings, own_metric: Metric | MetricFunction | None
-) -> Quantized:
+def judge_as_given(start: Start, job: Prepared) -> Quantized:
     """A model that came quantized has no float original, so only labels can say anything."""
     inputs = job.model.main.inputs
     judged = Quantized(
@@ -159,15 +140,12 @@ def judge_as_given(
     judged = replace(judged, unseen=unseen, samples=samples)
     if not (unseen.label_kinds or unseen[0].label is not None):
         return judged
-    metric = _metric(job.task, job.model, unseen, settings, own_metric)
-    if metric is None:
+    if (metric := job.metric) is None:
         return judged
     itself = evaluate_graphs(
         job.model, job.model, unseen, name=start.name, task=job.task, metric=metric, layers=False
     )
-    judged = replace(
-        judged, accuracy=itself.accuracy, samples=replace(samples, evaluation=len(unseen))
-    )
+    judged = replace(judged, samples=replace(samples, evaluation=len(unseen)))
     if itself.task and itself.task.labels_unfit:
         return replace(
             judged,
@@ -194,39 +172,12 @@ def _without_float(task: TaskResult) -> TaskResult:
     )
 
 
-def _metric(
-    task: tasks.Task,
-    reference: Model,
-    samples: Dataset,
-    settings: Settings,
-    own: Metric | MetricFunction | None,
-) -> Metric | None:
-    outputs = reference.main.outputs
-    return choose_metric(
-        task, outputs, samples, own=own, named=settings.task, max_drop=settings.max_drop
-    )
-
-
-def _options(start: Start, settings: Settings) -> Options:
+def _options(start: Start, recipe: Recipe) -> Options:
     return Options(
         scheme=start.scheme,
-        keep_float=settings.keep_float,
-        rewrite_transformers=settings.rewrite_transformers,
-        input_type=port_type(
-            "UINT8" if settings.camera_input else settings.input_type, "input type"
-        ),
-        output_type=port_type(settings.output_type, "output type"),
-        input_range=(0.0, 255.0) if settings.camera_input else None,
-    )
-
-
-def _attempt(settings: Settings) -> Attempt:
-    return Attempt(
-        command="build",
-        refined=settings.refine,
-        mixed_precision=settings.mixed_precision,
-        has_vendor_compiler=settings.has_vendor_compiler,
-        for_mcu=settings.target.is_mcu,
-        max_drop=settings.max_drop,
-        min_sqnr=settings.min_sqnr,
+        keep_float=tuple(recipe.keep_float),
+        rewrite_transformers=recipe.rewrite_transformers,
+        input_type=port_type("UINT8" if recipe.camera_input else recipe.input_type, "input type"),
+        output_type=port_type(recipe.output_type, "output type"),
+        input_range=(0.0, 255.0) if recipe.camera_input else None,
     )

@@ -1,4 +1,4 @@
-"""Opening the user's samples for the model that a build goes on with."""
+"""Opening the user's samples for the model that a command goes on with."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,25 +7,27 @@ from functools import partial
 
 import numpy as np
 
-from neutronkit.api.build.start import Start
 from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, Sample, open_dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Tensor, inverse
+from neutronkit.graph import Model, Port, Tensor, inverse
 from neutronkit.tasks.portable.preprocess import ImageFormat
 
 _SLACK = 16  # in pixel values, for the overshoot of a resize or an augmentation
 
 
 def open_samples(
-    start: Start,
+    model: Model,
     data: Data,
     preprocessing: Preprocessing,
+    ports: Sequence[Port] = (),
+    *,
     labels: Labels | None,
-    class_count: int | None,
+    class_count: int | None = None,
+    names_states: bool,
 ) -> Dataset:
     """Raw samples were made for the source model, so they have its layout unless told otherwise."""
-    orders = dict(zip(start.model.main.inputs, (port.order for port in start.inputs), strict=True))
+    orders = dict(zip(model.main.inputs, (port.order for port in ports), strict=False))
     opener = partial(
         open_dataset, preprocessing=preprocessing, labels=labels, class_count=class_count
     )
@@ -43,8 +45,8 @@ def open_samples(
 
         return opener(data, sources).mapped(transposed)
 
-    chosen = opener if preprocessing.layout == "nhwc" else open_transposed
-    return open_frames(chosen, data, start.model, named=start.names_states)
+    chosen = opener if preprocessing.layout == "nhwc" or not ports else open_transposed
+    return open_frames(chosen, data, model, named=names_states)
 
 
 def as_camera_pixels(

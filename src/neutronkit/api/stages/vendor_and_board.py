@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from neutronkit.api.benchmark import benchmark
-from neutronkit.api.build.stages import Built
+from neutronkit.api.recipe import Recipe
+from neutronkit.api.stages.compiling import Built
 from neutronkit.board.app_folder import read_app
 from neutronkit.board.deploy import deploy
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import Survey, survey
-from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, PathLike
 from neutronkit.report.build_record import BuildResult
-from neutronkit.targets import Target
+from neutronkit.targets import Target, load_target
 from neutronkit.targets.micro import micro_usage
 from neutronkit.targets.rules import rule_book
 from neutronkit.targets.sdk import SdkChoice, choose_sdk
@@ -22,25 +22,21 @@ from neutronkit.vendor import Compiler, find_compiler, hand_off
 
 @dataclass(frozen=True)
 class Destination:
-    compiler: Compiler | None
+    target: Target
     sdk: SdkChoice
+    compiler: Compiler | None
+    board: Board | None
 
 
-def find_destination(
-    target: Target,
-    sdk_version: str | None,
-    vendor_compiler: PathLike | None,
-    board: Board | None,
-    runtime: PathLike | None,
-) -> Destination:
+def find_destination(recipe: Recipe) -> Destination:
     """Find now what would otherwise fail after minutes of work."""
-    if runtime is not None and board is None:
-        raise NeutronKitError("--runtime is for a board. Add --board HOST.")
-    rule_book(target, sdk_version)
-    compiler = None if vendor_compiler is None else find_compiler(vendor_compiler)
+    target, wanted = load_target(recipe.target), recipe.vendor_compiler
+    rule_book(target, recipe.sdk_version)
+    compiler = None if wanted is None else find_compiler(wanted)
+    board = Board(recipe.board) if isinstance(recipe.board, str) else recipe.board
     on_board = None if board is None else _sdk_on(survey(board))
-    compilers_version = compiler.version if compiler else None
-    return Destination(compiler, choose_sdk(sdk_version, compilers_version, on_board))
+    sdk = choose_sdk(recipe.sdk_version, compiler.version if compiler else None, on_board)
+    return Destination(target, sdk, compiler, board)
 
 
 def _sdk_on(board: Survey) -> str | None:
@@ -50,22 +46,20 @@ def _sdk_on(board: Survey) -> str | None:
 
 
 def through_vendor_compiler(
-    built: Built, to: Destination, target: Target, seconds: float, fault_file: Path | None
+    built: Built, to: Destination, seconds: float, fault_file: Path | None
 ) -> Built:
     """What NXP's compiler really did takes the forecast's place."""
     assert to.compiler is not None
-    vendor = hand_off(built.int8_model, to.compiler, target, to.sdk, seconds, fault_file)
+    vendor = hand_off(built.int8_model, to.compiler, to.target, to.sdk, seconds, fault_file)
     int8 = vendor.equivalent_model or built.result.int8_model
-    micro = micro_usage(read_model(vendor.model), len(vendor.model), target, "vendor_model")
-    outdated = built.result.micro.warnings if built.result.micro else ()
-    kept = (text for text in built.result.warnings if text not in outdated)
+    micro = micro_usage(read_model(vendor.model), len(vendor.model), to.target, "vendor_model")
     result = replace(
         built.result,
         micro=micro,
         vendor=vendor,
         forecast=vendor.forecast,
         int8_model=int8,
-        warnings=(*kept, *vendor.warnings, *(micro.warnings if micro else ())),
+        warnings=(*built.result.warnings, *vendor.warnings),
     )
     products = built.products | {"int8_model": int8, "vendor_model": vendor.model}
     return replace(built, result=result, products=products)

@@ -1,0 +1,122 @@
+"""Every option of a build."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from neutronkit.api.recipe_file import is_recipe, read_recipe
+from neutronkit.api.shared_options import (
+    DATASET_HELP,
+    GATES,
+    QUANTIZING,
+    InterfaceOptions,
+    QuantizingOptions,
+)
+from neutronkit.errors import NeutronKitError
+from neutronkit.options import number, one_of, option, percentage, whole_number
+
+if TYPE_CHECKING:
+    from neutronkit.api.pytorch import PyTorchModel
+    from neutronkit.board.ssh import Board
+    from neutronkit.datasets import Data
+    from neutronkit.files import PathLike, Source
+
+_ONWARD = "going on to the chip"
+
+
+@dataclass(frozen=True)
+class Recipe(QuantizingOptions, InterfaceOptions):
+    model: Source | PyTorchModel = option(
+        None,
+        "ONNX, QDQ ONNX, Keras, SavedModel, .pt2, float or quantized TFLite, or a recipe.toml",
+        path=True,
+    )
+    dataset: Data | None = option(None, DATASET_HELP, metavar="DATA", path=True)
+    _: KW_ONLY
+    example_inputs: object = option(None, "for a PyTorch module, as for `convert`")
+    output: PathLike | None = option(
+        None,
+        "the build's folder (for the command, default: the model's name with _build, here)",
+        flags=("-o", "--output"),
+        metavar="DIR",
+        path=True,
+    )
+    decode: str | None = option(
+        None,
+        "where a head is decoded (default: host, if the task is known)",
+        one_of("host", "graph"),
+    )
+    camera_input: bool = option(False, "make the model take uint8 RGB pixels")
+
+    calibration_samples: int = option(
+        200, "the most that calibrate", whole_number(1), metavar="N", group=QUANTIZING
+    )
+    refine: bool = option(True, "fit the INT8 model to the samples", group=QUANTIZING)
+    mixed_precision: bool = option(
+        True,
+        "make a few layers float if the model needs it, within the latency budget",
+        group=QUANTIZING,
+    )
+    min_offload: float | None = option(
+        None,
+        "the least share of operators that NXP's compiler puts on the NPU",
+        percentage,
+        metavar="PERCENT",
+        group=GATES,
+    )
+
+    sdk_version: str | None = option(
+        None,
+        "of NXP's SDK (default: the vendor compiler's, the board's, or the newest known)",
+        str,
+        metavar="X.Y.Z",
+        group=_ONWARD,
+    )
+    vendor_compiler: PathLike | None = option(
+        None,
+        "auto, or the folder, program or Python of NXP's SDK",
+        metavar="PATH",
+        path=True,
+        words=re.compile("auto"),
+        group=_ONWARD,
+    )
+    vendor_timeout: float = option(
+        1800, "its time limit", number(0), metavar="SECONDS", group=_ONWARD
+    )
+    optimization_level: str = option(
+        "OFast", "of our own compiler", one_of("OFast", "OOpt"), group=_ONWARD
+    )
+    board: str | Board | None = option(
+        None, "where to copy and time the model: NXP's if there is one, or else ours"
+    )
+    runtime: PathLike | None = option(
+        None,
+        "our libraries, built for the board, to copy there too",
+        metavar="DIR",
+        path=True,
+        group=_ONWARD,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.camera_input and self.input_type not in (None, "UINT8"):
+            raise NeutronKitError("--camera-input makes the input UINT8. Leave --input-type out.")
+        if self.runtime is not None and self.board is None:
+            raise NeutronKitError("--runtime is for a board. Add --board HOST.")
+
+    @classmethod
+    def from_arguments(cls, arguments: dict[str, Any]) -> Self:
+        """If the model is a recipe's file, the other arguments override what that says."""
+        if is_recipe(model := arguments.get("model")):
+            arguments = read_recipe(cls, Path(str(model)), arguments)
+        return cls(**arguments)
+
+    @property
+    def stem(self) -> str:
+        """What the build's files are named after."""
+        is_path = isinstance(self.model, str | os.PathLike)
+        return Path(os.path.abspath(str(self.model))).stem if is_path else "model"

@@ -1,0 +1,1 @@
+"""The stages of a build, which `api.build` chains."""
