@@ -106,11 +106,13 @@ def test_refinement_sees_only_the_errors_near_detections(photos):
     task, samples = tasks.recognise(model), open_dataset(photos, model.main.inputs).at_most(4)
     metric = choose_metric(task, model.main.outputs, samples)
     outputs = heads.stored_outputs(model, samples[0].arrays[0])[0]
-    weights = metric.importance(outputs, samples[0])
+    weights = metric.sensitivity.importance(outputs, samples[0])
 
     def noise(where):
         changed = [x + 0.1 * where(w) for x, w in zip(outputs, weights, strict=True)]
-        return metric.distortion(*(metric.answer(x, samples[0]) for x in (outputs, changed)))[1]
+        return metric.sensitivity.distortion(
+            *(metric.answer(x, samples[0]) for x in (outputs, changed))
+        )[1]
 
     assert noise(lambda w: w == 0) == 0 < noise(lambda w: w > 0)
     # One value that is far off must not outweigh a smaller loss in all the others.

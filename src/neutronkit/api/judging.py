@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from neutronkit import tasks
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.advice import Attempt, Options
+from neutronkit.evaluation.advice import Options
 from neutronkit.evaluation.assessment import assess
 from neutronkit.evaluation.closed_loop import with_states
 from neutronkit.evaluation.comparison import Comparison
@@ -51,7 +51,6 @@ def evaluate_graphs(
     task: tasks.Task | None = None,
     reference_task: tasks.Task | None = None,
     metric: Metric | None = None,
-    attempt: Attempt | None = None,
     options: Options | None = None,
     layers: bool = True,
     examples: bool = False,
@@ -66,8 +65,7 @@ def evaluate_graphs(
         metric = metric or choose_metric(task, reference.main.outputs, samples)
     original = Subject.of(name, reference, reference_task or task)
     other = Subject.of("its quantized form", model, task)
-    options = attempt.options() if attempt else options or {}
-    return judge(original, other, samples, metric, options, layers=layers, examples=examples)
+    return judge(original, other, samples, metric, options or {}, layers=layers, examples=examples)
 
 
 def judge(
@@ -75,12 +73,11 @@ def judge(
     other: Subject,
     samples: Dataset,
     metric: Metric | None,
-    options: Options | Attempt,
+    options: Options,
     *,
     layers: bool,
     examples: bool = False,
 ) -> EvaluateResult:
-    options = options.options() if isinstance(options, Attempt) else options
     pair, graph = _pair(reference, other, metric), reference.model.main
     samples = with_states(reference.model, with_finite_masks(samples, graph), reference.session)
     states = {state.output for state in samples.states}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from neutronkit.evaluation.messages import FINDINGS
@@ -16,27 +15,6 @@ Options = Mapping[str, Any]
 
 _DOMINANT_SHARE = 0.3
 _MOST_TIMES = 10
-
-
-@dataclass(frozen=True, kw_only=True)
-class Attempt:
-    command: str = "evaluate"
-    refined: bool = False
-    mixed_precision: bool = False
-    has_vendor_compiler: bool = False
-    for_mcu: bool = False
-    input_misfit: object = None
-    max_drop: float | None = None
-    min_sqnr: float | None = None
-
-    def options(self) -> Options:
-        options = {"max_drop": self.max_drop, "min_sqnr": self.min_sqnr}
-        if self.command != "evaluate":
-            options["refine"] = self.refined
-        if self.command == "build":
-            options["mixed_precision"] = self.mixed_precision
-            options["vendor_compiler"] = self.has_vendor_compiler
-        return options
 
 
 def choose_remedy(result: EvaluateResult, options: Options, suspects: Sequence[Remedy]) -> Remedy:

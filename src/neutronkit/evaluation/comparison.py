@@ -6,7 +6,6 @@ from neutronkit.datasets import Sample
 from neutronkit.evaluation import verdict
 from neutronkit.evaluation.metric import Metric, Outputs
 from neutronkit.evaluation.output_kinds import output_groups
-from neutronkit.evaluation.pair import matching_order as matching_order
 from neutronkit.evaluation.pair import pair_ports as pair_ports
 from neutronkit.evaluation.results import Finding, OutputError, TaskResult
 from neutronkit.evaluation.scorecard import Scorecard

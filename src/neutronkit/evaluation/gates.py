@@ -2,15 +2,9 @@
 
 import math
 
-from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.agreement import GOOD_AGREEMENT
 from neutronkit.evaluation.messages import describe_drop
 from neutronkit.evaluation.results import EvaluateResult
-
-
-def check_max_drop(max_drop: float | None) -> None:
-    if max_drop is not None and not 0 <= max_drop < math.inf:
-        raise NeutronKitError(f"--max-drop needs a number of points, 0 or more, not {max_drop}.")
 
 
 def failed_gates(
