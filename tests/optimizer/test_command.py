@@ -46,7 +46,7 @@ def test_a_wrong_rewrite_is_caught(cli, model, tmp_path, monkeypatch):
         graph.ops[0].options["fused_activation_function"] = "NONE"
         return 1
 
-    monkeypatch.setattr(pipeline, "soften_masks", spoil)
+    monkeypatch.setattr(pipeline, "copy_before_overwriting", spoil)
     assert cli("tflite-optimizer", "--input", model).code == 1
     assert not (tmp_path / "m_optimized.tflite").exists()
 

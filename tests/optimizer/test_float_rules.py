@@ -213,23 +213,3 @@ def attention(b, x, mask=None):
 def test_attention_needs_three_transposes_and_no_scaling(b):
     found = counts(optimized(b.finish(attention(b, b.input("x", (2, 5, 12))))))
     assert (found["TRANSPOSE"], found["MUL"], found["FULLY_CONNECTED"]) == (3, 0, 3)
-
-
-def lowest_constant(graph):
-    return min(t.value.min() for t in graph.tensors() if t.is_constant and t.is_float)
-
-
-def test_a_padding_mask_becomes_finite(b):
-    x, keep = b.input("x", (2, 5, 12)), b.input("keep", (2, 1, 1, 5))
-    spread = b.op("BROADCAST_TO", [keep, b.ints([2, 1, 5, 5])])
-    mask = b.apply("MUL", b.apply("SUB", 1, spread), LOWEST)
-    graph = b.finish(attention(b, x, lambda scores: b.apply("ADD", scores, mask)))
-    kept = np.float32([[1, 1, 1, 0, 0], [0, 1, 0, 1, 0]]).reshape(keep.shape)
-    assert lowest_constant(optimized(graph, inputs=[b.random(*x.shape).value, kept])) == -1e4
-
-
-@pytest.mark.parametrize(("diagonal", "lowest"), [(0, -1e4), (-1, LOWEST)])
-def test_a_causal_mask_becomes_finite_unless_it_hides_a_whole_row(b, diagonal, lowest):
-    visible = b.constant(np.tri(5, k=diagonal, dtype=bool))
-    y = attention(b, b.input("x", (2, 5, 12)), lambda s: b.apply("SELECT_V2", visible, s, LOWEST))
-    assert lowest_constant(optimized(b.finish(y))) == lowest

@@ -14,7 +14,7 @@ _SQUASHING = {"Elu", "Erf", "GRU", "LSTM", "RNN", "Sigmoid", "Softmax", "Softplu
 _WEIGHTED = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}
 _WEIGHTED |= {"DeformConv", "FusedConv", "FusedGemm", "FusedMatMul", "MatMulNBits"}
 _SQUASH_ERROR = 1e-6  # runtimes approximate those functions this well, however small the result
-_MASKED = -5e3  # to a softmax all scores below this are alike, and rewrites make use of that
+_MASKED = -5e3  # to a softmax all scores below this are alike
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
 

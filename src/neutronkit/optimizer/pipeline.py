@@ -33,7 +33,6 @@ from neutronkit.optimizer.aliasing import copy_before_overwriting
 from neutronkit.optimizer.constants import fold_constants
 from neutronkit.optimizer.duplicates import merge_duplicates
 from neutronkit.optimizer.layout import choose_layouts
-from neutronkit.optimizer.masks import soften_masks
 from neutronkit.optimizer.scope import close_batch, hidden, unsafe_ops
 
 _MAX_LAYOUT_ROUNDS = 4
@@ -123,7 +122,6 @@ def _optimize(graph: Graph, exact: bool) -> Counter[str]:
         else:
             applied += _rewrite_until_stable(graph, _RECOGNIZE)
             applied += _simplify(graph, _FOLD, exact)
-            applied += Counter(soften_masks=soften_masks(graph))
             applied += _rewrite_until_stable(
                 graph, [attention.project_queries_with_keys, *moves.RULES]
             )
