@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from neutronkit.api import compile_checks
-from neutronkit.api.gates import check_min_offload
 from neutronkit.compiler.options import LEVELS, REFERENCES, CompileOptions, TypeFilter
 from neutronkit.compiler.pipeline import compile_model
 from neutronkit.compiler.result import CompileResult
@@ -65,7 +64,8 @@ def compile(
         dump_statistics_file or dump_header_file_input or dump_header_file_output
     ):
         raise NeutronKitError("header and statistics files go beside the output. Name an output.")
-    check_min_offload(min_offload)
+    if min_offload is not None and not 0 <= min_offload <= 100:
+        raise NeutronKitError(f"the least offload is a percentage, not {min_offload}.")
     chip = load_target(target)
     check_outputs([output, report], [model, target])
     source, imported, repairs = read_repaired(read_source(model))

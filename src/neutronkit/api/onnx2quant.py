@@ -51,6 +51,7 @@ def onnx2quant(
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     dimensions: Mapping[str, int] | None = None,
     input_values: Mapping[str, ArrayLike] | None = None,
+    outputs: Sequence[str] = (),
     replace_div_with_mul: bool = True,
 ) -> OnnxQuantizeResult:
     """`datasets` holds the calibration samples of each input. None means random ones."""
@@ -63,6 +64,7 @@ def onnx2quant(
             input_shapes=dict(input_shapes or {}),
             dimensions=dict(dimensions or {}),
             input_values=dict(input_values or {}),
+            outputs=outputs,
         )
         part, notes = select_part(whole, options)
         opened = _open(_inputs(part), datasets)

@@ -3,10 +3,9 @@
 import argparse
 from pathlib import Path
 
+from neutronkit.api.shared_options import InterfaceOptions, StateOptions
 from neutronkit.cli.main import call
-from neutronkit.cli.parser import MANY, no_effect_notes, one_of
-from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
-from neutronkit.cli.state_flag import add_state_flag
+from neutronkit.cli.parser import MANY, add_options, given, no_effect_notes, one_of
 from neutronkit.errors import NeutronKitError
 
 DESCRIPTION = (
@@ -45,11 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="turn QuantizeLinear/DequantizeLinear pairs into integer operators (the default)",
     )
-    add_shape_flags(parser)
-    add_input_value_flag(parser)
-    add_state_flag(parser)
+    add_options(parser, InterfaceOptions)
+    add_options(parser, StateOptions)
     add("--inputs", **MANY, metavar="TENSOR", help="begin at these tensors")
-    add("--outputs", **MANY, metavar="TENSOR", help="end at these tensors")
     add("--verify", action=either, default=True, help="compare with the original (the default)")
     for flag, purpose in {
         "--allow-inputs-stripping": "remove inputs that nothing reads",
@@ -79,6 +76,7 @@ def run(args: argparse.Namespace) -> object:
         args,
         model=model,
         output=output,
+        **given(args, InterfaceOptions),
         qdq_aware=args.qdq_aware_conversion,
         strip_unused_inputs=args.allow_inputs_stripping,
         non_negative_indices=args.guarantee_non_negative_indices,
@@ -94,7 +92,10 @@ def _model_of(args: argparse.Namespace) -> str:
         raise NeutronKitError(f"two models are named, {args.model} and {args.input}. Name one.")
     if model := args.model or args.input:
         return str(model)
-    for names in (args.outputs, args.inputs):  # a list of tensors swallows a model that follows it
+    for names in (
+        getattr(args, "outputs", []),
+        args.inputs,
+    ):  # a list of tensors swallows a model that follows it
         if len(names) > 1 and names[-1].lower().endswith((".onnx", ".pt2")):
             return str(names.pop())
     raise NeutronKitError("name the model to convert, as in `onnx2tflite model.onnx`.")

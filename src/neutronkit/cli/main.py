@@ -107,7 +107,7 @@ def _run_command(command: Command, invoked_as: str, prog: str, words: Sequence[s
         args.invoked_as = invoked_as.replace("_", "-")
         from neutronkit.cli.execute import execute
 
-        with advice.command_flags(parser._option_string_actions):
+        with advice.command_flags(parser.flags):
             execute(import_module(command.module).run, args)
     except SystemExit as stop:  # --help and --version
         return int(stop.code or 0)

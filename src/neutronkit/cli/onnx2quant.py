@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from neutronkit.api.shared_options import InterfaceOptions
 from neutronkit.cli.main import call
-from neutronkit.cli.parser import Several, no_effect_notes
-from neutronkit.cli.shape_flags import add_input_value_flag, add_shape_flags
+from neutronkit.cli.parser import Several, add_options, given, no_effect_notes
 from neutronkit.errors import NeutronKitError
 
 DESCRIPTION = "Quantize a float ONNX model to QDQ form, which onnx2tflite turns into INT8 TFLite."
@@ -40,8 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="calibrate on random data, which only tests the flow",
     )
     add("--per-channel", action=either, default=True, help="a scale for each filter (the default)")
-    add_shape_flags(parser)
-    add_input_value_flag(parser)
+    add_options(parser, InterfaceOptions)
     add(
         "--replace-div-with-mul",
         action=either,
@@ -91,7 +90,9 @@ def run(args: argparse.Namespace) -> object:
     if not args.replace_constant_with_static_tensor:
         note(["--no-replace-constant-with-static-tensor has no effect: constants always fold."])
     output = args.output or f"{Path(args.model).stem}_quant.onnx"
-    result = call(onnx2quant, args, datasets=datasets, output=output)
+    result = call(
+        onnx2quant, args, datasets=datasets, output=output, **given(args, InterfaceOptions)
+    )
     note(result.notes)
     say(
         f"Wrote {output}: {counted(result.quantized_tensors, 'quantized tensor')}, calibrated on "

@@ -2,15 +2,11 @@
 
 import argparse
 
+from neutronkit.api.shared_options import DATASET_HELP
 from neutronkit.cli.board_flags import add_board_flags, board_from
-from neutronkit.cli.dataset_flags import (
-    DATASET_HELP,
-    add_image_flags,
-    add_labels_flag,
-    preprocessing_from,
-)
 from neutronkit.cli.main import call
-from neutronkit.cli.parser import number, whole_number
+from neutronkit.cli.parser import add_options, given, number, whole_number
+from neutronkit.preprocessing import Preprocessing
 
 DESCRIPTION = """\
 Run a model on samples, and write each sample's raw outputs to <stem>_results_<n>.bin.
@@ -52,8 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reset-state", action="store_true", help="clear an LSTM's state before each sample")
     add("--num-threads", type=whole_number(1), default=1, metavar="N", help="for the NPU graphs")
     add("--trace", metavar="FILE", help="time every job, and write a trace for Perfetto")
-    add_labels_flag(parser)
-    add_image_flags(parser)
+    add("--labels", metavar="FILE", help="class names in the model's order, one a line")
+    add_options(parser, Preprocessing)
     add_board_flags(parser)
     add = parser.add_argument_group("checking a board's answers").add_argument
     add(
@@ -84,7 +80,7 @@ def run(args: argparse.Namespace) -> object:
         output=args.output_results,
         keep_outputs=False,
         random_samples=args.random_data_samples if args.use_random_data else None,
-        preprocessing=preprocessing_from(args),
+        preprocessing=Preprocessing(**given(args, Preprocessing)),
         board=board_from(args),
     )
     show_run(result)
