@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> object:
         raise CheckFailed(
             f"{args.input} differs from {original} on {found.differing_samples} of "
             f"{found.samples} samples.{layer} Check that it was compiled from that model, and "
-            "without --reference tflite-2.19, which rounds some operators unlike LiteRT.",
+            "not for TFLite 2.19's rounding, which differs from LiteRT's.",
             result,
         )
     return result
