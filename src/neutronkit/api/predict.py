@@ -23,15 +23,14 @@ from neutronkit.files import (
     protects_inputs,
     read_source,
 )
+from neutronkit.frontends.base import Input
 from neutronkit.graph import Array, Tensor
 from neutronkit.model_kind import model_kind
 from neutronkit.progress import track
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
-from neutronkit.tasks.names import class_count
 from neutronkit.tasks.portable.fields import Quantization
 from neutronkit.tasks.portable.prediction import drawing_names, json_entry, photos_in
-from neutronkit.tasks.portable.preprocess import Preprocessor
 from neutronkit.tasks.predictions import PredictResult
 from neutronkit.tflite import Session
 from neutronkit.wording import counted
@@ -73,7 +72,7 @@ def predict(
     session, task, notes = _open(model, labels, preprocessing)
     assert task.image is not None
     (port,) = session.inputs
-    prepare = Preprocessor(task.image, port.shape, port.dtype, _quantization(port))
+    ports = [Input(port.name, port.shape, port.dtype, _quantization(port))]
     quant = [_quantization(tensor) for tensor in session.outputs]
     images, results, drawings, warnings = [], [], [], []
     with nullcontext() if output is None else output_folder(output) as folder, Outputs() as files:
@@ -88,11 +87,11 @@ def predict(
                 if len(warnings) == len(photos):
                     raise
                 continue
-            array, placement = prepare(pixels)
+            arrays, size = task.image.prepare(pixels, ports), (pixels.shape[1], pixels.shape[0])
             thresholds = tasks.Thresholds(confidence, iou)
-            result = task.decode(session.run([array]), placement.photo, quant, thresholds)
+            result = task.decode(session.run(arrays), size, quant, thresholds)
             results.append(result)
-            images.append(json_entry(photo.name, placement.photo, result, task.names))
+            images.append(json_entry(photo.name, size, result, task.names))
             if folder is not None:
                 drawings.append(folder / name)
                 files.write(folder / name, _encoded(tasks.draw(pixels, result, task.names), name))
@@ -125,7 +124,7 @@ def _open(
         task = replace(task, preprocessing=preprocessing.filled_from(task.preprocessing))
     if labels is not None:
         task = tasks.with_names(task, read_class_names(labels))
-        if (count := class_count(task, file.model.main)) not in (None, len(task.names)):
+        if (count := task.count_classes(file.model.main.outputs)) not in (None, len(task.names)):
             raise NeutronKitError(
                 f"the labels have {counted(len(task.names), 'name')}, and {file.name} has "
                 f"{count:,} classes. Give one line for each, in the model's order."

@@ -17,12 +17,11 @@ from neutronkit.tasks.portable.results import (
     Result,
 )
 from neutronkit.tasks.recognition import recognise
-from neutronkit.tasks.task import FOR_MAP, TASKS, Task
+from neutronkit.tasks.task import FOR_MAP, Task
 
 __all__ = [
     "FOR_MAP",
     "OPTIONAL_APP_FILES",
-    "TASKS",
     "ClassMap",
     "Classes",
     "Cut",

@@ -6,10 +6,10 @@ import numpy as np
 
 from neutronkit.datasets import Preprocessing
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Builder, Graph, Links, Model, Op, Quant, Tensor
 from neutronkit.tasks.image_input import image_input
 from neutronkit.tasks.metadata import without_task
-from neutronkit.tasks.portable.preprocess import ImageFormat
 from neutronkit.tasks.task import Task
 
 _BYTES, _SIGNED_BYTES = Quant.of(1, 0), Quant.of(1, -128)
@@ -35,15 +35,8 @@ def take_camera_bytes(model: Model, task: Task) -> tuple[Model, Task]:
         _prepend_layer(graph, pixels, entry, is_channels_last, matrix, offsets)
     taken = without_task(model.with_main(graph))
     taken.metadata.pop("TFLITE_METADATA", None)  # it states the old mean and deviation
-    raw = Preprocessing(
-        mean=0,
-        std=1,
-        color="rgb" if len(image.mean) == 3 else "grey",
-        resize=(task.preprocessing or Preprocessing()).resize,
-        crop=image.crop,
-        pad_value=image.pad_value,
-    )
     folded = task.preprocessing or Preprocessing()
+    raw = replace(folded, mean=0, std=1, color="rgb" if len(image.mean) == 3 else "grey")
     return taken, replace(task, image_shape=pixels.shape, preprocessing=raw, folded=folded)
 
 

@@ -1,11 +1,14 @@
-"""Recognising a classifier."""
+"""Classification: a score for each class."""
 
 from dataclasses import replace
 
+from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph, Links, Op, Tensor
 from neutronkit.tasks.embed import USUAL_WIDTHS, is_vector
 from neutronkit.tasks.heads.tail import origin_of
 from neutronkit.tasks.portable.decoders import Classifier
+from neutronkit.tasks.registry import Case, Kind
+from neutronkit.tasks.scoring.classes import Top1
 from neutronkit.tasks.task import Task
 
 _IMAGENET = (1000, 1001)
@@ -40,3 +43,18 @@ def _could_be_scores(graph: Graph, output: Tensor, last: Op | None, blank: Task)
         return blank.image_shape is not None and output.rank == 2
     is_linear = last.kind in ("FULLY_CONNECTED", "CONV_2D", "MEAN") and last.activation == "NONE"
     return is_linear and output.rank == 2 and output.size > 1
+
+
+def metric(case: Case) -> Metric | None:
+    is_imagenet = case.outputs[case.task.outputs_read[0]].size in _IMAGENET
+    is_likely = case.is_trusted or case.task.names or is_imagenet
+    return Top1(case.task, case.outputs) if is_likely else None
+
+
+def metric_from_labels(case: Case) -> Metric | None:
+    has_labels = "class" in case.samples.label_kinds or case.samples[0].label is not None
+    is_flat = sum(size > 1 for size in case.outputs[0].shape) <= 1
+    return Top1(case.task, case.outputs) if has_labels and is_flat else None
+
+
+KIND = Kind(recognise, metric, metric_from_labels)

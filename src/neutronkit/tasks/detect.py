@@ -1,15 +1,20 @@
-"""Recognising a detector, with or without masks or key points."""
+"""Detection: boxes, with or without masks or key points."""
 
 from dataclasses import replace
 
+from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph
 from neutronkit.tasks.heads.find import Head, find_head
 from neutronkit.tasks.heads.guess import guess_reader
+from neutronkit.tasks.portable.detector import Detector
+from neutronkit.tasks.registry import Case, Kind, heeded_if
+from neutronkit.tasks.scoring.detections import BoxAP
 from neutronkit.tasks.task import Task
 
 
-def recognise(graph: Graph, blank: Task) -> Task | None:
-    """A detector of a family that we know."""
+def known_head(graph: Graph, blank: Task) -> Task | None:
+    """A detector of a family that we know. It is looked for before any other task."""
     head = blank.size and find_head(graph, blank.size)
     if not head or blank.preprocessing is None:
         return None
@@ -27,9 +32,24 @@ def recognise(graph: Graph, blank: Task) -> Task | None:
     )
 
 
-def assume(graph: Graph, blank: Task) -> Task:
-    """The user says that this is a detector, and its head is of no family that we know."""
-    reader = blank.size and guess_reader(graph, blank.size, len(blank.names))
+def as_wanted(task: Task, wanted: str | None) -> Task | None:
+    """A detector with masks or key points can be judged by those, or by its boxes alone."""
+    if not isinstance(detector := task.decoder, Detector):
+        return None
+    can_do = {"detect": True, "segment": detector.prototypes, "pose": detector.points}
+    if wanted is not None and not can_do.get(wanted):
+        raise NeutronKitError(
+            f"--task {wanted} does not fit this model, which has a {task.family or 'detector'} "
+            f"head. Use --task {task.name}."
+        )
+    return replace(task, name=wanted or task.name)
+
+
+def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
+    """A head of no family that we know is read as a detector's only on request."""
+    if not (is_wanted and blank.size):
+        return None
+    reader = guess_reader(graph, blank.size, len(blank.names))
     task = replace(blank, name="detect", is_guess=True, has_head=True)
     if not reader:
         note = (
@@ -49,3 +69,11 @@ def _convention(head: Head) -> tuple[str, ...]:
     if head.decodes_boxes:
         return ()
     return (f"the graph does not decode its boxes, so they are read as {head.name} reads them.",)
+
+
+def metric(case: Case) -> Metric:
+    is_trusted = case.is_trusted or "boxes" in case.samples.label_kinds
+    return heeded_if(is_trusted, BoxAP(case.task, case.reference))
+
+
+KIND = Kind(recognise, metric)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from neutronkit.graph import Array
-from neutronkit.tasks.portable import drawing
+from neutronkit.tasks.portable.drawing import Canvas
 from neutronkit.tasks.portable.results import Result
 
 
 def draw(photo: Array, result: Result, names: Sequence[str] = ()) -> Array:
     """A copy of an RGB photo, with a result that is in its pixels."""
-    return drawing.draw(photo, result, names, _lettering)
+    canvas = Canvas(photo, _lettering)
+    result.draw(canvas, names)
+    return canvas.pixels
 
 
 def _lettering(text: str, height: int) -> Array:

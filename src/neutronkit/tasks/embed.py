@@ -1,10 +1,13 @@
-"""Recognising a model that gives an embedding."""
+"""Embedding: one vector that stands for the sample."""
 
 from dataclasses import replace
 
+from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph, Links, Op, Tensor
 from neutronkit.tasks.heads.tail import origin_of
 from neutronkit.tasks.portable.decoders import Embedder
+from neutronkit.tasks.registry import Case, Kind, heeded_if
+from neutronkit.tasks.scoring.embeddings import Cosine
 from neutronkit.tasks.task import Task
 
 USUAL_WIDTHS = (128, 192, 256, 384, 512, 576, 768, 960, 1024, 1280, 1536, 2048)
@@ -55,3 +58,10 @@ def _could_be_features(graph: Graph, output: Tensor, last: Op | None) -> bool:
     is_pooled = last.kind in ("AVERAGE_POOL_2D", "MEAN")
     is_alone = len(graph.outputs) == 1 and is_vector(output)
     return is_alone and (is_pooled or output.size in USUAL_WIDTHS)
+
+
+def metric(case: Case) -> Metric:
+    return heeded_if(case.is_trusted, Cosine(case.task, case.reference))
+
+
+KIND = Kind(recognise, metric)

@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from neutronkit.datasets import Preprocessing
-from neutronkit.errors import NeutronKitError
+from neutronkit.datasets.image_input import Geometry
 from neutronkit.graph import Graph, Links, Model, Shape, Tensor
-from neutronkit.tasks.portable.preprocess import ImageFormat
-from neutronkit.tasks.portable.results import Size
+from neutronkit.preprocessing import Preprocessing
 from neutronkit.tflite.metadata import normalization
-from neutronkit.wording import counted
 
 _SHORTEST_SIDE = 4
 IMAGENET = Preprocessing(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
@@ -23,39 +20,11 @@ _NORMALIZATIONS = {
 
 def image_input(graph: Graph) -> Tensor | None:
     def is_picture(shape: Shape) -> bool:
-        has_channels = len(shape) in (3, 4) and (shape[-1] in (1, 3) or shape[-3] in (1, 3))
-        return has_channels and min(image_size(shape)) >= _SHORTEST_SIDE
+        geometry = Geometry.of(shape)
+        return geometry is not None and min(geometry.size) >= _SHORTEST_SIDE
 
     pictures = [t for t in graph.inputs if is_picture(t.shape) and t.dtype.itemsize <= 4]
     return max(pictures, key=lambda t: (t.rank, t.size), default=None)
-
-
-def image_size(shape: Shape) -> Size:
-    return (shape[-2], shape[-3]) if shape[-1] in (1, 3) else (shape[-1], shape[-2])
-
-
-def image_format(shape: Shape, how: Preprocessing) -> ImageFormat:
-    layout, channels = ("nhwc", shape[-1]) if shape[-1] in (1, 3) else ("nchw", shape[-3])
-    if {np.size(how.mean), np.size(how.std)} - {1, channels}:
-        raise NeutronKitError(
-            f"the model's input has {counted(channels, 'channel')}. "
-            "Give mean and std one value, or one for each channel."
-        )
-    mean, std = (
-        tuple(
-            np.broadcast_to(np.multiply(v, 255.0 if how.is_unit_scale else 1.0), channels).tolist()
-        )
-        for v in (how.mean, how.std)
-    )
-    color = "grey" if channels == 1 else how.color or "rgb"
-    size = image_size(shape)
-    return ImageFormat(size, mean, std, color, layout, how.resize, how.crop, how.pad_value)
-
-
-def as_preprocessing(image: ImageFormat) -> Preprocessing:
-    options = {name: getattr(image, name) for name in ("color", "resize", "crop", "pad_value")}
-    mean, std = (v[0] if len(set(v)) == 1 else v for v in (image.mean, image.std))
-    return Preprocessing(mean=mean, std=std, **options)
 
 
 def stated_preprocessing(model: Model, tensor: Tensor) -> Preprocessing:

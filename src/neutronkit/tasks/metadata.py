@@ -1,10 +1,14 @@
 """A task, as the metadata that a model file carries."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from neutronkit.datasets.image_input import as_preprocessing
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Graph, Model
-from neutronkit.tasks.image_input import as_preprocessing, image_format, image_input
+from neutronkit.tasks.image_input import image_input
 from neutronkit.tasks.portable.description import Description
 from neutronkit.tasks.portable.detector import Thresholds
 from neutronkit.tasks.task import Task
@@ -28,7 +32,7 @@ def attach(model: Model, task: Task) -> Model:
 def describe(model: Model, task: Task) -> Description:
     folded = None
     if task.folded is not None and task.image_shape is not None:
-        folded = image_format(task.image_shape, task.folded)
+        folded = replace(task, preprocessing=task.folded).image
     return Description(
         task.name,
         task.family,
@@ -36,7 +40,7 @@ def describe(model: Model, task: Task) -> Description:
         task.has_head,
         bool(task.tail),
         task.names,
-        task.image,
+        task.front_end or task.image,
         folded,
         task.decoder,
         tuple(tensor.name for tensor in model.main.outputs),
@@ -57,15 +61,17 @@ def read_task(model: Model) -> Task | None:
     if tail := model.metadata.get(_TAIL, b""):
         read_model(tail)  # LiteRT trusts its input
     picture = image_input(model.main)
+    image = stored.front_end if isinstance(stored.front_end, ImageFormat) else None
     task = Task(
         name=stored.task,
         family=stored.family,
         is_guess=stored.is_guess,
         has_head=stored.has_head,
         names=stored.names,
-        image_shape=picture.shape if picture and stored.image else None,
-        preprocessing=as_preprocessing(stored.image) if stored.image else None,
+        image_shape=picture.shape if picture and image else None,
+        preprocessing=as_preprocessing(image) if image else None,
         folded=as_preprocessing(stored.folded) if stored.folded else None,
+        front_end=None if image else stored.front_end,
         decoder=stored.decoder,
         tail=tail,
         output_count=len(stored.outputs),
@@ -76,10 +82,12 @@ def read_task(model: Model) -> Task | None:
 
 def _check_fit(task: Task, graph: Graph) -> None:
     """Another tool may have changed the outputs, and kept our metadata."""
-    blanks = [np.zeros(tensor.shape, np.float32) for tensor in graph.outputs]
+    inputs, blanks = (
+        [np.zeros(t.shape, np.float32) for t in x] for x in (graph.inputs, graph.outputs)
+    )
     try:
         if all(tensor.rank for tensor in graph.outputs):  # a custom operator may state no shapes
-            task.decode(blanks, thresholds=Thresholds(confidence=1.0))
+            task.decode(blanks, thresholds=Thresholds(confidence=1.0), inputs=inputs)
     except (ValueError, TypeError, LookupError, ArithmeticError, NeutronKitError) as error:
         raise NeutronKitError(
             "the task in the model's metadata does not fit its outputs. Build the model again."

@@ -1,9 +1,12 @@
-"""Recognising a model that finds one subject's key points. Several subjects need a detector."""
+"""Key points. This recognises a model of one subject: several come from a detector."""
 
 from dataclasses import replace
 
+from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph
 from neutronkit.tasks.portable.decoders import SinglePose
+from neutronkit.tasks.registry import Case, Kind, heeded_if
+from neutronkit.tasks.scoring.detections import KeypointAP
 from neutronkit.tasks.segment import planes_of
 from neutronkit.tasks.task import Task
 
@@ -19,3 +22,11 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     else:
         return None
     return replace(blank, name="pose", is_guess=not is_wanted, decoder=decoder)
+
+
+def metric(case: Case) -> Metric:
+    is_trusted = case.is_trusted or "boxes" in case.samples.label_kinds
+    return heeded_if(is_trusted, KeypointAP(case.task, case.reference))
+
+
+KIND = Kind(recognise, metric)

@@ -1,12 +1,16 @@
-"""Recognising a model that gives each pixel a class. Masks of objects come from a detector."""
+"""Segmentation. This recognises a class for each pixel: objects' masks come from a detector."""
 
 import math
 from dataclasses import dataclass, replace
 
+from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph, Links, Tensor
 from neutronkit.tasks.heads.tail import origin_of
 from neutronkit.tasks.portable.decoders import Segmenter
 from neutronkit.tasks.portable.results import Size
+from neutronkit.tasks.registry import Case, Kind, heeded_if
+from neutronkit.tasks.scoring.detections import MaskAP
+from neutronkit.tasks.scoring.pixels import MeanIoU
 from neutronkit.tasks.task import Task
 
 _LAST_STEPS = ("ARG_MAX", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
@@ -61,3 +65,15 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
         has_head=kind in _LAST_STEPS,
         decoder=Segmenter(0, holds, planes.channels_first),
     )
+
+
+def metric(case: Case) -> Metric:
+    if not isinstance(case.task.decoder, Segmenter):
+        return MaskAP(case.task, case.reference)
+    # Fewer planes may as well be a picture, a depth map or a flow field.
+    has_many = (case.task.count_classes(case.outputs) or 0) > 3
+    is_trusted = case.is_trusted or has_many or "class_mask" in case.samples.label_kinds
+    return heeded_if(is_trusted, MeanIoU(case.task, case.reference))
+
+
+KIND = Kind(recognise, metric)

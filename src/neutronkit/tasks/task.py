@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from neutronkit.datasets import Preprocessing
+from neutronkit.datasets.image_input import image_format
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Array, Shape
+from neutronkit.frontends.base import FrontEnd, Quantization
+from neutronkit.frontends.image import ImageFormat, Placement
+from neutronkit.graph import Array, Shape, Tensor
+from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks import sensitivity
-from neutronkit.tasks.image_input import image_format, image_size
-from neutronkit.tasks.portable.decoders import Decoder, Undecoded
+from neutronkit.tasks.portable.decoder import Decoder
+from neutronkit.tasks.portable.decoders import Undecoded
 from neutronkit.tasks.portable.detector import Detector, Thresholds
-from neutronkit.tasks.portable.fields import Quantization, Tensors
-from neutronkit.tasks.portable.preprocess import ImageFormat, Placement
+from neutronkit.tasks.portable.fields import Tensors
 from neutronkit.tasks.portable.results import Result, Size
 from neutronkit.tflite import Session
 
-TASKS = ("classify", "detect", "segment", "pose", "embed")
 FOR_MAP = Thresholds(confidence=0.001, iou=0.7, limit=100, multi_label=True)
 _USUAL = Thresholds()
 _tail_lock = threading.Lock()  # an interpreter serves one thread at a time
@@ -33,7 +34,7 @@ class Task:
     """One of TASKS, or "unknown"."""
     family: str = ""
     is_guess: bool = False
-    """Whether only shapes speak for it."""
+    """Inferred from shapes only."""
     has_head: bool = False
     """Whether the graph still holds decoding that `cut` would take out."""
     names: tuple[str, ...] = ()
@@ -44,11 +45,26 @@ class Task:
     preprocessing: Preprocessing | None = None
     folded: Preprocessing | None = None
     """What the model took before it was changed to take a camera's bytes."""
+    front_end: FrontEnd | None = field(default=None, repr=False)
+    """For a model that takes sound, text or a signal. `image` is a picture's."""
     decoder: Decoder = field(default_factory=Undecoded, repr=False)
     tail: bytes = field(default=b"", repr=False)
     """A float TFLite model that runs between the model and the decoder."""
     output_count: int = 1
     assumptions: tuple[str, ...] = field(default=(), compare=False)
+
+    def __post_init__(self) -> None:
+        if self.front_end is not None:  # a spectrogram is shaped like a grey picture
+            vars(self).update(image_shape=None, preprocessing=None)
+
+    @property
+    def is_decoded(self) -> bool:
+        return not isinstance(self.decoder, Undecoded)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the graph, the metadata or the user leaves no doubt. `build` then applies it."""
+        return self.is_decoded and not self.is_guess
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -58,13 +74,14 @@ class Task:
 
     @cached_property
     def size(self) -> Size | None:
-        return None if self.image_shape is None else image_size(self.image_shape)
+        return None if self.image is None else self.image.size
 
     @cached_property
     def image(self) -> ImageFormat | None:
         if self.image_shape is None:
             return None
-        return image_format(self.image_shape, self.preprocessing or Preprocessing())
+        how = replace(self.preprocessing or Preprocessing(), layout=None)
+        return image_format(self.image_shape, how)
 
     @property
     def gives(self) -> type:
@@ -73,11 +90,13 @@ class Task:
 
     @property
     def outputs_read(self) -> tuple[int, ...]:
-        if self.tail or isinstance(self.decoder, Undecoded):
-            return tuple(range(self.output_count))
-        if isinstance(self.decoder, Detector):
-            return tuple(sorted(self.decoder.outputs))
-        return (self.decoder.output,)
+        read = None if self.tail else self.decoder.outputs
+        return tuple(range(self.output_count) if read is None else sorted(read))
+
+    def count_classes(self, outputs: Sequence[Tensor]) -> int | None:
+        """None if the model's outputs do not show how many classes there are."""
+        shown = self._tail_session.outputs if self.tail else outputs
+        return self.decoder.count_classes([tensor.shape for tensor in shown])
 
     def decode(
         self,
@@ -85,20 +104,21 @@ class Task:
         photo: Size | None = None,
         quant: Sequence[Quantization] | None = None,
         thresholds: Thresholds = _USUAL,
+        inputs: Sequence[Array] = (),
     ) -> Result:
         """What one sample's outputs mean, in the pixels of a photo of that size or of the input.
 
-        The outputs are real values, or integers with their `quant`.
+        The outputs are real values, or integers with their `quant`. `inputs` are real values.
         """
         if len(outputs) != self.output_count:
             raise NeutronKitError(
                 f"the task was found in a model with {self.output_count} outputs, "
                 f"and this one has {len(outputs)}."
             )
-        tensors = Tensors(outputs, quant)
+        tensors = Tensors(outputs, quant, inputs)
         if self.tail:
             with _tail_lock:
-                tensors = Tensors(self._tail_session.run(tensors.all_real()), None)
+                tensors = Tensors(self._tail_session.run(tensors.all_real()), None, inputs)
         image = self.image
         placement = image.place(photo) if image and photo else Placement.whole(self.size or (1, 1))
         return self.decoder.decode(tensors, placement, thresholds)

@@ -18,13 +18,14 @@ from typing import Any
 
 import numpy as np
 
+from neutronkit.frontends.base import Input
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.tasks.app import frames, inference
 from neutronkit.tasks.app.inference import Unusable
 from neutronkit.tasks.portable.description import Description
 from neutronkit.tasks.portable.detector import Thresholds
-from neutronkit.tasks.portable.drawing import draw
+from neutronkit.tasks.portable.drawing import Canvas
 from neutronkit.tasks.portable.prediction import json_entry
-from neutronkit.tasks.portable.preprocess import Preprocessor
 from neutronkit.tasks.portable.results import Array, Result
 
 FOLDER = Path(__file__).resolve().parent
@@ -59,20 +60,23 @@ class Pipeline:
         except ValueError as error:
             raise Unusable(f"cannot read task.json: {error}.") from error
         self._network, self.runs_on = inference.open_network(FOLDER, delegate, self.task.outputs)
-        if self.task.image is None or len(self._network.inputs) != 1:
+        image = self.task.front_end
+        if not isinstance(image, ImageFormat) or len(self._network.inputs) != 1:
             raise Unusable("this model does not take just one picture.")
         (port,) = self._network.inputs
         quant = inference.quantization(port)
-        self._prepare = Preprocessor(self.task.image, tuple(port["shape"]), port["dtype"], quant)
+        self._image = image
+        self._inputs = [Input(port["name"], tuple(port["shape"]), np.dtype(port["dtype"]), quant)]
         head = FOLDER / inference.HEAD
         self._head = inference.open_on_cpu(head) if self.task.has_tail else None
         self._thresholds = thresholds
         self(np.zeros((8, 8, 3), np.uint8), Stopwatch())  # the first run is always slow
 
     def __call__(self, photo: Array, watch: Stopwatch) -> Result:
-        array, placement = self._prepare(photo)
+        arrays = self._image.prepare(photo, self._inputs)
+        placement = self._image.place((photo.shape[1], photo.shape[0]))
         watch.lap("preprocess")
-        tensors = self._network.run([array])
+        tensors = self._network.run(arrays)
         watch.lap("inference")
         if self._head is not None:
             tensors = self._head.run(tensors.all_real())
@@ -103,7 +107,9 @@ def run(args: argparse.Namespace) -> None:
                 entry = json_entry(frame.source, (width, height), result, names)
                 entries.append(entry if frame.number is None else {"frame": frame.number} | entry)
             if recorder or args.show:
-                drawn = draw(frame.pixels, result, names, frames.lettering)
+                canvas = Canvas(frame.pixels, frames.lettering)
+                result.draw(canvas, names)
+                drawn = canvas.pixels
                 if recorder:
                     recorder.write(frame, drawn)
                 if args.show and not frames.show(drawn):

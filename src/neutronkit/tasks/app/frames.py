@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from neutronkit.frontends.resampling import library
 from neutronkit.tasks.app.inference import Unusable
-from neutronkit.tasks.portable.pixels import opencv
 from neutronkit.tasks.portable.prediction import drawing_names, is_photo, photos_in
 from neutronkit.tasks.portable.results import Array
 
@@ -31,7 +31,7 @@ class Frame:
 
 def find_sources(inputs: Sequence[str]) -> list[str]:
     """Folders give way to the photos in them."""
-    if opencv() is None:
+    if library("cv2") is None:
         raise Unusable("OpenCV is missing. Off the board, run `pip install opencv-python`.")
     sources = []
     for text in inputs:
@@ -49,7 +49,7 @@ def find_sources(inputs: Sequence[str]) -> list[str]:
 
 def read_frames(sources: Sequence[str], most: int | None) -> Iterator[Frame]:
     """`most` frames from each stream. A damaged photo among several is skipped."""
-    cv2 = opencv()
+    cv2 = library("cv2")
     for source in sources:
         if not is_photo(source):
             yield from itertools.islice(_stream(source), most)
@@ -60,7 +60,7 @@ def read_frames(sources: Sequence[str], most: int | None) -> Iterator[Frame]:
 
 
 def _stream(source: str) -> Iterator[Frame]:
-    cv2 = opencv()
+    cv2 = library("cv2")
     is_camera_number = source.isdecimal() and not Path(source).exists()
     capture = cv2.VideoCapture(int(source) if is_camera_number else source)
     try:
@@ -92,7 +92,7 @@ class Recorder:
         folder.mkdir(parents=True, exist_ok=True)
 
     def write(self, frame: Frame, drawn: Array) -> None:
-        cv2, path = opencv(), str(self._paths[frame.source])
+        cv2, path = library("cv2"), str(self._paths[frame.source])
         pixels = cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR)
         if frame.number is None:
             is_written = cv2.imwrite(path, pixels)
@@ -120,7 +120,7 @@ def refuse_to_replace(outputs: Sequence[Path], inputs: Sequence[str | Path]) -> 
 
 def show(drawn: Array) -> bool:
     """Put a frame in a window. False once q or Esc is pressed."""
-    cv2 = opencv()
+    cv2 = library("cv2")
     try:
         cv2.imshow("app", cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))
         return cv2.waitKey(1) not in (ord("q"), 27)
@@ -129,7 +129,7 @@ def show(drawn: Array) -> bool:
 
 
 def lettering(text: str, height: int) -> Array:
-    cv2 = opencv()
+    cv2 = library("cv2")
     font, scale, pen = cv2.FONT_HERSHEY_SIMPLEX, height / 30, max(1, height // 14)
     (width, _), _ = cv2.getTextSize(text, font, scale, pen)
     tag = np.zeros((round(height * 1.3), width + 4), np.uint8)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 from neutronkit.frontends.stored import Stored
 
 if TYPE_CHECKING:
+    from neutronkit.frontends.image import Placement
+
     from .detector import Thresholds
     from .fields import Tensors
-    from .preprocess import Placement
     from .results import Result
 
 Shapes = Sequence[tuple[int, ...]]
@@ -19,6 +21,9 @@ Shapes = Sequence[tuple[int, ...]]
 
 class Decoder(Stored):
     """A frozen dataclass in this folder, stored in a model's task. It reads the outputs."""
+
+    gives: ClassVar[type]
+    """The class of its results."""
 
     @abstractmethod
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Result:
@@ -36,3 +41,14 @@ class Decoder(Stored):
     def own_names(self, names: Sequence[str]) -> Sequence[str]:
         """A list of classes, without any line that is not one of its own."""
         return names
+
+
+@dataclass(frozen=True)
+class OneOutput(Decoder):
+    """A decoder that reads one output."""
+
+    output: int
+
+    @property
+    def outputs(self) -> Collection[int]:
+        return (self.output,)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from .detector import Detector, Thresholds
+from neutronkit.frontends.image import Placement
+
+from .decoder import Decoder, OneOutput, Shapes
+from .detector import Thresholds
 from .fields import Tensors, activate
-from .preprocess import Placement
 from .results import Array, Classes, ClassMap, Detections, Embedding, Outputs
 
 
 @dataclass(frozen=True)
-class Classifier:
-    gives: ClassVar[type] = Classes
+class Classifier(OneOutput):
+    kind = "classes"
+    gives = Classes
 
-    output: int
     activation: str
     """What makes probabilities of the output: softmax, sigmoid or none. One value is class 1's."""
 
@@ -25,24 +27,26 @@ class Classifier:
         scores = activate(tensors.real(self.output).reshape(-1), self.activation)
         return Classes(scores if scores.size > 1 else np.concatenate([1 - scores, scores]))
 
+    def count_classes(self, shapes: Shapes) -> int:
+        return max(math.prod(shapes[self.output]), 2)
+
 
 @dataclass(frozen=True)
-class Embedder:
-    gives: ClassVar[type] = Embedding
-
-    output: int
+class Embedder(OneOutput):
+    kind = "embedding"
+    gives = Embedding
 
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Embedding:
         return Embedding(tensors.real(self.output).reshape(-1))
 
 
 @dataclass(frozen=True)
-class Segmenter:
+class Segmenter(OneOutput):
     """Gives each pixel a class."""
 
-    gives: ClassVar[type] = ClassMap
+    kind = "class_map"
+    gives = ClassMap
 
-    output: int
     holds: str
     """Either "scores" for each class, the "classes", or one class's "probability" or "logit"."""
     channels_first: bool = False
@@ -60,14 +64,18 @@ class Segmenter:
         rows = np.clip(ys.astype(np.intp), 0, height - 1)
         return ClassMap(classes.astype(np.int32)[rows][:, columns])
 
+    def count_classes(self, shapes: Shapes) -> int | None:
+        axis = -3 if self.channels_first else -1
+        return shapes[self.output][axis] if self.holds == "scores" else None
+
 
 @dataclass(frozen=True)
-class SinglePose:
+class SinglePose(OneOutput):
     """The key points of one subject."""
 
-    gives: ClassVar[type] = Detections
+    kind = "pose"
+    gives = Detections
 
-    output: int
     holds: str
     """Either "heatmaps", one for each point, or "points" as y and x in 0..1 with a score."""
     channels_first: bool = False
@@ -89,14 +97,12 @@ class SinglePose:
 
 
 @dataclass(frozen=True)
-class Undecoded:
-    gives: ClassVar[type] = Outputs
+class Undecoded(Decoder):
+    kind = "outputs"
+    gives = Outputs
 
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Outputs:
         return Outputs(tuple(tensors.all_real()))
-
-
-Decoder = Detector | Classifier | Embedder | Segmenter | SinglePose | Undecoded
 
 
 def _channels_last(batch: Array, channels_first: bool) -> Array:

@@ -1,40 +1,16 @@
-"""Drawing results on a photo."""
+"""What results draw themselves with."""
 
 from __future__ import annotations
 
 import colorsys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from .results import Array, Classes, ClassMap, Detections, Result, class_name
+from neutronkit.frontends.base import Array
 
 Lettering = Callable[[str, int], Array]
 """Renders text about so many pixels high, as an 8-bit image that is 255 where the ink is."""
-
-# The pairs of COCO's 17 key points that limbs join.
-_LIMBS = (
-    *((0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8), (8, 10)),
-    *((5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16)),
-)
-_VISIBLE = 0.3
-
-
-def draw(photo: Array, result: Result, names: Sequence[str], lettering: Lettering) -> Array:
-    """A copy of an RGB photo, with a result that is in its pixels."""
-    canvas = _Canvas(photo, lettering)
-    if isinstance(result, Detections):
-        for index in reversed(range(len(result))):
-            _draw_object(canvas, result, index, names)
-    elif isinstance(result, ClassMap):
-        shown = [found for found in result.shares() if found != 0]
-        for found in shown:
-            canvas.tint(result.classes == found, color_of(found))
-        canvas.legend([(class_name(found, names), color_of(found)) for found in shown[:8]])
-    elif isinstance(result, Classes):
-        lines = [(f"{class_name(i, names)} {result.scores[i]:.2f}", i) for i in result.best(3)]
-        canvas.legend([(text, color_of(index)) for text, index in lines])
-    return canvas.pixels
 
 
 def color_of(index: int) -> Array:
@@ -42,27 +18,7 @@ def color_of(index: int) -> Array:
     return np.array(colorsys.hsv_to_rgb((0.33 + index * 0.618034) % 1, 0.65, 255))
 
 
-def _draw_object(canvas: _Canvas, found: Detections, index: int, names: Sequence[str]) -> None:
-    kind = int(found.classes[index])
-    color = color_of(kind)
-    if found.masks is not None:
-        canvas.tint(found.masks[index], color)
-    left, top, right, bottom = np.nan_to_num(found.boxes[index]).tolist()
-    for y in (top, bottom):
-        canvas.fill(left, y, right, y, color)
-    for x in (left, right):
-        canvas.fill(x, top, x, bottom, color)
-    if found.keypoints is not None:
-        points = np.nan_to_num(found.keypoints[index])
-        for first, second in _LIMBS if len(points) == 17 else ():
-            if min(points[first, 2], points[second, 2]) >= _VISIBLE:
-                canvas.line(points[first, :2], points[second, :2], color)
-        for x, y in points[points[:, 2] >= _VISIBLE, :2].tolist():
-            canvas.fill(x - 1, y - 1, x + 1, y + 1, np.array([255, 255, 255]))
-    canvas.label(f"{class_name(kind, names)} {found.scores[index]:.2f}", left, top, color)
-
-
-class _Canvas:
+class Canvas:
     def __init__(self, photo: Array, lettering: Lettering) -> None:
         self.pixels = np.array(photo, np.uint8, order="C")
         self._lettering = lettering

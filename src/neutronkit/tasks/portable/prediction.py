@@ -7,16 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .results import Result, Size
+from neutronkit.frontends.image import ImageFormat
 
-_PHOTOS = (
-    *(".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".webp", ".avif"),
-    *(".ppm", ".pgm", ".pnm", ".tif", ".tiff"),
-)
+from .results import Result, Size
 
 
 def is_photo(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in _PHOTOS
+    return Path(path).suffix.lower() in ImageFormat.suffixes
 
 
 def photos_in(folder: Path) -> list[Path]:

@@ -2,20 +2,44 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Size = tuple[int, int]
-"""Width and height."""
+from neutronkit.frontends.base import Array as Array
+from neutronkit.frontends.resampling import Size as Size
+
+from .drawing import Canvas, color_of
+
+# The pairs of COCO's 17 key points that limbs join.
+_LIMBS = (
+    *((0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8), (8, 10)),
+    *((5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16)),
+)
+_VISIBLE = 0.3
+
+
+class Result(ABC):
+    """One sample's answer. `names` are those of the classes."""
+
+    @abstractmethod
+    def to_json(self, names: Sequence[str]) -> dict[str, Any]:
+        """Its keys in `predict --json`."""
+
+    @abstractmethod
+    def describe(self, names: Sequence[str]) -> str:
+        """In one line."""
+
+    def draw(self, canvas: Canvas, names: Sequence[str]) -> None:
+        """On the photo that it came from."""
+        canvas.legend([(self.describe(names), color_of(0))])
 
 
 @dataclass(frozen=True, eq=False)
-class Classes:
+class Classes(Result):
     scores: Array
     """The probability of each class."""
 
@@ -29,9 +53,13 @@ class Classes:
     def describe(self, names: Sequence[str]) -> str:
         return ", ".join(f"{class_name(i, names)} {self.scores[i]:.2f}" for i in self.best(3))
 
+    def draw(self, canvas: Canvas, names: Sequence[str]) -> None:
+        lines = [(f"{class_name(i, names)} {self.scores[i]:.2f}", i) for i in self.best(3)]
+        canvas.legend([(text, color_of(index)) for text, index in lines])
+
 
 @dataclass(frozen=True, eq=False)
-class Detections:
+class Detections(Result):
     """Objects, the most confident first."""
 
     boxes: Array
@@ -54,6 +82,29 @@ class Detections:
         counts = [f"{found.count(c)} {class_name(c, names)}" for c in dict.fromkeys(found)]
         return ", ".join(counts) or "nothing found"
 
+    def draw(self, canvas: Canvas, names: Sequence[str]) -> None:
+        for index in reversed(range(len(self))):
+            self._draw_one(canvas, index, names)
+
+    def _draw_one(self, canvas: Canvas, index: int, names: Sequence[str]) -> None:
+        kind = int(self.classes[index])
+        color = color_of(kind)
+        if self.masks is not None:
+            canvas.tint(self.masks[index], color)
+        left, top, right, bottom = np.nan_to_num(self.boxes[index]).tolist()
+        for y in (top, bottom):
+            canvas.fill(left, y, right, y, color)
+        for x in (left, right):
+            canvas.fill(x, top, x, bottom, color)
+        if self.keypoints is not None:
+            points = np.nan_to_num(self.keypoints[index])
+            for first, second in _LIMBS if len(points) == 17 else ():
+                if min(points[first, 2], points[second, 2]) >= _VISIBLE:
+                    canvas.line(points[first, :2], points[second, :2], color)
+            for x, y in points[points[:, 2] >= _VISIBLE, :2].tolist():
+                canvas.fill(x - 1, y - 1, x + 1, y + 1, np.array([255, 255, 255]))
+        canvas.label(f"{class_name(kind, names)} {self.scores[index]:.2f}", left, top, color)
+
     def _one(self, index: int, names: Sequence[str]) -> dict[str, Any]:
         entry = {
             "box": _rounded(self.boxes[index], 2),
@@ -68,7 +119,7 @@ class Detections:
 
 
 @dataclass(frozen=True, eq=False)
-class ClassMap:
+class ClassMap(Result):
     classes: Array
     """The class of each pixel."""
 
@@ -88,9 +139,15 @@ class ClassMap:
         largest = list(self.shares().items())[:5]
         return ", ".join(f"{class_name(c, names)} {share:.0%}" for c, share in largest)
 
+    def draw(self, canvas: Canvas, names: Sequence[str]) -> None:
+        shown = [found for found in self.shares() if found != 0]
+        for found in shown:
+            canvas.tint(self.classes == found, color_of(found))
+        canvas.legend([(class_name(found, names), color_of(found)) for found in shown[:8]])
+
 
 @dataclass(frozen=True, eq=False)
-class Embedding:
+class Embedding(Result):
     vector: Array
 
     def to_json(self, names: Sequence[str]) -> dict[str, Any]:
@@ -101,7 +158,7 @@ class Embedding:
 
 
 @dataclass(frozen=True, eq=False)
-class Outputs:
+class Outputs(Result):
     """Real values whose meaning is not known."""
 
     arrays: tuple[Array, ...]
@@ -111,9 +168,6 @@ class Outputs:
 
     def describe(self, names: Sequence[str]) -> str:
         return "undecoded outputs of shape " + ", ".join(str(list(a.shape)) for a in self.arrays)
-
-
-Result = Classes | Detections | ClassMap | Embedding | Outputs
 
 
 def class_name(index: int, names: Sequence[str]) -> str:

@@ -7,17 +7,9 @@ from neutronkit.datasets import Dataset, class_count_of
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.metric import Metric, MetricFunction, as_metric
 from neutronkit.graph import Tensor
-from neutronkit.tasks.portable.decoders import Segmenter
-from neutronkit.tasks.portable.detector import Detector
-from neutronkit.tasks.portable.results import Classes, ClassMap, Detections, Embedding
-from neutronkit.tasks.scoring.classes import Top1
+from neutronkit.tasks.registry import Case, kinds
 from neutronkit.tasks.scoring.decoded import DecodedMetric
-from neutronkit.tasks.scoring.detections import BoxAP, KeypointAP, MaskAP
-from neutronkit.tasks.scoring.embeddings import Cosine
-from neutronkit.tasks.scoring.pixels import MeanIoU
 from neutronkit.tasks.task import Task
-
-_IMAGENET_CLASSES = (1000, 1001)
 
 
 def choose_metric(
@@ -43,7 +35,7 @@ def choose_metric(
         trusted = not task.is_guess or named is not None or max_drop is not None
         other = None if reference is task else reference
         task = replace(task, names=samples.class_names or task.names)
-        metric = _usual_metric(task, other, outputs, samples, trusted=trusted)
+        metric = _usual_metric(Case(task, outputs, samples, other, trusted))
     if metric is None and max_drop is not None:
         raise NeutronKitError(
             "--max-drop needs a metric, and no task is known for this model. Name one with "
@@ -52,42 +44,11 @@ def choose_metric(
     return metric
 
 
-def _usual_metric(
-    task: Task,
-    reference: Task | None,
-    outputs: Sequence[Tensor],
-    samples: Dataset,
-    *,
-    trusted: bool,
-) -> Metric | None:
-    if task.gives is Classes:
-        is_imagenet = outputs[task.outputs_read[0]].size in _IMAGENET_CLASSES
-        if trusted or task.names or is_imagenet:
-            return Top1(task, outputs)
-    if _may_classify(task, outputs) and _has_class_labels(samples):
-        return Top1(task, outputs)
-    metric: Metric
-    if task.gives is ClassMap:
-        metric = MeanIoU(task, reference)
-        # Fewer planes may as well be a picture, a depth map or a flow field.
-        trusted |= "class_mask" in samples.label_kinds or (class_count(task, outputs) or 0) > 3
-    elif task.gives is Embedding:
-        metric = Cosine(task, reference)
-    elif task.gives is Detections:
-        metric = {"segment": MaskAP, "pose": KeypointAP}.get(task.name, BoxAP)(task, reference)
-        trusted |= "boxes" in samples.label_kinds
-    else:
-        return None
-    if not trusted:
-        metric.outputs_read = ()  # so that the outputs must also pass in decibels
-    return metric
-
-
-def _may_classify(task: Task, outputs: Sequence[Tensor]) -> bool:
-    """Whether the model is a classifier, or could be one for all that its graph shows."""
-    is_vector = sum(size > 1 for size in outputs[0].shape) <= 1
-    is_open = task.name == "unknown" or (task.gives is Embedding and task.is_guess)
-    return task.gives is Classes or (is_open and is_vector)
+def _usual_metric(case: Case) -> Metric | None:
+    for kind in kinds().values() if not case.task.is_sure else ():
+        if kind.metric_from_labels and (metric := kind.metric_from_labels(case)):
+            return metric
+    return kinds()[case.task.name].metric(case) if case.task.is_decoded else None
 
 
 def reads_both(metric: Metric | None) -> bool:
@@ -97,12 +58,6 @@ def reads_both(metric: Metric | None) -> bool:
 
 def class_count(task: Task, outputs: Sequence[Tensor]) -> int | None:
     """How many classes the model tells apart, so that labels can be checked against it."""
-    if isinstance(task.decoder, Detector):
-        return task.decoder.class_count
-    if isinstance(task.decoder, Segmenter) and task.decoder.holds == "scores":
-        return outputs[task.decoder.output].shape[-3 if task.decoder.channels_first else -1]
-    return class_count_of(outputs) if _may_classify(task, outputs) else None
-
-
-def _has_class_labels(samples: Dataset) -> bool:
-    return "class" in samples.label_kinds or samples[0].label is not None
+    is_vector = sum(size > 1 for size in outputs[0].shape) <= 1
+    count = task.count_classes(outputs)
+    return count or (class_count_of(outputs) if is_vector and not task.is_sure else None)
