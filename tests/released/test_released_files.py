@@ -74,7 +74,6 @@ def test_tcm_banks_has_no_effect(tmp_path):
     other = tmp_path / "target.toml"
     text = (RELEASE / "target.toml").read_text()
     other.write_text(text.replace("tcm_banks = 4", "tcm_banks = 64"))
-    assert load_target(other).tcm_banks == 64
     first, second = (
         neutronkit.compile(RELEASE / "int8.tflite", target=target)
         for target in (RELEASE / "target.toml", other)

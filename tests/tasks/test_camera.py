@@ -7,7 +7,7 @@ import pytest
 
 import neutronkit
 from neutronkit import NeutronKitError, Preprocessing, tasks
-from neutronkit.tasks.portable.preprocess import Preprocessor
+from neutronkit.frontends.base import Input
 from neutronkit.tflite import Session, write_model
 from support import heads
 from support.onnx_models import OnnxBuilder
@@ -30,8 +30,8 @@ def network(how, pad, channels_first=False):
     x = m.Relu(m.conv(m.input((1, 3, 10, 12)), 6, 3, pads=[pad] * 4))
     model = heads.converted(m.model(m.conv(x, 4)), keep_io_format=channels_first)
     task = replace(tasks.recognise(model), preprocessing=how)
-    prepare = Preprocessor(task.image, task.image_shape, np.float32, None)
-    return model, task, np.concatenate([prepare(photo)[0] for photo in PHOTOS])
+    ports = [Input("x", task.image_shape, np.dtype(np.float32))]
+    return model, task, np.concatenate([task.image.prepare(photo, ports)[0] for photo in PHOTOS])
 
 
 def layers(model):

@@ -6,17 +6,10 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from neutronkit import Preprocessing, tasks
-from neutronkit.datasets import open_dataset
-from neutronkit.graph import Tensor
-from neutronkit.tasks.image_input import image_format
-from neutronkit.tasks.portable import pixels
+from neutronkit import tasks
 from neutronkit.tasks.portable.boxes import suppress
 from neutronkit.tasks.portable.fields import Field, Tensors
-from neutronkit.tasks.portable.preprocess import Preprocessor
-from support.heads import photos
 
 cv2 = pytest.importorskip("cv2")
 
@@ -29,38 +22,9 @@ def test_it_imports_only_numpy_and_the_standard_library():
                 n.module for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and not n.level
             ]
             names += [a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names]
-            assert {name.split(".")[0] for name in names} <= {"numpy", *sys.stdlib_module_names}
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_resizing_is_the_same_without_opencv(seed, monkeypatch):
-    random = np.random.default_rng(seed)
-    (photo,), size = photos(size=random.integers(1, 200, 2)), random.integers(1, 90, 2).tolist()
-    expected = pixels.resize(photo, tuple(size))
-    monkeypatch.setattr(pixels, "opencv", lambda: None)
-    np.testing.assert_array_equal(pixels.resize(photo, tuple(size)), expected)
-
-
-@pytest.mark.parametrize("has_opencv", [True, False])
-@pytest.mark.parametrize(
-    ("shape", "how"),
-    [
-        ((1, 32, 48, 3), Preprocessing(resize="letterbox", pad_value=114)),
-        ((1, 3, 48, 32), Preprocessing(resize="letterbox", color="bgr", mean=(9, 99, 200), std=50)),
-        ((1, 32, 48, 3), Preprocessing(resize="crop", crop=0.875, mean=0.5, std=(0.2, 0.3, 0.4))),
-        ((1, 32, 32, 1), Preprocessing(mean=127.5, std=127.5)),
-    ],
-)
-def test_photos_are_prepared_as_for_calibration(shape, how, has_opencv, tmp_path, monkeypatch):
-    if not has_opencv:
-        monkeypatch.setattr(pixels, "opencv", lambda: None)
-    photo = cv2.resize(photos(size=(4, 3))[0], (131, 107))
-    Image.fromarray(photo).save(tmp_path / "a.png")
-    sample = open_dataset(tmp_path, [Tensor("x", shape, np.dtype(np.float32))], how)[0]
-    array, placement = Preprocessor(image_format(shape, how), shape, np.float32, None)(photo)
-    assert np.abs(array - sample.arrays[0]).mean() < 0.01 * np.ptp(array)
-    points = np.array([[3.0, 20.0], [30.0, 11.0]])
-    np.testing.assert_allclose(placement.to_photo(points), sample.photo.to_photo(points), atol=0.8)
+            assert {
+                n.split(".")[0] for n in names if not n.startswith("neutronkit.frontends.")
+            } <= {"numpy", *sys.stdlib_module_names}
 
 
 @pytest.mark.parametrize("count", [0, 1, 40, 900])

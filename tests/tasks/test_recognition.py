@@ -208,7 +208,7 @@ def test_the_first_format_still_opens():
     model, task = stored_model()
     model.metadata["neutronkit_task"] = STORED.read_bytes()
     stored = tasks.read_task(model)
-    assert str(stored.image) == "BGR, (p - [1, 2, 3]) / 60, letterboxed with 7 to 96x64"
+    assert str(stored.image) == "BGR, (p - [1, 2, 3]) / 60, letterboxed to 96x64 with 7"
     found, expected = (decoded(model, each, SAMPLE) for each in (stored, task))
     assert len(found) > 3
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
@@ -218,7 +218,9 @@ def test_the_first_format_still_opens():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"format_version":1', b'"format_version":2', "format version is 2"),
+        (b'"format_version":1', b'"format_version":3', "format version is 3"),
+        (b'"needs_nms"', b'"later":1,"needs_nms"', "unknown field 'later'"),
+        (b'"Detector"', b'"Later"', "unknown kind 'Later'"),
         (b'"needs_nms":true', b'"needs_nms":"yes"', "needs_nms is missing"),
         (b'"row_step":3', b'"row_step":300', "does not fit its outputs"),
         (b'"output":1,', b'"output":77,', "does not fit its outputs"),
