@@ -1,3 +1,10 @@
 """The tasks. Each is a module of that name in `tasks`; `--help` reads only this list."""
 
-TASKS = ("classify", "detect", "segment", "pose", "embed")
+# A model is the first of these that it surely is, or else the first that it may be.
+TASKS = (
+    "classify",
+    "detect",
+    "segment",
+    "pose",
+    "embed",
+)

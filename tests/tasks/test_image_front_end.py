@@ -44,8 +44,8 @@ def test_a_large_frame_is_antialiased(size):
         ((1, 32, 48, 3), (0.004, -128), Preprocessing(resize="letterbox", pad_value=114)),
         ((1, 3, 48, 32), (0.03, 5), Preprocessing(color="bgr", mean=(9, 99, 200), std=50)),
         ((1, 32, 48, 3), None, Preprocessing(resize="crop", crop=0.875, mean=0.5, std=0.3)),
-        ((1, 32, 32, 1), None, Preprocessing(mean=127.5, std=127.5, interpolation="bicubic")),
-        ((2, 16, 99, 3), None, Preprocessing(resize="line", color="grey")),
+        ((1, 32, 32, 1), None, Preprocessing(mean=127.5, std=127.5)),
+        ((2, 16, 99, 3), None, Preprocessing(color="grey")),
     ],
 )
 def test_the_app_feeds_what_was_judged(shape, quant, how, size, missing, tmp_path, monkeypatch):

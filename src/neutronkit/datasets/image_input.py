@@ -12,7 +12,7 @@ from neutronkit.graph import Array, Shape, Tensor
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.wording import counted
 
-_SHARED = ("resize", "crop", "pad_value", "interpolation")
+_SHARED = ("resize", "crop", "pad_value")
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,11 @@ _MOST_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class Stated:
-    task: str
-    names: tuple[str, ...]
-    is_ultralytics: bool
+    task: str = ""
+    names: tuple[str, ...] = ()
+    is_ultralytics: bool = False
+    head: str = ""
+    description: str = ""
 
 
 def stated_by_exporter(model: Model) -> Stated:
@@ -38,7 +40,8 @@ def stated_by_exporter(model: Model) -> Stated:
         if listed := properties.get("names") or properties.get("id2label"):
             names = names_from(_literal(listed) if isinstance(listed, str) else listed, "the model")
     is_ultralytics = "ultralytics" in str(properties.get("author", "")).lower()
-    return Stated(str(properties.get("task", "")), names, is_ultralytics)
+    words = {key: str(properties.get(key, "")) for key in ("task", "head", "description")}
+    return Stated(names=names, is_ultralytics=is_ultralytics, **words)
 
 
 def _attached_texts(attachment: bytes) -> list[str]:

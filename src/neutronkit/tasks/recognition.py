@@ -1,5 +1,6 @@
 """Finding a model's task, from its graph and its metadata."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from neutronkit.datasets import Preprocessing
@@ -18,7 +19,7 @@ from neutronkit.tasks.task import Task
 from neutronkit.wording import choice, some
 
 
-def recognise(model: Model, wanted: str | None = None) -> Task:
+def recognise(model: Model, wanted: str | None = None, anchors: Sequence[float] = ()) -> Task:
     """The task that the model's metadata states, or else the one that its graph shows.
 
     `wanted` is the user's word for it: one of TASKS, or "none".
@@ -32,6 +33,7 @@ def recognise(model: Model, wanted: str | None = None) -> Task:
         blank = replace(stored, name="unknown", family="", decoder=Undecoded(), tail=b"")
     else:
         blank = _blank(model, stated.names)
+    blank = replace(blank, stated=stated, anchors=tuple(anchors))
     if wanted == "none":
         return blank
     if task := stored and detect.as_wanted(stored, wanted):
@@ -41,7 +43,7 @@ def recognise(model: Model, wanted: str | None = None) -> Task:
     if stated.is_ultralytics and blank.preprocessing and not stored:
         usual = Preprocessing(resize="crop") if stated.task == "classify" else YOLOV8.preprocessing
         blank = replace(blank, preprocessing=blank.preprocessing.filled_from(usual))
-    task = _from_graph(model.main, blank, wanted, stated.task)
+    task = _from_graph(model.main, blank, wanted)
     return with_fitting_names(task, model.main)
 
 
@@ -55,10 +57,10 @@ def _blank(model: Model, names: tuple[str, ...]) -> Task:
     )
 
 
-def _from_graph(graph: Graph, blank: Task, wanted: str | None, stated: str) -> Task:
+def _from_graph(graph: Graph, blank: Task, wanted: str | None) -> Task:
     shown = (kind.recognise(graph, blank, False) for kind in kinds().values())
     task = min(filter(None, shown), key=lambda task: task.is_guess, default=blank)
-    kind = kinds().get(wanted or stated)
+    kind = kinds().get(wanted or blank.stated.task)
     named = kind and kind.recognise(graph, blank, True)
     if named and not (named.is_guess and task.is_sure):
         return named

@@ -16,6 +16,7 @@ from neutronkit.frontends.image import ImageFormat, Placement
 from neutronkit.graph import Array, Shape, Tensor
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks import sensitivity
+from neutronkit.tasks.exporter_metadata import Stated
 from neutronkit.tasks.portable.decoder import Decoder
 from neutronkit.tasks.portable.decoders import Undecoded
 from neutronkit.tasks.portable.detector import Detector, Thresholds
@@ -52,6 +53,9 @@ class Task:
     """A float TFLite model that runs between the model and the decoder."""
     output_count: int = 1
     assumptions: tuple[str, ...] = field(default=(), compare=False)
+    stated: Stated = field(default=Stated(), compare=False, repr=False)
+    anchors: tuple[float, ...] = field(default=(), compare=False)
+    """The user's, for a head that has none in its graph."""
 
     def __post_init__(self) -> None:
         if self.front_end is not None:  # a spectrogram is shaped like a grey picture
