@@ -39,7 +39,8 @@ def test_boxes_are_in_the_photos_own_pixels():
     """Twice the size, and narrower than the input, so that it gets bars at the sides."""
     model = finished("yolov8", quantize=False)
     photo = PHOTO[:, 16:80].repeat(2, axis=0).repeat(2, axis=1)
-    placed = np.pad(PHOTO[:, 16:80], [(0, 0), (16, 16), (0, 0)], constant_values=114)
+    halved = Image.fromarray(photo).resize((64, 64), Image.Resampling.BILINEAR)
+    placed = np.pad(halved, [(0, 0), (16, 16), (0, 0)], constant_values=114)
     found, in_input = neutronkit.predict(model, [photo, placed]).results
     assert len(found) > 3
     expected = np.clip(2 * (in_input.boxes - (16, 0, 16, 0)), 0, 128)
@@ -59,7 +60,7 @@ def test_float_int8_and_compiled_models_agree(name):
 
 def test_a_model_without_metadata_says_what_is_assumed():
     result = neutronkit.predict(write_model(heads.float_model("yolox")), PHOTO)
-    assert "BGR, p, letterboxed with 114 to 96x64" in result.notes[-1]
+    assert "BGR, p, letterboxed to 96x64 with 114" in result.notes[-1]
     assert result.images[0]["detections"][0]["name"].startswith("class ")
 
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from neutronkit.cli.dataset_flags import add_image_flags, add_labels_flag, preprocessing_from
-from neutronkit.cli.parser import number
+from neutronkit.cli.parser import add_options, given, number
+from neutronkit.preprocessing import Preprocessing
 
 DESCRIPTION = """\
 Run a float, INT8 or compiled model from `neutronkit build` on photos, and say what it finds.
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--confidence", type=share, default=0.25, help="a detection's least score (default: 0.25)")
     add("--iou", type=share, default=0.45, help="the most that boxes overlap (default: 0.45)")
     add("--output", metavar="DIR", help="write the photos with the results drawn")
-    add_labels_flag(parser)
-    add_image_flags(parser)
+    add("--labels", metavar="FILE", help="class names in the model's order, one a line")
+    add_options(parser, Preprocessing)
 
 
 def run(args: argparse.Namespace) -> object:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> object:
         iou=args.iou,
         output=args.output,
         labels=args.labels,
-        preprocessing=preprocessing_from(args),
+        preprocessing=Preprocessing(**given(args, Preprocessing)),
     )
     show_predictions(result, every_object=args.verbose or len(result.images) == 1)
     return result

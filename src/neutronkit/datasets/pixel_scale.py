@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neutronkit.datasets.preprocessing import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array
+from neutronkit.preprocessing import Preprocessing
 
 _FULL_16_BITS = range(1 << 14, 1 << 16)
 """A peak in this range is too high for a sensor of 10, 12 or 14 bits."""

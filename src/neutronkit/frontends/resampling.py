@@ -44,7 +44,9 @@ def resize(image: Array, size: Size, interpolation: str = "bilinear") -> Array:
         return _filter_rows(columns.transpose(1, 0, 2), size[1], interpolation)
     planes = [image] if is_bytes and channels == 3 else image.transpose(2, 0, 1)
     method = pillow.Resampling[interpolation.upper()]
-    resized = [pillow.fromarray(np.ascontiguousarray(p)).resize(size, method) for p in planes]
+    # Across first. In one call, the order and so the rounding would depend on Pillow's version.
+    pictures = (pillow.fromarray(np.ascontiguousarray(plane)) for plane in planes)
+    resized = [each.resize((size[0], height), method).resize(size, method) for each in pictures]
     return np.dstack(resized) if len(resized) > 1 else np.atleast_3d(resized[0])
 
 

@@ -7,7 +7,6 @@ from neutronkit.datasets import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Graph, Model
 from neutronkit.task_names import TASKS
-from neutronkit.tasks import detect
 from neutronkit.tasks.exporter_metadata import stated_by_exporter
 from neutronkit.tasks.heads.yolov8 import YOLOV8
 from neutronkit.tasks.image_input import image_input, stated_preprocessing
@@ -24,6 +23,8 @@ def recognise(model: Model, wanted: str | None = None, anchors: Sequence[float] 
 
     `wanted` is the user's word for it: one of TASKS, or "none".
     """
+    from neutronkit.tasks import detect  # a task's module imports this package
+
     wanted = wanted and choice(wanted, "task", (*TASKS, "none"))
     stored = read_task(model)
     if stored and wanted in (None, stored.name):

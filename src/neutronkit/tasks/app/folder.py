@@ -1,6 +1,8 @@
 """The files of an app."""
 
+from collections.abc import Iterator
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.tasks.app.c_model import model_header
@@ -32,12 +34,7 @@ def app_files(model: bytes, vendor_model: bytes | None = None) -> dict[str, byte
     here = files("neutronkit.tasks.app")
     contents = {
         **{name: _standing_alone((here / name).read_bytes()) for name in _PROGRAM},
-        **{
-            f"{folder}/{source.name}": _standing_alone(source.read_bytes())
-            for folder, package in _PACKAGES.items()
-            for source in files(package).iterdir()
-            if source.name.endswith(".py")
-        },
+        **{p: s for to, name in _PACKAGES.items() for p, s in _sources(files(name), to)},
         "README.md": (here / "README.md").read_bytes(),
         # NXP's compiler may drop the model's metadata.
         "task.json": describe(parsed, task).to_json().encode(),
@@ -55,3 +52,11 @@ def _standing_alone(source: bytes) -> bytes:
     for ours, theirs in _IMPORTS.items():
         source = source.replace(ours, theirs)
     return source
+
+
+def _sources(package: Traversable, to: str) -> Iterator[tuple[str, bytes]]:
+    for entry in package.iterdir():
+        if entry.is_dir():
+            yield from _sources(entry, f"{to}/{entry.name}")
+        elif entry.name.endswith(".py"):
+            yield f"{to}/{entry.name}", _standing_alone(entry.read_bytes())
