@@ -1,14 +1,15 @@
 """What each refinement is for, on a small model that needs it."""
 
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import neutronkit
 from neutronkit.datasets import open_dataset
-from neutronkit.evaluation.metric import Metric
-from neutronkit.quantizer.algorithms import dither, equalize
+from neutronkit.evaluation.metric import Sensitivity
+from neutronkit.quantizer.algorithms import equalize
 from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
 from neutronkit.quantizer.algorithms.fit import correct_biases
 from neutronkit.quantizer.algorithms.statistics import measure
@@ -19,9 +20,7 @@ from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
 from neutronkit.quantizer.planning import make_plan
-from neutronkit.targets import load_target
-from neutronkit.targets.forecast import forecast
-from neutronkit.tflite import read_model, write_model
+from neutronkit.tflite import write_model
 from support.float_models import (
     FloatBuilder,
     fidelity,
@@ -69,36 +68,6 @@ def test_equalization_passes_through_a_gate(activation, monkeypatch):
     assert min(layer.sqnr_db for layer in layers) > 10  # it sees through the gains
 
 
-def test_logits_that_move_together_are_centred():
-    b = FloatBuilder()
-    x = b.input("x", (1, 8))
-    weights = b.rng.normal(size=(5, 8)) + 10 * b.rng.normal(size=8)
-    model = b.model(b.apply("SOFTMAX", b.layer("FULLY_CONNECTED", x, weights), beta=1.0))
-    samples, unseen = samples_for(model, 64), samples_for(model, 64, seed=1)
-    plain, refined = (neutronkit.quantize(model, dataset=samples, refine=r) for r in (False, True))
-    assert "centred logits" in kept(refined)
-    assert fidelity(model, refined.model, unseen) > fidelity(model, plain.model, unseen) + 10
-
-
-def test_a_last_sigmoid_is_dithered_where_that_is_cheap(monkeypatch):
-    b = FloatBuilder()
-    logits = b.layer("FULLY_CONNECTED", b.input("x", (50, 4)), np.full((1, 4), 1.7), [0])
-    model = b.model(b.op("LOGISTIC", [logits]))
-    # INT8 stores these and the weights exactly, so all of the error is that of the sigmoid.
-    values = b.rng.integers(-128, 128, (2, 24, 50, 4)).astype(np.float32) / 128
-    samples, unseen = {"x": values[0]}, {"x": values[1]}
-    plain = neutronkit.quantize(model, dataset=samples, refine=True)
-    assert len(operators(plain.model)) == 2
-
-    monkeypatch.setattr(dither, "_MOST_COST", 10)
-    dithered = neutronkit.quantize(model, dataset=samples, refine=True)
-    assert "dithered sigmoid" in kept(dithered)
-    assert dithered.outputs == plain.outputs
-    assert fidelity(model, dithered.model, unseen) > fidelity(model, plain.model, unseen) + 5
-    assert not forecast(read_model(dithered.model).main, load_target("imx95")).cpu_operators
-    assert neutronkit.evaluate(model, dithered.model, unseen).layers
-
-
 @pytest.mark.parametrize("size", [1e-4, 1e-7])
 def test_a_channel_that_training_all_but_removed_sets_no_range(size):
     b = FloatBuilder()
@@ -141,13 +110,8 @@ def test_an_input_with_fewer_levels_than_the_type_is_stored_exactly():
     assert result.inputs[0].scale == pytest.approx(0.37, rel=1e-4)
 
 
-class LeftHalf(Metric):
-    """Stands for a detector's metric, to which most of the output is background."""
-
-    in_points, sparse = False, True
-
-    def record(self, answer, truth):
-        return -float(np.abs(answer[0] - truth[0])[:, :, :4].mean())
+class LeftHalf(Sensitivity):
+    """Stands for a detector's, to which most of the output is background."""
 
     def importance(self, outputs, sample):
         return [np.broadcast_to((np.arange(8) < 4)[:, None], outputs[0].shape).astype("f4")]
@@ -167,7 +131,7 @@ def test_statistics_weigh_what_the_task_uses():
         return left / sum(part.weights.sum() for part in targets)
 
     assert share_of_left_half(None) == pytest.approx(0.5, abs=0.05)
-    assert share_of_left_half(LeftHalf()) > 0.8
+    assert share_of_left_half(SimpleNamespace(sensitivity=LeftHalf())) > 0.8
 
 
 @pytest.mark.parametrize(("count", "seed"), [(2, 0), (2, 1), (5, 0), (12, 2)])

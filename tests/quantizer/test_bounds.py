@@ -1,23 +1,21 @@
 """Mixed precision: meeting --max-drop and --min-sqnr at the least forecast latency."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import neutronkit
 from neutronkit import NeutronKitError
-from neutronkit.datasets import open_dataset
-from neutronkit.quantizer.float_model import load_float_model
-from neutronkit.quantizer.options import Options
-from neutronkit.quantizer.pipeline import Goals, quantize_model
-from neutronkit.targets import load_target
+from neutronkit.quantizer.pipeline import Goals
+from neutronkit.targets.forecast import forecast
 from support.float_models import FloatBuilder, fidelity, operators, samples_for
 
 
-def bad_layer(b, x, name):
-    x = b.conv(x, 8, kernel=1, gains=[300, *[1] * 7], name=name)
-    return b.apply("MUL", x, [1 / 300, *[1] * 7], name=f"after {name}")
+def bad_layer(b, x, name, gain=300):
+    x = b.conv(x, 8, kernel=1, gains=[gain, *[1] * 7], name=name)
+    return b.apply("MUL", x, [1 / gain, *[1] * 7], name=f"after {name}")
 
 
 def classifier():
@@ -55,27 +53,28 @@ def test_a_metric_of_the_users_drives_the_search():
 
 
 @pytest.mark.parametrize(("slow", "widened"), [("first", "second"), ("second", "first")])
-def test_of_two_equal_remedies_the_cheaper_is_taken(slow, widened):
+def test_of_two_equal_remedies_the_cheaper_is_taken(slow, widened, monkeypatch):
     b = FloatBuilder()
     x = b.input("x", (1, 6, 6, 8))
-    model = b.model(b.apply("ADD", *(bad_layer(b, x, name) for name in ("first", "second"))))
-    samples, source = samples_for(model), load_float_model(model)
+    model = b.model(b.apply("ADD", *(bad_layer(b, x, name, 40) for name in ("first", "second"))))
+    samples = samples_for(model)
     plain = fidelity(model, neutronkit.quantize(model, dataset=samples).model, samples)
 
-    def cost(graph):
+    def cost(goals, graph):
         floats = [op.output.name for op in graph.ops if op.output.is_float]
-        return 1.0 + sum(100 if slow in name else 1 for name in floats)
+        ms = 1.0 + sum(100 if slow in name else 1 for name in floats)
+        return replace(forecast(graph, goals.target), total_ms=ms)
 
-    goals = Goals(refine=False, target=load_target("imx95"), min_sqnr=plain + 0.5, cost=cost)
-    result = quantize_model(source, open_dataset(samples, source.graph.inputs), Options(), goals)
-    assert {op.name for op in result.result.exceptions} == {widened, f"after {widened}"}
+    monkeypatch.setattr(Goals, "cost", cost)
+    result = neutronkit.quantize(model, dataset=samples, min_sqnr=plain + 0.5, max_latency=1000)
+    assert {op.name for op in result.exceptions} == {widened, f"after {widened}"}
 
 
-def test_build_meets_the_bound_without_int16_and_shows_what_it_tried(tmp_path):
+def test_build_meets_the_bound_and_shows_what_it_tried(tmp_path):
     b, gains = FloatBuilder(), np.array([300, *[1] * 7])
     x = b.conv(b.conv(b.input("x", (1, 6, 6, 3)), 8, act="RELU"), 8, gains=gains, act="RELU")
     model = b.model(b.conv(b.depthwise(x, gains=1 / gains, act="RELU"), 4))
-    bound = {"min_sqnr": 28, "mixed_precision": True, "refine": False}
+    bound = {"min_sqnr": 28, "refine": False}
     result = neutronkit.build(model, samples_for(model, 40), output=tmp_path, **bound)
     assert result.evaluation.sqnr_db >= 28
     assert {op.output.dtype.name for op in operators(result.int8_model)} == {"int8", "float32"}

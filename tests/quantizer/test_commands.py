@@ -45,7 +45,7 @@ def test_random_data_is_warned_about_at_both_steps(cli, folder):
 
 def test_refine_and_min_sqnr_say_what_they_did(cli, folder):
     done = cli(*QUANTIZE, "--refine", "--dataset", "in", "--min-sqnr", 52)
-    assert "equalization" in done.out and "NPU offload" in done.out
+    assert "equalization" in done.out and "made float" in done.out
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_refine_and_min_sqnr_say_what_they_did(cli, folder):
         (["--profile", "missing.csv"], 2, "missing.csv"),
         (["--profile", "q.tflite"], 2, "would replace an input"),
         (["--dataset", "in", "--quantization-constant-schema", "asymmetric"], 2, "zero point"),
-        (["--dataset", "in", "--min-sqnr", 99, "--output-type", "int8"], 1, "out of reach"),
+        (["--dataset", "in", "--min-sqnr", 99, "--output-type", "int8"], 1, "below the 99 dB"),
     ],
 )
 def test_a_failure_leaves_the_output_alone(cli, folder, flags, code, cause):

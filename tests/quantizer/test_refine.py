@@ -7,6 +7,7 @@ import neutronkit
 from neutronkit import CheckFailed, NeutronKitError
 from neutronkit.datasets import open_dataset
 from neutronkit.quantizer.algorithms.equalize import equalize
+from neutronkit.quantizer.algorithms.fit import correct_biases
 from neutronkit.quantizer.algorithms.matrices import patches, positions, weight_matrices
 from neutronkit.quantizer.algorithms.rounding import round_with_feedback
 from neutronkit.quantizer.algorithms.statistics import measure
@@ -16,7 +17,7 @@ from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
 from neutronkit.quantizer.planning import make_plan
-from neutronkit.quantizer.search import refine as steps
+from neutronkit.quantizer.search import refinements
 from neutronkit.tflite import write_model
 from neutronkit.tflite.quant_rules import QUANT_RULES
 from support.float_cases import CASES, float_case
@@ -60,7 +61,7 @@ def test_a_step_that_harms_is_dropped(monkeypatch):
         spans = {t: span._replace(high=span.high / 10) for t, span in plan.observed.items()}
         return replace(plan, observed=spans)
 
-    monkeypatch.setitem(steps.ALGORITHMS, "MSE ranges", harm)
+    monkeypatch.setitem(refinements.REFINEMENTS, "MSE ranges", harm)
     result = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
     assert "MSE ranges" in [step.name for step in result.steps if not step.kept]
     assert fidelity(MODEL, result.model, UNSEEN) > 30
@@ -69,16 +70,14 @@ def test_a_step_that_harms_is_dropped(monkeypatch):
 def test_equalization_is_judged_again_with_fitted_rounding(monkeypatch):
     """Rounded to the nearest, its weights may hide what it gains."""
     expected = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
-    propose = steps.Trials.propose
 
-    def passing_over(trials, name, plan, *, is_rival=False):
-        if name == "equalization" and not is_rival:
-            return False
-        return propose(trials, name, plan, is_rival=is_rival)
+    def spoils_equalized(plan, statistics):
+        spans = {t: span._replace(high=span.high / 10) for t, span in plan.observed.items()}
+        return correct_biases(replace(plan, observed=spans) if plan.gains else plan, statistics)
 
-    monkeypatch.setattr(steps.Trials, "propose", passing_over)
+    monkeypatch.setitem(refinements.REFINEMENTS, "bias correction", spoils_equalized)
     result = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
-    assert (result.steps[-1].name, result.steps[-1].kept) == ("equalization", True)
+    assert "equalization" in [step.name for step in result.steps if step.kept]
     assert fidelity(MODEL, result.model, UNSEEN) > fidelity(MODEL, expected.model, UNSEEN) - 1
 
 
@@ -194,12 +193,10 @@ def test_min_sqnr_raises_only_the_layers_at_fault():
     assert fidelity(model, neutronkit.quantize(model, dataset=samples).model, samples) < 20
     result = neutronkit.quantize(model, dataset=samples, min_sqnr=28)
     assert [(op.name, op.precision) for op in result.exceptions] == [
-        ("bad", "INT16"),
-        ("after", "INT16"),
+        ("bad", "FLOAT32"),
+        ("after", "FLOAT32"),
     ]
     assert fidelity(model, result.model, samples) > 27.8
-    assert (result.npu_cost.npu_operators_before, result.npu_cost.npu_operators_after) == (6, 4)
-    assert 0.9 < result.npu_cost.npu_mac_share_after < 1
 
 
 def test_min_sqnr_changes_nothing_that_is_good_enough():
@@ -212,7 +209,7 @@ def test_a_high_target_takes_float_ports_unless_their_type_is_given(refine):
     result = neutronkit.quantize(MODEL, dataset=UNSEEN, min_sqnr=90, refine=refine)
     assert fidelity(MODEL, result.model, UNSEEN) > 90
     assert "output 'logits' is FLOAT32" in " ".join(result.notes)
-    with pytest.raises(CheckFailed, match="out of reach"):
+    with pytest.raises(CheckFailed, match="below the 90 dB"):
         neutronkit.quantize(MODEL, dataset=UNSEEN, min_sqnr=90, refine=refine, output_type="INT8")
 
 

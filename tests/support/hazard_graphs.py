@@ -203,8 +203,7 @@ class Outcome:
 
     @property
     def says_so(self):
-        is_poor = self.result.verdict in ("degraded", "broken")
-        return is_poor and any("Tried on" in warning for warning in self.result.warnings)
+        return self.result.verdict in ("degraded", "broken")
 
 
 def random_hazards(seed):

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from neutronkit.api.judging import evaluate_graphs
-from neutronkit.api.latency import forecast_latency
 from neutronkit.api.preparation import prepare
-from neutronkit.api.remedies import Run, remedy_warnings, self_check
 from neutronkit.api.shared_options import takes
 from neutronkit.api.step_options import QuantizeOptions
 from neutronkit.datasets import Dataset, random_dataset, split_dataset
@@ -32,6 +30,8 @@ from neutronkit.targets import load_target
 from neutronkit.tflite import Session
 
 ProfileLike = Source | ProfileResult
+
+_CHECKED_SAMPLES, _CHECKED_FRAMES = 24, 512
 
 
 @protects_inputs
@@ -70,45 +70,45 @@ def quantize(asked: QuantizeOptions) -> QuantizeResult:
         notes.append(
             "beside a profile, the data set is not used to calibrate. It checks the result."
         )
+    judged = held_out or calibration
+
+    def evaluate(model: Model, samples: Dataset) -> EvaluateResult:
+        return evaluate_graphs(
+            source.model,
+            model,
+            samples,
+            name=source.name,
+            task=job.task,
+            metric=job.metric,
+            options=vars(asked) | {"target": target},
+            layers=False,
+        )
+
+    is_judged = bool(held_out) or asked.min_sqnr is not None
     goals = Goals(
-        refine=asked.refine,
         target=target,
+        refine=asked.refine,
         metric=job.metric if measuring else None,
+        evaluate=(lambda model, _: evaluate(model, judged)) if judged and is_judged else None,
         min_sqnr=asked.min_sqnr,
         max_drop=asked.max_drop,
-        held_out=held_out,
-        cost=forecast_latency(target),
+        max_latency=asked.max_latency,
     )
     profiles = list(map(_read, given))
     quantized = quantize_model(source, samples, options, goals, profiles, [*notes, *job.notes])
-    result = quantized.result
-    if calibration:
-
-        def evaluate(model: Model, samples: Dataset, layers: bool) -> EvaluateResult:
-            return evaluate_graphs(
-                source.model,
-                model,
-                samples,
-                name=source.name,
-                task=job.task,
-                metric=job.metric,
-                options=vars(asked) | {"target": target},
-                layers=layers,
-            )
-
-        run = Run("tflite-quantizer", source, samples, goals, quantized)
-        if held_out:
-            evaluation = evaluate(quantized.model, held_out, False)
-            warnings = remedy_warnings(run, evaluation, held_out, evaluate)
-            result = replace(result, evaluation=evaluation, warnings=(*result.warnings, *warnings))
-            if failed := failed_gates(evaluation, min_sqnr=asked.min_sqnr, max_drop=asked.max_drop):
-                raise CheckFailed(
-                    f"{source.name}: {' '.join(failed)} {evaluation.next_step}", result
-                )
-        elif not goals.bound:
-            result = replace(
-                result, warnings=(*result.warnings, *self_check(run, calibration, evaluate))
-            )
+    result, evaluation = quantized.result, quantized.result.evaluation
+    if not held_out:  # the samples that calibrated give no verdict
+        result = replace(result, evaluation=None)
+    if evaluation:
+        if failed := failed_gates(evaluation, min_sqnr=asked.min_sqnr, max_drop=asked.max_drop):
+            raise CheckFailed(f"{source.name}: {' '.join(failed)} {evaluation.next_step}", result)
+    elif judged:
+        # A stream's errors build up, so its frames are taken in one piece.
+        frames = judged.subset(range(min(_CHECKED_FRAMES, len(judged))))
+        few = frames if judged.states else judged.at_most(_CHECKED_SAMPLES)
+        if (check := evaluate(quantized.model, few)).verdict in ("degraded", "broken"):
+            problem = f"the quantized model is {check.verdict}: {check.verdict_reasons[0]}"
+            result = replace(result, warnings=(*result.warnings, f"{problem} {check.next_step}"))
     if asked.run_after:
         _run_once(result.model, quantized.model.main)
     if asked.output is not None:

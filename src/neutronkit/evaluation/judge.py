@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,12 +12,10 @@ import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation import bootstrap
-from neutronkit.evaluation.agreement import GOOD_AGREEMENT
 from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.output_kinds import output_groups
 from neutronkit.evaluation.probe import fast_session
-from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.sqnr import decibels
 from neutronkit.evaluation.tally import clipped, energies
 from neutronkit.evaluation.workload import sessions_that_fit
@@ -44,13 +42,8 @@ class Score:
     """The energy of the error, likewise."""
     distortion: Array | None = None
     """The metric's own signal and noise, by sample, if it has them."""
-    card: Scorecard | None = None
-    """The task's metric: `card.drop`, or `card.result()` with its interval."""
-    discrete: Mapping[int, float] = field(default_factory=dict)
-    """The outputs that are indices or sets, each with the share of it that may differ.
-
-    Their noise is the share that does.
-    """
+    discrete: frozenset[int] = frozenset()
+    """The outputs that are indices or sets. Their noise is the share of them that differs."""
 
     @staticmethod
     def mean(scores: Sequence[Score]) -> Score:
@@ -73,10 +66,6 @@ class Score:
         """The lowest SQNR. It is NaN if all the outputs are indices or sets."""
         measured = [db for at, db in enumerate(self.by_output) if at not in self.discrete]
         return min(measured, default=math.nan)
-
-    def reaches(self, sqnr: float) -> bool:
-        """Whether the values have this SQNR, and indices and sets agree well with float."""
-        return bool((self.noise.sum(0) <= _allowed_noise(self.signal, self.discrete, sqnr)).all())
 
     @property
     def typical(self) -> float:
@@ -124,49 +113,26 @@ class Judge:
             self._expected.append(outputs)
             self._answers.append(metric.answer(outputs, sample) if metric else None)
         self._groups = output_groups(model.main)
-        self._discrete = {
-            at: 1 - GOOD_AGREEMENT[group.kind]
-            for group in self._groups
-            if group.kind != "values"
-            for at in group.positions
-        }
-        self._ranges = metric.useful_ranges() if metric else {}
+        others = (group for group in self._groups if group.kind != "values")
+        self._discrete = frozenset(at for group in others for at in group.positions)
+        self._ranges = metric.sensitivity.useful_ranges() if metric else {}
         self._signal = np.array([self._energies(row, row)[0] for row in self._expected])
 
-    def score(self, graph: Graph, *, with_card: bool = True) -> Score:
-        """A search that needs only the smooth figures saves time by leaving the card out."""
+    def score(self, graph: Graph) -> Score:
         metric, noise, distortion = self._metric, [], []
-        card = Scorecard(metric) if metric and with_card else None
         for at, (sample, outputs) in enumerate(_run(self._model.with_main(graph), self._samples)):
             noise.append(self._noise(at, outputs))
             if metric:
                 found = metric.answer(outputs, sample)
-                distortion.append(metric.distortion(self._answers[at], found))
-                if card:
-                    card.add(sample, self._answers[at], found)
+                distortion.append(metric.sensitivity.distortion(self._answers[at], found))
         measured = np.array(distortion) if distortion and None not in distortion else None
-        return Score(self._signal, np.array(noise), measured, card, self._discrete)
-
-    def reaches(self, graph: Graph, sqnr: float) -> bool:
-        """As `Score.reaches`, but it stops at the sample that settles a failure."""
-        allowed = _allowed_noise(self._signal, self._discrete, sqnr)
-        for at, (_, outputs) in enumerate(_run(self._model.with_main(graph), self._samples)):
-            allowed -= self._noise(at, outputs)
-            if (allowed < 0).any():
-                return False
-        return True
+        return Score(self._signal, np.array(noise), measured, self._discrete)
 
     def _noise(self, at: int, outputs: Sequence[Array]) -> Array:
         return np.asarray(self._energies(self._expected[at], outputs)[1])
 
     def _energies(self, expected: Sequence[Array], found: Sequence[Array]) -> Array:
         return energies(self._groups, clipped(expected, self._ranges), clipped(found, self._ranges))
-
-
-def _allowed_noise(signal: Array, discrete: Mapping[int, float], sqnr: float) -> Array:
-    totals = signal.sum(0)
-    shares = [discrete.get(at, 10 ** (-sqnr / 10)) for at in range(len(totals))]
-    return np.where(totals > 0, totals * shares, np.inf)
 
 
 def _run(model: Model, samples: Dataset) -> Iterator[tuple[Sample, list[Array]]]:

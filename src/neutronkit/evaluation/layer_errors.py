@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neutronkit.evaluation.comparison import pair_ports
 from neutronkit.evaluation.counterparts import EQUALIZED, computed_floats
+from neutronkit.evaluation.pair import pair_ports
 from neutronkit.evaluation.probe import Probe
 from neutronkit.evaluation.sqnr import difference, energy, real_values, stored_values
 from neutronkit.graph import Array, Graph, Model, Tensor, remove_dead_ops

@@ -160,7 +160,7 @@ class _Injector:
     def _noise(self, at: int, outputs: list[Array]) -> float:
         if self._metric:
             answer = self._metric.reference_answer(outputs, self._samples[at])
-            distortion = self._metric.distortion(self._answers[at], answer)
+            distortion = self._metric.sensitivity.distortion(self._answers[at], answer)
             if distortion and distortion[0] > 0:
                 return distortion[1] / distortion[0]
         signal, noise = energies(self._groups, self._clean[at], outputs)

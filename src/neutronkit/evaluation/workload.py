@@ -6,6 +6,7 @@ from neutronkit.parallel import worker_count
 
 _MULTIPLICATIONS_PER_ELEMENT = 20  # what writing one value to memory costs, roughly
 _LIVE_TENSORS = 6
+_PASS_EFFORT = 1e11  # for one pass over some samples: about two seconds of one core
 
 
 def effort(graph: Graph) -> int:
@@ -13,6 +14,11 @@ def effort(graph: Graph) -> int:
     written = sum(tensor.size for op in graph.ops for tensor in op.outputs)
     macs = sum(map(multiply_accumulates, graph.ops))
     return 1 + macs + _MULTIPLICATIONS_PER_ELEMENT * written
+
+
+def affordable(work: Graph | float, fewest: int = 1) -> int:
+    """How many inferences, or jobs of that effort, one pass of a search may take."""
+    return max(int(_PASS_EFFORT / (effort(work) if isinstance(work, Graph) else work)), fewest)
 
 
 def sessions_that_fit(graph: Graph, file: bytes) -> int:

@@ -31,8 +31,6 @@ class Plan:
     """Weights and biases that were fitted to data, by their operator's output."""
     gains: dict[Tensor, Array] = field(default_factory=dict)
     """What equalization multiplied each channel of a tensor by."""
-    settled: frozenset[Tensor] = frozenset()
-    """Tensors whose range an algorithm has chosen, and which later ones keep."""
     tied: tuple[tuple[Tensor, Tensor], ...] = ()
     """Pairs of tensors that get one scale and zero point, such as a state's input and output."""
     fragile_ports: dict[Tensor, str] = field(default_factory=dict)

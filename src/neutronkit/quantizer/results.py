@@ -62,18 +62,6 @@ class TransformerRewrites:
 
 
 @dataclass(frozen=True)
-class NpuCost:
-    """What meeting a bound took off the NPU, by the chip's mapping rules."""
-
-    target: str
-    operators: int
-    npu_operators_before: int
-    npu_operators_after: int
-    npu_mac_share_before: float
-    npu_mac_share_after: float
-
-
-@dataclass(frozen=True)
 class Candidate:
     """A mix of precisions that the search tried, as measured on held-out samples."""
 
@@ -82,7 +70,7 @@ class Candidate:
     ms: float
     """The forecast latency, which is an estimate."""
     drop: float | None
-    """Of the task's metric, if --max-drop was given."""
+    """Of the task's metric, unless the search was for --min-sqnr."""
     sqnr_db: float | None
     chosen: bool
 
@@ -100,12 +88,15 @@ class QuantizeResult:
     steps: tuple[Step, ...] = ()
     sqnr_db: float | None = None
     """That of the worst output, if `refine` or `min_sqnr` measured it."""
-    npu_cost: NpuCost | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     tried: tuple[Candidate, ...] = ()
-    """What the search for `min_sqnr` or `max_drop` measured, in that order."""
+    """What was evaluated to mend the model or to meet a bound, in that order."""
     evaluation: EvaluateResult | None = None
     """From `quantize` with `task`, `metric`, `labels` or `max_drop`, on held-out samples."""
     transformer: TransformerRewrites | None = None
     """None unless the model is a transformer, and was rewritten."""
+    max_latency: float | None = None
+    """The search's budget, in milliseconds of forecast latency."""
+    needs_latency: float | None = None
+    """If the model is still poor: the budget that its next float layer would need."""

@@ -11,7 +11,7 @@ from neutronkit.quantizer.plan import Plan
 from neutronkit.wording import some
 
 _FEWEST_STEPS = 2.0  # a typical value this small has an SQNR of 17 dB
-_REMEDY = "Add --dataset DIR, which measures the loss and tries remedies."
+_REMEDY = "Add --dataset DIR, which measures the loss."
 
 
 def risk_warnings(plan: Plan, histograms: dict[Tensor, Histogram]) -> list[str]:

@@ -1,14 +1,9 @@
 """Describing a finished plan to the user."""
 
-from neutronkit.graph import Graph
-from neutronkit.graph.macs import multiply_accumulates
-from neutronkit.quantizer.float_model import CONVERSIONS, computes_in_float
+from neutronkit.quantizer.float_model import computes_in_float
 from neutronkit.quantizer.options import type_name
 from neutronkit.quantizer.plan import Plan
-from neutronkit.quantizer.results import NpuCost, OtherPrecision
-from neutronkit.targets import Target
-from neutronkit.targets.rules import rule_book
-from neutronkit.targets.sdk import NEWEST_SDK
+from neutronkit.quantizer.results import OtherPrecision
 
 
 def exceptions(plan: Plan) -> tuple[OtherPrecision, ...]:
@@ -32,16 +27,3 @@ def float_port_notes(plan: Plan) -> list[str]:
         for tensor in tensors
         if tensor in plan.float_ports
     ]
-
-
-def npu_cost(before: Graph, after: Graph, target: Target) -> NpuCost:
-    book = rule_book(target, NEWEST_SDK)
-
-    def offload(graph: Graph) -> tuple[int, int, float]:
-        ops, refused = [op for op in graph.ops if op.kind not in CONVERSIONS], book.check(graph)
-        mapped = [op for op in ops if op not in refused]
-        share = sum(map(multiply_accumulates, mapped)) / (sum(map(multiply_accumulates, ops)) or 1)
-        return len(ops), len(mapped), share
-
-    (total, old_count, old_share), (_, count, share) = offload(before), offload(after)
-    return NpuCost(target.name, total, old_count, count, old_share, share)

@@ -7,7 +7,6 @@ from neutronkit.graph import Port
 from neutronkit.quantizer.results import (
     Candidate,
     InputRange,
-    NpuCost,
     OtherPrecision,
     ProfileResult,
     QuantizeResult,
@@ -51,8 +50,6 @@ def show_quantized(result: QuantizeResult, output: str, *, every_operator: bool 
         say(f"SQNR of the worst output: {result.sqnr_db:.1f} dB.")
     if len(result.tried) > 1:
         say(f"Mixed precision: {describe_search(result.tried)}")
-    if result.npu_cost:
-        say(_cost(result.npu_cost))
     warn(result.warnings)
 
 
@@ -102,14 +99,3 @@ def _exceptions(operators: Sequence[OtherPrecision], shown: int) -> list[str]:
         for (precision, kind, reason), group in names.items()
     ]
     return ["Kept in float or in higher precision:", *lines] if lines else []
-
-
-def _cost(cost: NpuCost) -> str:
-    if cost.npu_operators_after >= cost.npu_operators_before:
-        return f"Meeting the bound takes no operator off the NPU of {cost.target}."
-    return (
-        f"Cost in NPU offload, by the rules of NXP's compiler for {cost.target}: "
-        f"{cost.npu_operators_after} of {cost.operators} operators map, down from "
-        f"{cost.npu_operators_before}; {cost.npu_mac_share_after:.1%} of the multiplications, "
-        f"down from {cost.npu_mac_share_before:.1%}."
-    )

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from neutronkit import tasks
 from neutronkit.api.judging import evaluate_graphs
-from neutronkit.api.latency import forecast_latency
 from neutronkit.api.preparation import Prepared
 from neutronkit.api.recipe import Recipe
-from neutronkit.api.remedies import Run, remedy_warnings
 from neutronkit.api.samples import hash_samples
 from neutronkit.api.stages.start import Start
 from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
@@ -69,35 +67,36 @@ def quantize_and_judge(
     is_comparable = job.reference_task is job.task
     reference = source.model if is_comparable else float_model(job.reference, float_file).model
     metric = job.metric
-    goals = Goals(
-        refine=recipe.refine,
-        min_sqnr=recipe.min_sqnr if recipe.mixed_precision else None,
-        max_drop=recipe.max_drop if recipe.mixed_precision else None,
-        target=target,
-        metric=metric if reference is source.model else None,
-        held_out=split.evaluation,
-        cost=forecast_latency(target, sdk_version),
-    )
-    quantized = quantize_model(source, split.calibration, _options(start, recipe), goals)
 
-    def evaluate(model: Model, samples: Dataset, layers: bool) -> EvaluateResult:
+    def evaluate(model: Model, in_detail: bool) -> EvaluateResult:
         return evaluate_graphs(
             reference,
             model,
-            samples,
+            split.evaluation,
             name=start.name,
             task=job.task,
             reference_task=job.reference_task,
             metric=metric,
             options=vars(recipe) | {"target": target},
-            layers=layers,
-            examples=layers,
+            layers=in_detail,
+            examples=in_detail,
         )
 
-    evaluation = evaluate(quantized.model, split.evaluation, True)
-    run = Run("build", source, split.calibration, goals, quantized)
-    remedy = remedy_warnings(run, evaluation, split.evaluation, evaluate)
-    evaluation = replace(evaluation, warnings=(*remedy, *evaluation.warnings))
+    goals = Goals(
+        target=target,
+        sdk_version=sdk_version,
+        refine=recipe.refine,
+        metric=metric if is_comparable else None,
+        evaluate=evaluate,
+        mend=True,
+        float_layers=recipe.mixed_precision,
+        min_sqnr=recipe.min_sqnr,
+        max_drop=recipe.max_drop,
+        max_latency=recipe.max_latency,
+    )
+    quantized = quantize_model(source, split.calibration, _options(start, recipe), goals)
+    evaluation = quantized.result.evaluation
+    assert evaluation is not None
     samples = Samples(
         len(job.samples),
         len(split.calibration),
@@ -114,7 +113,7 @@ def quantize_and_judge(
         reasons=evaluation.verdict_reasons,
         next_step=evaluation.next_step,
         task=evaluation.task,
-        quantization=quantized.result,
+        quantization=replace(quantized.result, evaluation=None),
         evaluation=evaluation,
         products={"float_model": float_file.data, "profile": write_profile(quantized.profiles[0])},
         notes=split.notes,

@@ -1,4 +1,4 @@
-"""Ways to improve a plan. Each is an `Algorithm`, and `search.refine` lists and judges them."""
+"""Ways to improve a plan. Each is an `Algorithm`, and `search.refinements` lists them."""
 
 from collections.abc import Callable
 

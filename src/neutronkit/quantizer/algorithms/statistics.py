@@ -86,8 +86,7 @@ def _survey(
 ) -> tuple[dict[Tensor, Extremes], dict[Tensor, float]]:
     """The extremes of the tensors with a free range, and the energy of those that end a path."""
     free = [t for op in model.main.ops if _rounds(op) for t in computed(op.outputs)]
-    kept = plan.settled.union(plan.pinned)
-    free = [t for t in free if t.rank and t in plan.observed and t not in kept]
+    free = [t for t in free if t.rank and t in plan.observed and t not in plan.pinned]
     if len(free) > _MANY_TENSORS:
         free = [tensor for tensor in free if tensor.size >= _SMALL_TENSOR]
     ends = _path_ends(model.main)
@@ -180,7 +179,9 @@ def _end_weights(
     alike = {t: np.array(1 / (power or 1)) for t, power in powers.items() if t in values}
     if metric is None or not all(tensor in values for tensor in graph.outputs):
         return alike
-    importance = metric.importance([values[tensor].copy() for tensor in graph.outputs], sample)
+    importance = metric.sensitivity.importance(
+        [values[tensor].copy() for tensor in graph.outputs], sample
+    )
     if importance is None:
         return alike
     # A sample without objects, or an output that the task does not read, still counts a little.

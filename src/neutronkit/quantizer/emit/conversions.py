@@ -1,12 +1,7 @@
 """Going from integers to integers directly, where the emitted graph would pass through float."""
 
-import numpy as np
-
 from neutronkit.graph import Editor, Graph, Op, Quant, Replacement, Skip, Tensor, rewrite, rewrites
-from neutronkit.quantizer.calibrate.ranges import covered_by
 from neutronkit.tflite.quant_rules import INT8, INT16, UINT8
-
-_SAFE_IN_16_BITS = 2**12  # a CAST wraps around, so leave room for eight times what was seen
 
 
 def skip_float_detours(graph: Graph) -> None:
@@ -28,13 +23,11 @@ def _cast_to_integers(editor: Editor, op: Op) -> Replacement:
     cast, result = editor.made_by(op.inputs[0], "CAST"), op.output
     if cast is None or not cast.output.is_float or result.quant is None or result.dtype == UINT8:
         return Skip("not a cast to float, and then to a signed type")
-    source = cast.inputs[0]
-    is_small = covered_by(result.quant, result.dtype).magnitude <= _SAFE_IN_16_BITS
-    if not (source.dtype == bool or (source.dtype in (np.int32, np.int64) and is_small)):
-        return Skip("no booleans, and no integers that fit 16 bits")
-    dtype = INT8 if source.dtype == bool else INT16
+    if cast.inputs[0].dtype != bool:
+        return Skip("a cast of integers would wrap around, where QUANTIZE saturates")
     editor.source = cast.name
-    return _converted(editor, editor.op("CAST", [source], dtype=dtype, quant=Quant.of(1.0)), result)
+    integers = editor.op("CAST", cast.inputs, dtype=INT8, quant=Quant.of(1.0))
+    return _converted(editor, integers, result)
 
 
 def _converted(editor: Editor, source: Tensor, like: Tensor) -> Replacement:

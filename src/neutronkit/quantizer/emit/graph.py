@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from neutronkit.evaluation.counterparts import EQUALIZED
-from neutronkit.graph import Array, Graph, Op, Quant, Tensor
+from neutronkit.graph import Array, Graph, Model, Op, Quant, Tensor
 from neutronkit.optimizer.aliasing import copy_before_overwriting
+from neutronkit.optimizer.old_tflite import fit_old_tflite
 from neutronkit.quantizer.emit import recurrent
 from neutronkit.quantizer.emit.conversions import skip_float_detours
 from neutronkit.quantizer.emit.scales import Scales
@@ -23,7 +24,12 @@ from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.tflite.quant_rules import INT16, QUANT_RULES, UINT8, DType
 
-"""Ends the name of a tensor whose channels are scaled differently than in the float model."""
+
+def finished_model(original: Model, plan: Plan) -> Model:
+    """As it is written, in a form that the boards' TFLite runs."""
+    graph = emit(plan)
+    fit_old_tflite(graph, exact=False)
+    return original.with_main(graph)
 
 
 def emit(plan: Plan) -> Graph:

@@ -1,19 +1,23 @@
-"""Judging refinements on held-out samples.
+"""The search's judge, its rule of acceptance and its latency budget.
 
-A step may gain one decibel, and a few dozen samples measure that far less exactly. So the measure
-is steadied by `Score.typical`, by `softened` and by `_jittered`, and a step stays only if its gain
-is beyond what the choice of samples can explain.
+A move may gain one decibel, and a few dozen samples measure that far less exactly. So the measure
+is steadied by `Score.typical`, by `softened` and by `_jittered`, and a series of moves stays only
+if its gain is beyond what the choice of samples can explain.
 """
 
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from neutronkit.datasets import Dataset
 from neutronkit.evaluation.judge import Judge, Score
-from neutronkit.evaluation.metric import Metric
-from neutronkit.evaluation.workload import effort
+from neutronkit.evaluation.workload import affordable, effort
 from neutronkit.graph import Graph, Links, Model, Op, Tensor
+from neutronkit.progress import track
 from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.calibrate.saturation import hard_bounds
 from neutronkit.quantizer.emit.graph import emit
@@ -21,76 +25,156 @@ from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.precision import Override
 from neutronkit.quantizer.results import Step
+from neutronkit.quantizer.search.goals import Goals
+from neutronkit.targets.forecast import Forecast
 
+Move = TypeVar("Move", bound=str)
+
+_HELD_OUT = 4  # one sample in this many
+_FEWEST_JUDGING = 8
+_ADDED_SHARE, _ADDED_MS = 0.25, 0.5
+_USABLE_DB = 12.0
 _TEMPERATURE = 3.0
-_JITTER = 0.04
-_MOST_REPEATS = 6
-_EFFORT = 2e10  # for one measurement
-_EFFORT_PER_OP = 1.5e7  # to quantize, write and load it
-_CONFIDENCE = 0.8  # of the interval: one time in ten, a step without effect looks like a gain
+_JITTER, _MOST_REPEATS = 0.04, 6
+_LOADING_EFFORT = 1.5e7  # to quantize, write and load one operator
+_CONFIDENCE = 0.8  # of the interval: one time in ten, a move without effect looks like a gain
 # Resampling a handful of samples understates their spread, so the gain must also be large.
 _LEAST_GAIN_DB = 3.0  # with two samples
 
 
-class Trials:
-    """Keeps the best plan so far."""
+@dataclass(frozen=True, eq=False)
+class Trial:
+    plan: Plan
+    score: Score
+    cost: Forecast
+    doubt_db: float = 0.0
+    """How much of its score may be chance."""
 
-    def __init__(self, model: Model, plain: Plan, held_out: Dataset, metric: Metric | None) -> None:
-        reads_all = metric is None or metric.needs_clean_outputs  # a detector reads few scores
-        self._softens = bool(_softmax_heads(model.main)) and reads_all
-        self._model, self._held_out, self._metric = model, held_out, metric
-        self._judge = Judge(model.with_main(self.judged_form(model.main)), held_out, metric)
-        affordable = int(
-            _EFFORT / (effort(plain.graph) * len(held_out) + _EFFORT_PER_OP * len(plain.graph.ops))
-        )
-        self._repeats = min(max(affordable, 1), _MOST_REPEATS)
-        self._least_gain = _LEAST_GAIN_DB / max(len(held_out) - 1, 0.3)
-        self.best, self._best_score = plain, self._measure(plain)
-        self._last_score = self._bar = self._best_score
-        self._pending: list[str] = []
-        self.steps: dict[str, Step] = {}
+    @property
+    def merit(self) -> float:
+        """In decibels: half the noise is worth twice the latency, or twice the NPU graphs.
 
-    def propose(self, name: str, plan: Plan, *, is_rival: bool = False) -> bool:
-        """Whether later steps should build on this one, as it seems to gain.
-
-        A gain too small to be sure of is kept only once later ones make their sum clear. A rival
-        is another way to take the last step: it must gain on that, and meet the same bar.
+        No speed makes up for a model that is mostly noise, so there a decibel counts threefold.
         """
-        score = self._measure(plan)
-        self.steps.pop(name, None)
-        self.steps[name] = Step(name, score.typical - self._last_score.typical, False)
-        if not self.steps[name].gain_db > 0:
-            return False
-        self._last_score = score
-        self._pending.append(name)
-        if not is_rival:
-            self._bar = self._best_score
-        if self._clears_bar(score):
-            for each in self._pending:
-                self.steps[each] = replace(self.steps[each], kept=True)
-            self.best, self._best_score, self._pending = plan, score, []
-        return True
+        decibels = self.score.typical - self.doubt_db
+        accuracy = decibels - 2 * max(_USABLE_DB - decibels, 0)
+        return accuracy - 10 * math.log10(max(self.cost.total_ms, 1e-6) * max(self.cost.graphs, 1))
 
-    def _clears_bar(self, score: Score) -> bool:
-        gain = score.gain_over(self._bar, _CONFIDENCE)
-        return min(gain.low, gain.db - self._least_gain) > 0
 
-    def exact_judge(self) -> Judge:
-        """A judge of the held-out samples that compares the model as it is."""
-        return Judge(self._model, self._held_out, self._metric) if self._softens else self._judge
+class Search:
+    """Holds the best plan so far. Moves are fitted to some samples, and judged on the others."""
 
-    def judged_form(self, graph: Graph) -> Graph:
-        """A detector's scores, and those that a user's metric reads, must stay as they are."""
-        return softened(graph) if self._softens else graph
+    def __init__(self, model: Model, plan: Plan, samples: Dataset, goals: Goals) -> None:
+        self.model, self.plan, self.goals = model, plan, goals
+        self.budget_ms = math.inf if goals.max_latency is None else goals.max_latency
+        count = max(min(2, len(samples) // 2), len(samples) // _HELD_OUT, 1)
+        self.fitting, self.held_out = samples.split(
+            min(count, affordable(model.main, _FEWEST_JUDGING))
+        )
+        # A detector reads few of its scores, and those must stay as they are.
+        reads_all = goals.metric is None or goals.metric.bounds.needs_clean_outputs
+        self._softens = reads_all and bool(_softmax_heads(model.main))
+        self._costs: dict[object, Forecast] = {}
+        self._best: Trial | None = None
 
-    def _measure(self, plan: Plan) -> Score:
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.judged_form(self.model.main), self.held_out, self.goals.metric)
+
+    @property
+    def best(self) -> Trial:
+        if self._best is None or self._best.plan is not self.plan:
+            self._best = self.trial(self.plan)
+        return self._best
+
+    def start_budget(self) -> None:
+        """Without a budget from the user, count from the latency of the plan as it is now."""
+        if self.goals.max_latency is None:
+            ms = self.cost(self.plan).total_ms
+            self.budget_ms = ms + max(_ADDED_SHARE * ms, _ADDED_MS)
+
+    def cost(self, plan: Plan) -> Forecast:
+        """Plans that differ only in their weights and ranges share one forecast."""
+        ops = (
+            (op.kind, *(t.shape for t in op.outputs), plan.precision(op)) for op in plan.graph.ops
+        )
+        key = (*ops, plan.float_ports)
+        if key not in self._costs:
+            self._costs[key] = self.goals.cost(emit(plan))
+        return self._costs[key]
+
+    def judged_form(self, graph: Graph) -> Model:
+        return self.model.with_main(softened(graph) if self._softens else graph)
+
+    def trial(self, plan: Plan) -> Trial:
         heads = _softmax_heads(plan.graph) if self._softens else {}
         in_float = {op.output: Override(FLOAT, "softened") for op in heads.values()}
-        soft = replace(plan, graph=self.judged_form(plan.graph)).with_overrides(
-            in_float, set(heads)
+        soft = replace(plan, graph=self.judged_form(plan.graph).main)
+        soft = soft.with_overrides(in_float, set(heads))
+        each = effort(plan.graph) * len(self.held_out) + _LOADING_EFFORT * len(plan.graph.ops)
+        repeats = min(affordable(5 * each), _MOST_REPEATS)
+        plans = [soft, *(_jittered(soft, seed) for seed in range(1, repeats))]
+        score = Score.mean([self.judge.score(emit(each)) for each in plans])
+        return Trial(plan, score, self.cost(plan))
+
+    def allows(self, cost: Forecast, before: Forecast) -> bool:
+        """A tiny model may be faster on the CPU, but goes there only if the user sets a bound."""
+        goals = self.goals
+        is_asked = (goals.max_latency, goals.max_drop, goals.min_sqnr) != (None, None, None)
+        return cost.total_ms <= self.budget_ms and (
+            is_asked or cost.graphs >= min(before.graphs, 1)
         )
-        plans = [soft, *(_jittered(soft, seed) for seed in range(1, self._repeats))]
-        return Score.mean([self._judge.score(emit(each), with_card=False) for each in plans])
+
+    def prefers(self, new: Trial, old: Trial) -> bool:
+        """The rule of acceptance: first the latency budget, and then merit."""
+        new_excess, old_excess = (max(t.cost.total_ms - self.budget_ms, 0) for t in (new, old))
+        return new.merit > old.merit if new_excess == old_excess else new_excess < old_excess
+
+    def accept(self, trial: Trial) -> bool:
+        """Make it the best plan if it is preferred, and not by the chance of these samples."""
+        best = self.best
+        gain = trial.score.gain_over(best.score, _CONFIDENCE)
+        doubt = max(gain.db - gain.low, _LEAST_GAIN_DB / max(len(self.held_out) - 1, 0.3))
+        if accepted := self.prefers(replace(trial, doubt_db=doubt), best):
+            self.plan, self._best = trial.plan, trial
+        return accepted
+
+
+class Choice(Generic[Move]):
+    """A set of moves, improved by adding or removing one at a time."""
+
+    def __init__(
+        self,
+        search: Search,
+        apply: Callable[[frozenset[Move]], Plan | None],
+        chosen: Iterable[Move] = (),
+    ) -> None:
+        """`apply` gives None for a set that cannot be used, and one plan for equal sets."""
+        self._search, self._apply, self.chosen = search, apply, frozenset(chosen)
+        self._tried, self.gains = {self.chosen}, dict[Move, float]()
+        plan = apply(self.chosen)
+        self.trial: Trial | None = None
+        if plan is not None:
+            self.trial = search.best if plan is search.plan else search.trial(plan)
+
+    def toggle(self, moves: Iterable[Move], label: str) -> None:
+        """A move is tried again only if the others have changed since."""
+        for move in track(list(moves), label):
+            other = self.chosen ^ {move}
+            plan = None if other in self._tried else self._apply(other)
+            self._tried.add(other)
+            if plan is None or (self.trial and plan is self.trial.plan):
+                continue
+            trial = self._search.trial(plan)
+            if self.trial:
+                gain = trial.score.typical - self.trial.score.typical
+                self.gains[move] = gain if move in other else -gain
+            if self.trial is None or self._search.prefers(trial, self.trial):
+                self.chosen, self.trial = other, trial
+
+    def steps(self, *, accepted: bool) -> tuple[Step, ...]:
+        gains = self.gains.items()
+        return tuple(Step(str(m), gain, accepted and m in self.chosen) for m, gain in gains)
 
 
 def _jittered(plan: Plan, seed: int) -> Plan:
@@ -110,7 +194,7 @@ def _jittered(plan: Plan, seed: int) -> Plan:
 def softened(graph: Graph) -> Graph:
     """The graph with a less confident last SOFTMAX, which shows the error in every sample.
 
-    A confident classifier shows it only in the few near a decision, and those are a lottery.
+    A confident classifier shows it only in the few near a decision, so the estimate is noisy.
     """
     heads = set(_softmax_heads(graph).values())
     ops = [

@@ -1,0 +1,105 @@
+"""The moves that make layers float, in the order of most noise removed for each millisecond."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
+from neutronkit.evaluation.ranking import rank_layers
+from neutronkit.graph import Graph, Links, Op, Tensor
+from neutronkit.quantizer.calibrate.saturation import shares_scale
+from neutronkit.quantizer.calibrate.visible import visible_ranges
+from neutronkit.quantizer.emit.graph import emit
+from neutronkit.quantizer.float_model import computed
+from neutronkit.quantizer.options import FLOAT
+from neutronkit.quantizer.plan import Plan
+from neutronkit.quantizer.precision import Override
+from neutronkit.quantizer.search.trials import Search
+
+Floats = frozenset[Op | Tensor]
+"""Operators, and model inputs and outputs, that are float."""
+
+_MOST_PRICED = 64  # the layers with less noise than these simply follow in order of their noise
+_LEAST_SHARE = 0.1  # of the worst layer's: one with less noise must wait, however cheap it is
+_LEAST_PRICE = 0.002  # of the whole latency
+_IN_FLOAT = Override(FLOAT, "INT8 loses too much here")
+
+
+def with_floats(plan: Plan, floats: Iterable[Op | Tensor]) -> Plan:
+    ops = {each.output: _IN_FLOAT for each in floats if isinstance(each, Op)}
+    return plan.with_overrides(ops, {each for each in floats if isinstance(each, Tensor)})
+
+
+class FloatLayers:
+    """Prices a move on its operators and their neighbours alone, so a whole model takes little."""
+
+    def __init__(self, search: Search) -> None:
+        self._search, self._plan, self._links = search, search.plan, Links(search.plan.graph)
+        graph, options = self._plan.graph, self._plan.options
+        self._positions = {op: at for at, op in enumerate(graph.ops)}
+        free_inputs = graph.inputs * (options.input_type is None)
+        self._ports = set(computed([*free_inputs, *graph.outputs * (options.output_type is None)]))
+        self._ports -= self._plan.float_ports
+        self.needs_ms: float | None = None
+        """The latency with the first move that the budget did not allow."""
+
+    def in_order(self) -> Iterator[Floats]:
+        """Ever larger sets, up to the whole model, or as far as the latency budget reaches."""
+        search, shares, floats = self._search, self._shares(), Floats()
+        whole_ms = ms = search.cost(self._plan).total_ms
+        waiting = {tensor: self._around(tensor) for tensor in list(shares)[:_MOST_PRICED]}
+        prices: dict[Tensor, float] = {}
+        while waiting := {t: move for t, move in waiting.items() if shares[t] and move - floats}:
+            least = _LEAST_SHARE * max(shares[tensor] for tensor in waiting)
+            due = [tensor for tensor in waiting if shares[tensor] >= least]
+            prices |= {t: self._price(waiting[t], floats) for t in due if t not in prices}
+            best = max(due, key=lambda t: shares[t] / max(prices[t], _LEAST_PRICE * whole_ms, 1e-9))
+            move = waiting.pop(best)
+            if ms + prices[best] > search.budget_ms:
+                self.needs_ms = self.needs_ms or ms + prices[best]
+                continue
+            floats, ms, near = floats | move, ms + prices[best], self._with_neighbours(move)
+            prices = {t: prices[t] for t in waiting if t in prices and near.isdisjoint(waiting[t])}
+            yield floats
+        if self.needs_ms is None:
+            for tensor in dict.fromkeys([*shares, *computed(self._plan.graph.tensors())]):
+                if move := self._around(tensor) - floats:
+                    yield (floats := floats | move)
+
+    def _shares(self) -> dict[Tensor, float]:
+        """Against the plan's own float graph, which has every tensor that a rewrite added."""
+        search, plan = self._search, replace(self._plan, gains={})  # its graph has them already
+        pair = search.model.with_main(plan.graph), search.model.with_main(emit(plan))
+        losses, metric = search.best.score.by_sample, search.goals.metric
+        ranking = rank_layers(*pair, search.held_out, losses, visible_ranges, metric)
+        return {tensor: loss.share or 0.0 for tensor, loss in ranking.items()}
+
+    def _around(self, tensor: Tensor) -> Floats:
+        """What must all be float before this tensor is no longer rounded."""
+        ops, copies = set(filter(None, [self._links.producer(tensor)])), [tensor]
+        for copy in copies:
+            for user in self._links.users(copy):
+                if user not in ops and user.outputs:
+                    ops.add(user)
+                    copies += user.outputs * shares_scale(user)
+        # An output would round the float operators' results again.
+        ports = self._ports.intersection([*copies, *(t for op in ops for t in op.outputs)])
+        return frozenset([*ports, *(op for op in ops if self._plan.precision(op) != FLOAT)])
+
+    def _with_neighbours(self, move: Floats) -> set[Op]:
+        ops = [each for each in move if isinstance(each, Op)]
+        before = (self._links.producer(tensor) for op in ops for tensor in op.inputs)
+        after = (user for op in ops for tensor in op.outputs for user in self._links.users(tensor))
+        return {*ops, *filter(None, before), *after}
+
+    def _price(self, move: Floats, floats: Floats) -> float:
+        """The milliseconds that it adds. Beside float operators it needs no new hand-over."""
+        ops = sorted(self._with_neighbours(move), key=self._positions.__getitem__)
+        return self._part_ms(ops, floats | move) - self._part_ms(ops, floats) if ops else 0.0
+
+    def _part_ms(self, ops: Collection[Op], floats: Floats) -> float:
+        """Of these operators as a quantized graph of their own."""
+        written = {tensor: None for op in ops for tensor in op.outputs}
+        read = {t: None for op in ops for t in op.inputs if not t.is_constant and not t.is_variable}
+        inputs = [tensor for tensor in read if tensor not in written]
+        outputs = [t for t in written if t not in read or self._links.is_output(t)]
+        part = replace(self._plan, graph=Graph(inputs, outputs, list(ops)), tied=())
+        return self._search.goals.cost(emit(with_floats(part, floats))).total_ms

@@ -1,0 +1,148 @@
+"""Going on with the search for as long as the verdict or a bound asks for more."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cache
+
+from neutronkit.evaluation.gates import failed_gates
+from neutronkit.evaluation.results import EvaluateResult
+from neutronkit.evaluation.verdict import blames_quantization
+from neutronkit.progress import listening, task
+from neutronkit.quantizer.algorithms.fit import correct_biases_again
+from neutronkit.quantizer.emit.graph import finished_model
+from neutronkit.quantizer.plan import Plan
+from neutronkit.quantizer.results import Candidate
+from neutronkit.quantizer.search.float_layers import FloatLayers, with_floats
+from neutronkit.quantizer.search.goals import Evaluate
+from neutronkit.quantizer.search.refinements import Refinement
+from neutronkit.quantizer.search.trials import Search, Trial
+from neutronkit.wording import counted
+
+_SEVERITY = {"degraded": 1, "broken": 2}
+_MARGIN_DB = 0.5  # other kernels, and other samples, round differently
+# A task's metric moves in jumps, so among many trials one meets a bound by luck. A trial counts
+# only if the error, which moves smoothly, falls too.
+_LEAST_GAIN_DB = 0.5
+_DOMINANT_SHARE, _CLEAR_GAIN_DB = 0.3, 1.5
+_NOT_INDEPENDENT = (
+    "the samples that evaluate also decided how far the model was mended, so its figures may be a "
+    "little too good. Confirm them on others, with `neutronkit evaluate`."
+)
+
+
+@dataclass(frozen=True)
+class Mended:
+    evaluation: EvaluateResult | None = None
+    tried: tuple[Candidate, ...] = ()
+    needs_ms: float | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.needs_ms is None:
+            return []
+        ms = f"{1.01 * self.needs_ms:.3g}"  # rounding must not take it below what is needed
+        return [f"the search stopped at its budget. The next float layer needs --max-latency {ms}."]
+
+
+class Mending:
+    """The search's own samples order the moves. The caller's verdict only says when to stop."""
+
+    def __init__(self, search: Search, refinement: Refinement | None, evaluate: Evaluate) -> None:
+        self._search, self._refinement, self._evaluate = search, refinement, evaluate
+        self._goals, self._results = search.goals, dict[Trial, EvaluateResult]()
+        self._needs_ms: float | None = None
+
+    def run(self, first: EvaluateResult) -> Mended:
+        """`first` is the verdict on the search's plan, which this may replace."""
+        search, is_poor = self._search, self._shortfall(first) > (False, 0)
+        has_weak_layer = bool(first.layers) and (first.layers[0].share or 0) >= _DOMINANT_SHARE
+        if not (is_poor or (self._wants_more(first) and has_weak_layer)):
+            return Mended(first)
+        start = search.best
+        self._results[start] = first
+        with task("Mending"):
+            if is_poor and self._refinement:
+                self._refinement.retry()
+            best = self._with_float_layers() if self._goals.float_layers else search.best
+            self._result(best)
+        search.plan, tried = best.plan, tuple(self._candidate(t, best) for t in self._results)
+        needs_ms = self._needs_ms if self._shortfall(self._result(best)) > (False, 0) else None
+        if best is start:
+            return Mended(first, tried, needs_ms)
+        final = self._evaluate(finished_model(search.model, best.plan), True)
+        return Mended(final, tried, needs_ms, (_NOT_INDEPENDENT,))
+
+    def _with_float_layers(self) -> Trial:
+        search, start = self._search, self._search.best
+        if self._suffices(start) and not self._wants_more(self._result(start)):
+            return start
+        layers = FloatLayers(search)
+        sets = [frozenset(), *layers.in_order()]
+        self._needs_ms = layers.needs_ms
+
+        @cache
+        def trial(count: int) -> Trial | None:
+            """With the first so many moves. None if that is over the budget."""
+            plan = with_floats(start.plan, sets[count])
+            if count and not search.allows(cost := search.cost(plan), start.cost):
+                self._needs_ms = min(
+                    self._needs_ms or math.inf, max(cost.total_ms, search.budget_ms)
+                )
+                return None
+            return search.trial(self._refitted(plan)) if count else start
+
+        def ends(count: int) -> bool:
+            found = trial(count)
+            if found and count and found.score.typical < start.score.typical + _LEAST_GAIN_DB:
+                return False
+            return found is None or self._suffices(found)
+
+        # A few moves are usually enough, and trials with few float layers are the quickest.
+        low = high = 0
+        while high < len(sets) and not ends(high):
+            low, high = high + 1, min(max(2 * high, 1), len(sets) - 1 + (high == len(sets) - 1))
+        count = bisect_left(range(high), True, low, key=ends)
+        if count == len(sets) or (best := trial(count)) is None:
+            return min(self._results, key=lambda t: (self._shortfall(self._result(t), 0), -t.merit))
+        # Short of good, one more move is taken if it gains much and keeps the NPU's graphs.
+        more = self._wants_more(self._result(best)) and count + 1 < len(sets) and trial(count + 1)
+        if more and more.cost.graphs == best.cost.graphs and search.prefers(more, best):
+            gain_db = more.score.typical - best.score.typical
+            return more if gain_db > _CLEAR_GAIN_DB and self._suffices(more) else best
+        return best
+
+    def _refitted(self, plan: Plan) -> Plan:
+        with listening(None):
+            refinement = self._refinement
+            return correct_biases_again(plan, refinement.statistics) if refinement else plan
+
+    def _result(self, trial: Trial) -> EvaluateResult:
+        if trial not in self._results:
+            model = finished_model(self._search.model, trial.plan)
+            self._results[trial] = self._evaluate(model, False)
+        return self._results[trial]
+
+    def _suffices(self, trial: Trial) -> bool:
+        is_first = trial is next(iter(self._results))
+        return self._shortfall(self._result(trial), 0 if is_first else _MARGIN_DB) == (False, 0)
+
+    def _shortfall(self, result: EvaluateResult, margin_db: float = 0) -> tuple[bool, int]:
+        """Whether it misses a bound, and how poor its verdict is if that is ours to mend."""
+        goals = self._goals
+        min_sqnr = None if goals.min_sqnr is None else goals.min_sqnr + margin_db
+        misses = bool(failed_gates(result, min_sqnr=min_sqnr, max_drop=goals.max_drop))
+        return misses, _SEVERITY.get(result.verdict, 0) * (misses or self._wants_more(result))
+
+    def _wants_more(self, result: EvaluateResult) -> bool:
+        """A user who gives --max-drop has said how much loss is good enough."""
+        return self._goals.mend and self._goals.max_drop is None and blames_quantization(result)
+
+    def _candidate(self, trial: Trial, best: Trial) -> Candidate:
+        result, start = self._results[trial], next(iter(self._results))
+        count = len(trial.plan.overrides) - len(start.plan.overrides)
+        drop = result.task.drop if result.task and self._goals.min_sqnr is None else None
+        sqnr = None if math.isnan(result.sqnr_db) else result.sqnr_db
+        label = f"{counted(count, 'operator')} made float"
+        return Candidate(label, count, trial.cost.total_ms, drop, sqnr, chosen=trial is best)
