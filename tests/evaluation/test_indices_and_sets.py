@@ -70,4 +70,4 @@ def test_the_searches_judge_sets_in_the_same_way():
     model = read_model(best_rows())
     judge = Judge(model, open_dataset(ROWS, model.main.inputs))
     reordered = read_model(best_rows(-1)).main
-    assert judge.reaches(reordered, 60) and judge.score(reordered).reaches(60)
+    assert not judge.score(reordered).noise.any()

@@ -10,7 +10,7 @@ import neutronkit
 from neutronkit import CheckFailed, EvaluateResult, NeutronKitError
 from neutronkit.evaluation.advice import choose_remedy
 from neutronkit.evaluation.messages import describe_remedy
-from neutronkit.evaluation.results import Finding, LayerLoss
+from neutronkit.evaluation.results import Finding
 from support.float_models import FloatBuilder, detector_head, outputs_of, samples_for
 
 ROWS = np.random.default_rng(0).normal(0, 1, (400, 1, 8)).astype(np.float32)
@@ -166,18 +166,23 @@ def test_the_users_own_function_is_the_metric():
     assert failure.value.result.task.drop == pytest.approx(task.drop, abs=1e-5)
 
 
-def advice(layers=(), **options):
+def advice(**options):
     found = (Finding("noisy_output", "degraded"),)
-    result = EvaluateResult(20, 12.0, (), None, None, layers, findings=found)
-    return describe_remedy(choose_remedy(result, options, []))
+    result = EvaluateResult(20, 12.0, (), None, None, (), findings=found)
+    return describe_remedy(
+        choose_remedy(result, {"max_drop": None, "min_sqnr": None} | options, [])
+    )
 
 
 def test_advice_names_only_options_that_the_command_has_and_did_not_use():
     assert "--" not in advice()
     assert "with --refine" in advice(refine=False)
+    assert "with --min-sqnr 30" in advice(refine=True)
     assert "without --no-refine" in advice(refine=False, mixed_precision=False)
-    assert "mixed-precision" in advice(refine=True, mixed_precision=False)
-    assert "mixed-precision" not in advice(refine=True) + advice(refine=True, mixed_precision=True)
+    assert "without --no-mixed-precision" in advice(refine=True, mixed_precision=False)
+    assert "--max-latency" in advice(refine=True, mixed_precision=True)
+    assert "--max-latency" in advice(refine=True, max_drop=1)
+    assert "--output-type" in advice(refine=True, mixed_precision=True, output_type="INT8")
 
 
 def test_a_metric_that_should_be_low_drops_when_it_rises():
@@ -229,10 +234,3 @@ def test_an_output_beyond_its_calibrated_range_asks_for_more_samples():
 
     assert "beyond its calibrated range, -0.3" in judged(seen).next_step
     assert judged(np.vstack([seen, unseen])).verdict == "good"
-
-
-@pytest.mark.parametrize(("kind", "is_named"), [("FULLY_CONNECTED", True), ("RESHAPE", False)])
-def test_the_last_resort_names_only_a_layer_that_rounds(kind, is_named):
-    layers = (LayerLoss("y", kind, 3, 12.0, 12.0, 0.9),)
-    step = advice(layers, refine=True, mixed_precision=True)
-    assert ("--keep-float 'y'" in step) == is_named

@@ -118,7 +118,7 @@ def test_refinement_sees_only_the_errors_near_detections(photos):
     # One value that is far off must not outweigh a smaller loss in all the others.
     assert noise(lambda w: 1e4 * (w == w.max()) * (w > 0)) < noise(lambda w: 20 * (w > 0))
     judge = Judge(model, samples, metric)
-    rounded = judge.score(read_model(heads.finished("yolov8")).main, with_card=False)
+    rounded = judge.score(read_model(heads.finished("yolov8")).main)
     assert judge.score(model.main).gain_over(rounded).low > 0
 
 

@@ -7,13 +7,11 @@ from typing import Any
 from neutronkit.evaluation.messages import FINDINGS
 from neutronkit.evaluation.results import EvaluateResult, Remedy
 from neutronkit.evaluation.verdict import FEWEST_SAMPLES, GOOD_DB
-from neutronkit.graph import kinds
 from neutronkit.targets import Target
 
 Options = Mapping[str, Any]
 """The running command's options, by their Python names. Advice names no others as flags."""
 
-_DOMINANT_SHARE = 0.3
 _MOST_TIMES = 10
 
 
@@ -42,21 +40,16 @@ def _more_precision(result: EvaluateResult, options: Options) -> Remedy:
     is_build = "mixed_precision" in options
     if not options["refine"]:
         return Remedy("allow_refine" if is_build else "refine")
-    has_gate = (options.get("max_drop"), options.get("min_sqnr")) != (None, None)
-    if not options.get("mixed_precision", has_gate):
-        return Remedy("mixed_precision" if is_build else "gate", {"gate": _gate(result, options)})
-    for worst in result.layers[:1]:
-        # A reshape rounds nothing: its share is that of rewritten layers with no counterpart.
-        rounds = worst.position >= 0 and worst.type not in kinds.RESHAPES
-        if rounds and (worst.share or 0) >= _DOMINANT_SHARE:
-            return Remedy("keep_float", {"layer": worst.name, "share": worst.share})
-    return Remedy("tighter_gate")
+    if is_build and options["mixed_precision"] is False:
+        return Remedy("allow_float")
+    if not is_build and (options["max_drop"], options["min_sqnr"]) == (None, None):
+        return Remedy("gate", {"gate": _gate(result)})
+    fixed = [f"--{port}-type" for port in ("input", "output") if options.get(f"{port}_type")]
+    return Remedy("free_ports", {"flags": " and ".join(fixed)}) if fixed else Remedy("more_time")
 
 
-def _gate(result: EvaluateResult, options: Options) -> str:
+def _gate(result: EvaluateResult) -> str:
     """One that the model misses now, or the search would have nothing to do."""
-    if (min_sqnr := options.get("min_sqnr")) is not None and result.sqnr_db < min_sqnr:
-        return f"--min-sqnr {min_sqnr:g}"
     if bound := result.findings[0].figures.get("bound"):
         return f"--max-drop {bound:.3g}"
     # Collapsed channels hide behind a high figure, so the bound must lie well above it.

@@ -6,7 +6,6 @@ from neutronkit.datasets import Sample
 from neutronkit.evaluation import verdict
 from neutronkit.evaluation.metric import Metric, Outputs
 from neutronkit.evaluation.output_kinds import output_groups
-from neutronkit.evaluation.pair import pair_ports as pair_ports
 from neutronkit.evaluation.results import Finding, OutputError, TaskResult
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.tally import AgreementTally, ValueTally, clipped
@@ -68,11 +67,3 @@ class Comparison:
         """The gravest first. `task` is the card's result."""
         scored = (self.card, task) if self.card and task else None
         return verdict.findings(self.outputs(), self._states, scored, self.samples, max_drop)
-
-    def excess(self, max_drop: float | None = None) -> float:
-        """The worst loss, as a multiple of the verdict's bound for it. At most 1 meets them all.
-
-        This takes no confidence interval, so it is quick enough for a search.
-        """
-        task = self.card.result(with_interval=False) if self.card else None
-        return max((finding.excess for finding in self.findings(task, max_drop)), default=0.0)

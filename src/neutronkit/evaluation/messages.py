@@ -59,7 +59,6 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
     "clean_output": (_OUTPUT + ", enough for any usual task, and no channel collapses.", None),
 }
 
-_WIDENS = "which keeps the layers that lose most in float."
 REMEDIES = {
     "vendor_compiler": "Compile it with NXP's SDK, for the real NPU.",
     "check_in_firmware": "Compare a few of your firmware's results with the INT8 model's.",
@@ -81,10 +80,10 @@ REMEDIES = {
     "build": "Run `neutronkit build` on the float model, which searches for a more accurate form.",
     "allow_refine": "Build again without --no-refine.",
     "refine": "Quantize again with --refine.",
-    "mixed_precision": "Build again with --mixed-precision {gate}, " + _WIDENS,
-    "gate": "Quantize again with {gate}, " + _WIDENS,
-    "keep_float": "Add --keep-float {layer!r}: that layer causes {share:.0%} of the noise.",
-    "tighter_gate": "Ask for a tighter --max-drop or --min-sqnr, to keep more layers in float.",
+    "allow_float": "Build again without --no-mixed-precision.",
+    "gate": "Quantize again with {gate}, which keeps the layers that lose most in float.",
+    "free_ports": "Leave {flags} out, so that the search may choose float.",
+    "more_time": "Allow more float layers with a larger --max-latency.",
 }
 
 

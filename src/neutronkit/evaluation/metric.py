@@ -125,19 +125,6 @@ class Metric(ABC):
         """What the main figure hides, such as a rare class that is lost."""
         return ()
 
-    def distortion(self, expected: Any, found: Any) -> tuple[float, float] | None:
-        return self.sensitivity.distortion(expected, found)
-
-    def importance(self, outputs: Outputs, sample: Sample) -> list[Array] | None:
-        return self.sensitivity.importance(outputs, sample)
-
-    def useful_ranges(self) -> dict[int, tuple[float, float]]:
-        return self.sensitivity.useful_ranges()
-
-    @property
-    def needs_clean_outputs(self) -> bool:
-        return self.bounds.needs_clean_outputs
-
 
 MetricFunction = Callable[..., float]
 """`f(outputs, sample)` or `f(outputs, sample, reference_outputs)`: one sample's score."""

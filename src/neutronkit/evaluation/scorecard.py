@@ -43,11 +43,6 @@ class Scorecard:
         return change
 
     @property
-    def drop(self) -> float:
-        before, after = self.figures(self.records)
-        return self._sign * (before - after)
-
-    @property
     def records(self) -> Records:
         """Those against the labels, if the reference model has anything to lose on them."""
         return self.against_labels if self._labels_fit() else self.against_float
@@ -63,17 +58,16 @@ class Scorecard:
         before, after = (self.metric.summary(side)(np.ones(len(side))) for side in records)
         return before, after
 
-    def result(self, *, with_interval: bool = True) -> TaskResult:
+    def result(self) -> TaskResult:
         metric, records = self.metric, self.records
         labelled, count = records is self.against_labels, len(records[0])
         reference, model = map(metric.summary, records)
         before, after = reference(np.ones(count)), model(np.ones(count))
-        drop = low = high = self._sign * (before - after) + 0.0
-        if with_interval:
-            low, high = bootstrap.interval(lambda n: self._sign * (reference(n) - model(n)), count)
-            # An event that n samples never show may still have a rate of 3 / n, at 95% confidence.
-            high = max(high, drop + min(300 / count, 100) * metric.bounds.all_or_nothing)
-        others = [metric.other_figures(side) if with_interval else {} for side in records]
+        drop = self._sign * (before - after) + 0.0
+        low, high = bootstrap.interval(lambda n: self._sign * (reference(n) - model(n)), count)
+        # An event that n samples never show may still have a rate of 3 / n, at 95% confidence.
+        high = max(high, drop + min(300 / count, 100) * metric.bounds.all_or_nothing)
+        others = [metric.other_figures(side) for side in records]
         agreement, name = self.changes, metric.name
         if metric.bounds.against_float:
             agreement = {"score": self.figures(self.against_float)[1]} | agreement
