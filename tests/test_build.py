@@ -42,7 +42,8 @@ def photos(tmp_path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def real_output(result, nchw):
@@ -65,7 +66,7 @@ def test_the_demo(cli, tmp_path):
     assert record["verification"]["bit_exact"]
     assert f"INT8 {record['task']['int8']:.1f}" in done.out
     assert len(done.out.splitlines()) < 25
-    assert set(record["files"].values()) == set(contents(tmp_path))
+    assert set(record["files"].values()) == {path.name for path in tmp_path.iterdir()}
     for name, digest in record["sha256"].items():
         assert hashlib.sha256((tmp_path / name).read_bytes()).hexdigest() == digest
 
@@ -122,7 +123,8 @@ def test_it_starts_at_whichever_step_the_file_needs(cli, cnn, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "gate", [["--min-sqnr", "150"], ["--min-offload", "100%", "--keep-float", "y"]]
+    "gate",
+    [["--min-sqnr", "150", "--no-mixed-precision"], ["--min-offload", "100%", "--keep-float", "y"]],
 )
 def test_a_missed_gate_exits_with_1_and_keeps_the_last_build(cli, cnn, photos, tmp_path, gate):
     out = tmp_path / "out"
@@ -137,7 +139,7 @@ def test_a_missed_gate_exits_with_1_and_keeps_the_last_build(cli, cnn, photos, t
     after = contents(out)
     assert json.loads(after.pop("build.failed.json"))["failed_checks"]
     assert after.pop("report.failed.html")
-    assert after == good
+    assert {name: x for name, x in after.items() if "failed_pictures" not in name} == good
     assert cli(*line).code == 0
     assert contents(out) == good
 

@@ -38,8 +38,9 @@ def record_of(folder):
 
 
 def test_from_a_detector_to_boxes(cli, detector):
-    done = cli(*detector, "--task", "detect")
+    done = cli(*detector)
     assert done.code == 0, done.err
+    assert 'task = "detect"' in Path("yolo_build/recipe.toml").read_text()
     record = record_of("yolo_build")
     assert record["task"]["name"] == "detect"
     assert record["task"]["agreement"]["boxes_kept"] > 0
@@ -54,12 +55,12 @@ def test_from_a_detector_to_boxes(cli, detector):
     assert len(ours["detections"]) == len(apps["detections"]) > 0
 
 
-@pytest.mark.parametrize("flags", [[], ["--task", "detect", "--decode", "graph"]])
-def test_the_outputs_stay_unless_a_cut_is_asked_for(cli, detector, flags):
+@pytest.mark.parametrize("flags", [["--task", "none"], ["--decode", "graph"]])
+def test_the_outputs_stay_if_that_is_asked_for(cli, detector, flags):
     done = cli(*detector, *flags)
     assert done.code == 0, done.err
     assert len(read_model("yolo_build/yolo_int8.tflite").main.outputs) == 1
-    assert Path("yolo_build/yolo_app").exists() == bool(flags)
+    assert Path("yolo_build/yolo_app").exists() == ("graph" in flags)
 
 
 def test_an_app_does_not_keep_an_earlier_builds_vendor_model(cli, detector, tmp_path):

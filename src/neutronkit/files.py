@@ -1,5 +1,6 @@
 """Reading inputs with clear errors, and writing outputs whole or not at all."""
 
+import hashlib
 import os
 import shutil
 import stat
@@ -71,6 +72,10 @@ def _read(path: Path, what: str) -> bytes:
         raise NeutronKitError(f"{path}: no such file. Check the path of the {what}.") from None
     except (OSError, ValueError) as error:
         raise NeutronKitError(f"{path}: cannot read the {what}: {cause_of(error)}.") from error
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def cause_of(error: Exception) -> str:

@@ -175,6 +175,14 @@ def percentage(value: object) -> float:
     return number(0, 100)(str(value).removesuffix("%"))
 
 
+def size(value: object) -> int:
+    """In bytes, from words such as 256K or 1.5MiB."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([KMG])I?)?B?\s*", str(value).upper())
+    if not found or not (count := int(float(found[1]) * 1024 ** " KMG".index(found[2] or " "))):
+        raise ValueError("a size such as 256K or 2M")
+    return count
+
+
 def numbers(value: Any) -> float | tuple[float, ...]:
     """One number, or several: a sequence, an array, or words such as "[1, 2]"."""
     value = value.tolist() if hasattr(value, "tolist") else value

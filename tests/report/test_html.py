@@ -127,6 +127,17 @@ def test_a_model_with_nothing_on_the_npu_has_a_report(show):
     assert "float model" in page.inner_text(".warning")
 
 
+def test_a_builds_report_links_to_its_pictures(browser, tmp_path):
+    model = heads.yolov8().onnx.SerializeToString()
+    neutronkit.build(model, heads.photos(12), output=tmp_path, refine=False)
+    assert "base64" not in (tmp_path / "report.html").read_text()
+    page = browser.new_page(offline=True)
+    page.goto((tmp_path / "report.html").as_uri())
+    widths = page.eval_on_selector_all("#examples img", "all => all.map(i => i.naturalWidth)")
+    assert widths and min(widths) > 0
+    page.close()
+
+
 def test_no_two_nodes_overlap():
     sources = [
         [],
@@ -142,7 +153,7 @@ def test_the_verdict_leads_and_nxps_compiler_comes_before_ours(show):
     photos = heads.photos(8)
     whole, cut = heads.float_model("yolov5"), read_model(heads.finished("yolov5", cut=False))
     data = open_dataset(photos, whole.main.inputs, neutronkit.Preprocessing(std=255))
-    evaluation = evaluate_graphs(whole, cut, data, name="yolo", layers=False, examples=True)
+    evaluation = evaluate_graphs(whole, cut, data, name="yolo", layers=False)
     points = [Point("all INT8", 2, 9, False), Point("mixed", 3, 0.5, True)]
     page, _ = show(
         residual_model(1),
@@ -150,14 +161,14 @@ def test_the_verdict_leads_and_nxps_compiler_comes_before_ours(show):
         forecast=forecast(read_model(residual_model(1)).main, load_target("imx95")),
         chart=chart(points, "Drop in mAP", 1, rising=False),
     )
-    order = ("#verdict", "#metric", "#examples", "#tradeoff", "#forecast", "#ours", "#graph")
+    order = ("#verdict", "#metric", "#chip", "#tradeoff", "#forecast", "#ours", "#graph")
     tops = [page.locator(part).bounding_box()["y"] for part in order]
     assert tops == sorted(tops)
     assert page.inner_text("#verdict h2") == "Broken"
     assert "--task detect" in page.inner_text("#verdict")
     assert "BITWISE_XOR" in page.inner_text("#forecast-cpu")
-    widths = page.eval_on_selector_all("#examples img", "all => all.map(i => i.naturalWidth)")
-    assert len(widths) == 12 and min(widths) > 0
+    assert page.locator("#chip").bounding_box()["y"] < page.viewport_size["height"] - 100
+    assert "Estimated latency\n" not in page.inner_text("body"), "only one latency is shown"
     kept, tried, bound = (
         page.locator(f"#tradeoff svg .{kind}").bounding_box()
         for kind in ("npu", "overhead", "bound")

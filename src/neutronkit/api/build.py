@@ -1,28 +1,35 @@
 """neutronkit.build"""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from neutronkit import tasks
-from neutronkit.api.preparation import prepare
+from neutronkit.api.judging import evaluate_graphs
+from neutronkit.api.optimize import optimize_model
+from neutronkit.api.preparation import Prepared, prepare
 from neutronkit.api.pytorch import exported_if_pytorch
 from neutronkit.api.recipe import Recipe
 from neutronkit.api.shared_options import takes
 from neutronkit.api.stages.compiling import Built, compile_and_verify
-from neutronkit.api.stages.folder import all_names, fault_name, product_names, save
-from neutronkit.api.stages.gates import failed_accuracy_checks, failed_offload_checks
-from neutronkit.api.stages.quantizing import judge_as_given, quantize_and_judge
+from neutronkit.api.stages.folder import file_names, product_names, save
+from neutronkit.api.stages.gates import failed_accuracy_checks, failed_chip_checks
+from neutronkit.api.stages.quantizing import Quantized, judge_as_given, quantize_and_judge
 from neutronkit.api.stages.start import Start, start_from
 from neutronkit.api.stages.vendor_and_board import (
+    Destination,
     find_destination,
-    through_vendor_compiler,
     try_on_board,
+    with_vendor_result,
 )
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Loaded, check_outputs, output_folder, protects_inputs
 from neutronkit.options import options_of
 from neutronkit.report.build_record import BuildResult
+from neutronkit.targets import load_target
+from neutronkit.tflite import read_model
+from neutronkit.vendor import hand_off
 
 _FOR_FLOAT_MODELS = ("min_sqnr", "max_drop", "input_type", "output_type", "keep_float")
 
@@ -37,50 +44,53 @@ def build(recipe: Recipe) -> BuildResult:
     Raises:
         CheckFailed: A gate is missed. Its `result` has the figures, and no model is written.
     """
-    to, stem = find_destination(recipe), recipe.stem
+    to, names = find_destination(recipe), product_names(recipe.stem)
     with nullcontext() if recipe.output is None else output_folder(recipe.output) as folder:
-        check_outputs([folder / name for name in all_names(stem)] if folder else [], [recipe.model])
-        start = _start(recipe)
-        job = prepare(
-            start.model,
-            recipe.dataset,
-            recipe,
-            ports=start.inputs,
-            camera_input=recipe.camera_input,
-            cut=_cuts(recipe),
+        check_outputs(
+            [folder / x for x in file_names(recipe.stem)] if folder else [], [recipe.model]
         )
-        job = replace(job, model=tasks.attach(job.model, job.task))
-        recipe = replace(recipe, sdk_version=to.sdk.version)
+        start, job = _prepare(recipe)
+        recipe = _as_run(recipe, job, to)
         if start.is_quantized:
             quantized = judge_as_given(start, job)
         else:
             quantized = quantize_and_judge(start, job, recipe, to.target, to.sdk.version)
-        built = compile_and_verify(start, job, quantized, recipe, to.target, to.sdk)
+        fitted = optimize_model(quantized.model, start.name, to.target, to.sdk.version)
+        built = compile_and_verify(start, job, quantized, fitted, recipe, to)
         try:
             if to.compiler and not failed_accuracy_checks(built.result, recipe):
-                fault_file = folder and folder / fault_name(stem)
-                built = through_vendor_compiler(built, to, recipe.vendor_timeout, fault_file)
+                fault_file = folder and folder / names["fault"]
+                vendor = hand_off(
+                    fitted, to.compiler, to.target, to.sdk, recipe.vendor_timeout, fault_file
+                )
+                if vendor.equivalent_model:
+                    quantized = _judged_again(quantized, vendor.equivalent_model, job, recipe)
+                    built = compile_and_verify(start, job, quantized, quantized.model, recipe, to)
+                built = Built(
+                    with_vendor_result(built.result, vendor, to.target),
+                    built.products | {"vendor_model": vendor.model},
+                )
         finally:  # a compiler that fails, or is interrupted, costs no work
-            result = _finish(built, recipe, folder)
+            result = _finish(built, job, recipe, folder)
     if result.failed_checks:
         raise CheckFailed(f"{start.name}: {' Also, '.join(result.failed_checks)}", result)
     if to.board is not None:
         role = "vendor_model" if result.vendor else "compiled_model"
-        file = Loaded(product_names(stem)[role], built.products[role])
-        timed = try_on_board(result, file, to.board, recipe.runtime)
-        result = _finish(replace(built, result=timed), recipe, folder)
+        timed = try_on_board(
+            result, Loaded(names[role], built.products[role]), to.board, recipe.runtime
+        )
+        result = _finish(replace(built, result=timed), job, recipe, folder)
     return result
 
 
-def _cuts(recipe: Recipe) -> bool:
-    return recipe.task not in (None, "none") if recipe.decode is None else recipe.decode == "host"
-
-
-def _start(recipe: Recipe) -> Start:
+def _prepare(recipe: Recipe) -> tuple[Start, Prepared]:
     model = exported_if_pytorch(recipe.model, recipe.example_inputs)
-    before_nms = tasks.outputs_before_nms(model) if _cuts(recipe) and not recipe.outputs else ()
+    may_cut = recipe.decode == "host" or (recipe.decode is None and recipe.task != "none")
+    before_nms = tasks.outputs_before_nms(model) if may_cut and not recipe.outputs else ()
     start = start_from(model, recipe, recipe.outputs or before_nms)
-    if before_nms:
+    if before_nms and not (recipe.task or recipe.decode or tasks.recognise(start.model).is_sure):
+        start = start_from(model, recipe, ())  # without its NMS, nothing could read it
+    elif before_nms:
         note = "the graph's NMS is left to the host, with `neutronkit predict --confidence --iou`."
         start = replace(start, notes=(note, *start.notes))
     given = [
@@ -93,14 +103,50 @@ def _start(recipe: Recipe) -> Start:
             f"{start.name}: this model is quantized already, so {' and '.join(given)} cannot "
             "apply. Build from its float original."
         )
-    return start
+    job = prepare(start.model, recipe.dataset, recipe, ports=start.inputs)
+    return start, replace(job, model=tasks.attach(job.model, job.task))
 
 
-def _finish(built: Built, recipe: Recipe, folder: Path | None) -> BuildResult:
+def _as_run(recipe: Recipe, job: Prepared, to: Destination) -> Recipe:
+    """With what was chosen for the user, so that a later release repeats this build too."""
+    return replace(recipe, sdk_version=to.sdk.version, **job.chosen_options)
+
+
+def _judged_again(quantized: Quantized, model: bytes, job: Prepared, recipe: Recipe) -> Quantized:
+    """An operator's equivalent form, which got NXP's compiler past a fault, rounds differently."""
+    changed = replace(quantized, model=read_model(model), data=model)
+    if quantized.evaluation is None:
+        return changed
+    evaluation = evaluate_graphs(
+        job.reference,
+        changed.model,
+        quantized.unseen,
+        name=recipe.stem,
+        task=job.task,
+        reference_task=job.reference_task,
+        metric=job.metric,
+        options=vars(recipe) | {"target": load_target(recipe.target)},
+        layers=False,
+    )
+    before = quantized.evaluation
+    return replace(
+        changed,
+        evaluation=replace(evaluation, layers=before.layers, examples=before.examples),
+        verdict=evaluation.verdict,
+        reasons=evaluation.verdict_reasons,
+        next_step=evaluation.next_step,
+        task=evaluation.task,
+    )
+
+
+def _finish(built: Built, job: Prepared, recipe: Recipe, folder: Path | None) -> BuildResult:
     """Apply the gates, and write the folder."""
-    result = built.result
-    failed = (*failed_accuracy_checks(result, recipe), *failed_offload_checks(result, recipe))
-    app = {}
-    if folder and recipe.task not in (None, "none"):
-        app = tasks.app_files(result.int8_model, built.products.get("vendor_model"))
-    return save(replace(result, failed_checks=failed), built.products, app, folder, recipe)
+    result, target = built.result, built.result._target
+    failed = (*failed_accuracy_checks(result, recipe), *failed_chip_checks(result, recipe, target))
+    result = replace(result, failed_checks=failed)
+    if folder is None:
+        return result
+    products: dict[str, bytes | Mapping[str, bytes]] = dict(built.products)
+    if job.applies_task and not failed:
+        products["app"] = tasks.app_files(result.int8_model, built.products.get("vendor_model"))
+    return save(result, products, folder, recipe)

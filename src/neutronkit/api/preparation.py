@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from neutronkit import tasks
+from neutronkit.api.recipe import Recipe
 from neutronkit.api.samples import as_camera_pixels, open_samples
 from neutronkit.api.shared_options import SampleOptions, TaskOptions
 from neutronkit.datasets import Data, Dataset, read_class_names
@@ -23,6 +25,12 @@ class Prepared:
     reference_task: tasks.Task
     samples: Dataset | None
     metric: Metric | None
+    applies_task: bool
+    """Whether the task is named or recognised for sure. A build then writes the app."""
+    choices: tuple[str, ...]
+    """What was decided for the user, and why."""
+    chosen_options: dict[str, Any]
+    """The options that would make the same choices, for the recipe. Doubtful ones are left out."""
     notes: tuple[str, ...]
 
 
@@ -33,24 +41,23 @@ def prepare(
     *,
     ports: Sequence[Port] = (),
     twin: Model | None = None,
-    camera_input: bool = False,
-    cut: bool = False,
 ) -> Prepared:
     """Find the model's task, open its samples, and choose the metric.
+
+    Given a build's recipe, it also gives the model the inputs and outputs that it will ship with.
 
     Args:
         ports: The model's inputs with their transposes, if it was converted.
         twin: Its quantized form, whose record says how it was built. It becomes the result's
             `model`, and `model` its `reference`.
-        camera_input, cut: Make the model take a camera's bytes, and cut its decoding out.
     """
     judging = options if isinstance(options, TaskOptions) else TaskOptions()
     stored = tasks.read_task(model) or (tasks.read_task(twin) if twin else None)
     task, twin_task = _recognise(model, twin, judging.task)
     preprocessing = options.preprocessing or Preprocessing()
     is_twin_folded = bool(stored and stored.folded and not task.folded)
-    # A family's usual preprocessing is taken only on request, and a model's own record always.
-    usual = task.preprocessing if judging.task not in (None, "none") else None
+    applies_task = judging.task != "none" and (judging.task is not None or task.is_sure)
+    usual = task.preprocessing if applies_task else None
     if stored:
         usual = stored.folded if is_twin_folded else stored.preprocessing
     preprocessing = preprocessing.filled_from(usual) if usual else preprocessing
@@ -69,9 +76,16 @@ def prepare(
         )
         task = tasks.with_names(task, samples.class_names) if samples.class_names else task
     task = replace(task, preprocessing=_as_built(preprocessing, ports, task))
-    notes = list(task.notes) if judging.task not in (None, "none") else []
+    notes = list(task.notes) if applies_task else []
 
-    if (camera_input or is_twin_folded) and task.folded is None:
+    recipe = options if isinstance(options, Recipe) else None
+    cut = recipe and (applies_task if recipe.decode is None else recipe.decode == "host")
+    choices, chosen = [], dict[str, Any]()
+    if applies_task and judging.task is None:
+        family = f", as this is a {task.family}" if task.family else ""
+        choices.append(f"--task {task.name}{family}.")
+        chosen["task"] = task.name
+    if ((recipe and recipe.camera_input) or is_twin_folded) and task.folded is None:
         before, image = model.main.inputs, task.image
         model, task = tasks.take_camera_bytes(model, task)
         assert image is not None
@@ -83,7 +97,7 @@ def prepare(
     elif cut and (shorter := tasks.cut(model, task)):
         model, task = shorter.model, shorter.task
         notes += shorter.notes
-        if not (task.tail and task.gives is tasks.Outputs):  # else nothing can read its outputs
+        if not (task.tail and not task.is_decoded):  # else nothing can read its outputs
             reference, reference_task = model, task
     metric = None
     if samples is not None:
@@ -103,6 +117,9 @@ def prepare(
         reference_task=reference_task,
         samples=samples,
         metric=metric,
+        applies_task=applies_task,
+        choices=tuple(choices),
+        chosen_options=chosen,
         notes=tuple(notes),
     )
 
@@ -116,7 +133,7 @@ def _recognise(
         return task, None
     if matching_order(model.main.outputs, twin.main.outputs) is None:
         twin_task = tasks.recognise(twin, wanted)
-        if twin_task.tail and twin_task.gives is tasks.Detections:
+        if twin_task.tail and twin_task.is_decoded:
             task = tasks.recognise(model, twin_task.name)  # an unknown head is read on request
         return task, twin_task
     stored = tasks.read_task(twin)

@@ -17,7 +17,7 @@ from neutronkit.api.shared_options import (
     QuantizingOptions,
 )
 from neutronkit.errors import NeutronKitError
-from neutronkit.options import number, one_of, option, percentage, whole_number
+from neutronkit.options import number, one_of, option, percentage, size, whole_number
 
 if TYPE_CHECKING:
     from neutronkit.api.pytorch import PyTorchModel
@@ -67,6 +67,16 @@ class Recipe(QuantizingOptions, InterfaceOptions):
         percentage,
         metavar="PERCENT",
         group=GATES,
+    )
+    max_ram: int | str | None = option(
+        None,
+        "an MCU's tensor arena, such as 256K (default: the target's SRAM)",
+        size,
+        metavar="SIZE",
+        group=GATES,
+    )
+    max_flash: int | str | None = option(
+        None, "an MCU's model file (default: the target's flash)", size, metavar="SIZE", group=GATES
     )
 
     sdk_version: str | None = option(

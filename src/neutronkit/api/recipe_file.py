@@ -110,6 +110,13 @@ def _plain(item: Option, value: Any) -> Any:
     return value if item.has_flag and item.name != "dataset" and is_plain(value) else None
 
 
+def states_the_same(path: Path, text: str) -> bool:
+    try:
+        return _read(path) | {"format": FORMAT} == tomllib.loads(text)
+    except NeutronKitError:
+        return False
+
+
 def write_recipe(recipe: object, folder: Path) -> str:
     import tomli_w
 

@@ -10,8 +10,8 @@ import numpy as np
 from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, Sample, open_dataset
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Model, Port, Tensor, inverse
-from neutronkit.tasks.portable.preprocess import ImageFormat
 
 _SLACK = 16  # in pixel values, for the overshoot of a resize or an augmentation
 

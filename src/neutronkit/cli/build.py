@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> object:
     from neutronkit.report.console import say, warn
 
     def show(result: BuildResult) -> None:
-        say(*summary(result), "", *next_steps(result))
+        say(*summary(result, every_note=args.verbose), "", *next_steps(result))
         warn(all_warnings(result) if args.quiet else ())  # otherwise the summary has them
 
     arguments: dict[str, Any] = given(args, Recipe) | {

@@ -7,7 +7,7 @@ accepted as `--flag=true|false` or `--flag true|false`.
 import argparse
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from neutronkit import options
@@ -164,11 +164,6 @@ def number(least: float = -math.inf, most: float = math.inf) -> Callable[[str], 
 
 
 percentage = _argument_type(options.percentage)
-
-
-def switches(args: argparse.Namespace, flags: Iterable[str]) -> dict[str, bool]:
-    """The values of boolean flags, by their names in `args`."""
-    return {name: getattr(args, name) for name in map(_destination, flags)}
 
 
 def no_effect_notes(args: argparse.Namespace, reasons: Mapping[str, str]) -> list[str]:

@@ -11,6 +11,7 @@ from neutronkit.graph import Port
 from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.runtime.compare import Comparison
 from neutronkit.runtime.timings import BenchmarkResult
+from neutronkit.targets import Target
 from neutronkit.targets.forecast import Forecast
 from neutronkit.targets.micro import MicroUsage
 from neutronkit.vendor import VendorResult
@@ -49,16 +50,19 @@ class BuildResult:
     source_forecast: Forecast | None = None
     """For a quantized TFLite source, the forecast for that file before it was fitted."""
 
-    model: bytes = field(repr=False)
-    """The compiled model, for our delegate."""
+    model: bytes = field(default=b"", repr=False)
+    """The compiled model, for our delegate. A broken model is not compiled."""
     int8_model: bytes = field(repr=False)
     """The standard TFLite model, for NXP's compiler."""
+    _target: Target = field(repr=False)
     source: str
     source_kind: str
     """ONNX, quantized ONNX, TensorFlow, float TFLite or quantized TFLite."""
     source_sha256: str
     versions: dict[str, str]
     options: dict[str, object]
+    choices: tuple[str, ...]
+    """What was decided for the user, such as the task and the preprocessing, and why."""
     samples: Samples
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
@@ -67,9 +71,9 @@ class BuildResult:
     """None if the source was quantized already."""
     evaluation: EvaluateResult | None = field(metadata=_NOT_TWICE)
     """The INT8 model against the float one, if there is one."""
-    compilation: CompileResult
+    compilation: CompileResult | None = None
     """By our own compiler."""
-    verification: Comparison
+    verification: Comparison | None = None
     failed_checks: tuple[str, ...] = ()
 
     micro: MicroUsage | None = None
@@ -82,6 +86,6 @@ class BuildResult:
     files: dict[str, str] = field(default_factory=dict)
     """The name of each file in the folder, by its role."""
     sha256: dict[str, str] = field(default_factory=dict)
-    """Of each model and of the profile, by file name."""
+    """Of each file but the report and the record, by its path in the folder."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""A build in a few lines, short enough to paste: the verdict, NXP's compiler, and then ours."""
+"""A build in a few lines that fit a screen: the verdict, and one set of figures for the chip."""
 
 import math
 import shlex
@@ -27,23 +27,27 @@ _SDK_SOURCES = {
 }
 
 
-def summary(result: BuildResult) -> list[str]:
+def summary(result: BuildResult, *, every_note: bool = False) -> list[str]:
+    notes = [*result.notes, *result.forecast.notes]
+    shown = notes if every_note or len(notes) <= _SHOWN else notes[: _SHOWN - 1]
+    more = f"and {len(notes) - len(shown)} more, in the report or with --verbose"
     rows = [
         *verdict_rows(result),
         *_accuracy(result),
+        *(("Chosen", choice) for choice in result.choices),
         *_rewrites(result),
         *_kept_float(result),
         *_vendor(result.forecast),
         *([("Board", headline(result.benchmark))] if result.benchmark else []),
         *_micro(result),
-        *_ours(result),
-        *_ports("Input", result.inputs),
-        *_ranges(result),
+        *_inputs(result),
         *_ports("Output", result.outputs),
-        *(("Note", note) for note in (*result.notes, *result.forecast.notes)),
+        *_bit_exact(result),
+        *(("Note", note) for note in shown),
+        *[("", more)] * (len(shown) < len(notes)),
         *(("Warning", warning) for warning in all_warnings(result)),
     ]
-    return [f"{result.source} ({result.source_kind}) for {result.compilation.target}", *table(rows)]
+    return [f"{result.source} ({result.source_kind}) for {result.forecast.target}", *table(rows)]
 
 
 def all_warnings(result: BuildResult) -> list[str]:
@@ -51,15 +55,18 @@ def all_warnings(result: BuildResult) -> list[str]:
     return list(dict.fromkeys([*result.warnings, *result.forecast.warnings, *micro]))
 
 
-def html_report(result: BuildResult) -> str:
+def html_report(result: BuildResult, pictures: str) -> str:
     return render_report(
         result.compilation,
+        target=result._target,
+        title=result.source,
+        pictures=pictures,
         verdict=result,
         evaluation=result.evaluation,
         failed_checks=result.failed_checks,
         forecast=result.forecast,
         chart=_tradeoff(result),
-        summary=summary(result),
+        summary=summary(result, every_note=True),
     )
 
 
@@ -89,7 +96,7 @@ def _accuracy(result: BuildResult) -> _Rows:
             yield "Accuracy", f"{task.metric} INT8 {task.format(task.int8)}; on {where}"
         return
     yield from metric_rows(task)
-    if evaluation.outputs:
+    if evaluation.outputs and not task:
         worst = min(
             evaluation.outputs, key=lambda o: math.inf if math.isnan(o.sqnr_db) else o.sqnr_db
         )
@@ -142,19 +149,13 @@ def _micro(result: BuildResult) -> _Rows:
         yield "TFLite Micro", f"{file} needs {arena}, and {byte_size(micro.model_bytes)} of flash"
 
 
-def _ours(result: BuildResult) -> _Rows:
-    compiled, memory, check = result.compilation, result.compilation.memory, result.verification
-    share = f"{compiled.operators.npu} of {counted(compiled.operators.total, 'operator')}"
-    yield (
-        "Our compiler",
-        f"takes {share}, in {counted(len(compiled.graphs), 'graph')}, for our delegate on a CPU",
-    )
-    sizes = {"model": memory.model_bytes, "arena": memory.arena_bytes, "TCM": memory.tcm_bytes}
-    listed = ", ".join(f"{name} {byte_size(size)}" for name, size in sizes.items() if size)
-    if result.micro is None:  # on an MCU, only the figures above count
-        yield "Its memory", listed
-    answer = "yes" if check.bit_exact else "NO"
-    yield "Bit-exact", f"{answer}, against LiteRT's reference on {counted(check.samples, 'sample')}"
+def _bit_exact(result: BuildResult) -> _Rows:
+    if check := result.verification:
+        against = f"against LiteRT's reference on {counted(check.samples, 'sample')}"
+        yield (
+            "Bit-exact",
+            f"{'yes' if check.bit_exact else 'NO'}: our own compiler's model, {against}",
+        )
 
 
 def _offload(on_npu: int, total: int, graphs: int) -> str:
@@ -170,7 +171,8 @@ def _ports(role: str, ports: Sequence[Port]) -> _Rows:
         yield "", f"and {len(ports) - len(shown)} more, which build.json lists"
 
 
-def _ranges(result: BuildResult) -> _Rows:
+def _inputs(result: BuildResult) -> _Rows:
+    yield from _ports("Input", result.inputs)
     if ranges := result.samples.input_ranges[:_PORTS_SHOWN]:
         yield "Input range", ", ".join(f"{r.name}: {r.min:.4g} to {r.max:.4g}" for r in ranges)
 
@@ -187,7 +189,7 @@ def next_steps(result: BuildResult) -> list[str]:
         "head": "the decoding that was cut out, to run on the host",
         "vendor_model": "what NXP's compiler made, for the real NPU",
         "app": "a program for the board, with the model inside",
-        "compiled_model": "our microcode, which our delegate runs on a CPU",
+        "firmware": "C for an MCU, with the model inside",
         "report": "the report",
     }
     rows = [(path[role], purpose) for role, purpose in purposes.items() if role in path]
@@ -195,8 +197,6 @@ def next_steps(result: BuildResult) -> list[str]:
 
 
 def _next_command(result: BuildResult, path: dict[str, str]) -> str:
-    if result.verdict == "broken":
-        return f"do not ship this model. {result.next_step}"
     if result.vendor is None:
         return (
             f"give {path['int8_model']} to NXP's compiler. To have build do that, add "

@@ -1,4 +1,4 @@
-"""The steps on the host: fit to NXP's SDK, forecast, compile and verify."""
+"""The steps on the host: forecast, compile and verify."""
 
 import platform
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from importlib import metadata
 from pathlib import Path
 
 from neutronkit.api.compile import compile_in_memory
-from neutronkit.api.optimize import narrowing_notes, optimize_model, port_types
+from neutronkit.api.optimize import narrowing_notes, port_types
 from neutronkit.api.preparation import Prepared
 from neutronkit.api.recipe import Recipe
 from neutronkit.api.recipe_file import stated_values
 from neutronkit.api.stages.quantizing import Quantized
 from neutronkit.api.stages.start import Start
+from neutronkit.api.stages.vendor_and_board import Destination
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.workload import effort
 from neutronkit.files import Loaded
@@ -40,7 +41,6 @@ _LIBRARIES = ("ai-edge-litert", "numpy", "onnx", "onnxruntime", "ortools", "pill
 @dataclass(frozen=True)
 class Built:
     result: BuildResult
-    int8_model: Model
     products: dict[str, bytes]
     """The contents of the files, by role."""
 
@@ -49,21 +49,14 @@ def compile_and_verify(
     start: Start,
     job: Prepared,
     quantized: Quantized,
+    fitted: Model,
     recipe: Recipe,
-    target: Target,
-    sdk: SdkChoice,
+    to: Destination,
 ) -> Built:
-    fitted = optimize_model(quantized.model, start.name, target, sdk.version)
-    int8 = write_model(fitted)
+    """`fitted` is the quantized model in the form that NXP's compiler gets."""
+    int8, target, sdk = write_model(fitted), to.target, to.sdk
     expected = forecast(fitted.main, target, sdk.version, sdk.source)
     as_it_came = _source_forecast(start, target, sdk)
-    compiled = compile_in_memory(
-        fitted,
-        start.name,
-        target=target,
-        optimization_level=recipe.optimization_level,
-        keep_graphs=True,
-    )
     stages = [
         stage
         for stage in (job.samples, start, quantized.quantization, quantized.evaluation)
@@ -84,28 +77,36 @@ def compile_and_verify(
         task=quantized.task,
         forecast=expected,
         source_forecast=as_it_came,
-        model=compiled.model,
         int8_model=int8,
         source=start.name,
         source_kind=start.kind,
         source_sha256=start.sha256,
         versions=_versions(),
         options=stated_values(recipe, Path(recipe.output or ".")),
+        choices=job.choices,
+        _target=target,
         samples=quantized.samples,
         inputs=_ports(fitted.main.inputs, start.inputs),
         outputs=_ports(fitted.main.outputs, start.outputs),
         quantization=quantized.quantization,
         evaluation=quantized.evaluation,
-        compilation=compiled,
         micro=micro_usage(fitted, len(int8), target, "int8_model"),
-        verification=_verify(Loaded(start.name, compiled.model), quantized, target),
         notes=tuple(dict.fromkeys(notes)),
         warnings=tuple(dict.fromkeys(warnings)),
     )
-    products = quantized.products | {"int8_model": int8, "compiled_model": compiled.model}
+    if result.verdict != "broken":
+        level = recipe.optimization_level
+        compiled = compile_in_memory(
+            fitted, start.name, target=target, optimization_level=level, keep_graphs=True
+        )
+        verification = _verify(Loaded(start.name, compiled.model), quantized, target)
+        result = replace(
+            result, model=compiled.model, compilation=compiled, verification=verification
+        )
+    products = quantized.products | {"int8_model": int8, "compiled_model": result.model}
     if job.task.tail:
         products["head"] = job.task.tail
-    return Built(result, fitted, products)
+    return Built(result, products)
 
 
 def _ports(tensors: list[Tensor], converted: Sequence[Port]) -> tuple[Port, ...]:

@@ -1,81 +1,110 @@
 """The files of a build."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from neutronkit.api.recipe import Recipe
-from neutronkit.api.recipe_file import write_recipe
-from neutronkit.api.stages.start import sha256
-from neutronkit.files import output_folder, write_files
+from neutronkit.api.recipe_file import states_the_same, write_recipe
+from neutronkit.api.stages.rebuild import plan_rebuild, recorded_hashes
+from neutronkit.files import sha256
 from neutronkit.report.build_record import BuildResult
 from neutronkit.report.build_view import html_report
 from neutronkit.report.json_view import to_json
-from neutronkit.tasks.app.inference import HEAD, VENDOR_MODEL
+from neutronkit.report.private_paths import without_paths
+from neutronkit.tasks.app.inference import VENDOR_MODEL
 
-_ACCOUNTS = {"report": "report.html", "record": "build.json"}
+_RECIPE = "recipe.toml"
+_ACCOUNTS = {"report": "report.html", "record": "build.json", "pictures": "report_pictures"}
 # A build that fails a check must leave the last good one whole, so it has names of its own.
-_FAILED_ACCOUNTS = {"report": "report.failed.html", "record": "build.failed.json"}
-# The app would use these if an earlier build had left them there.
-_OPTIONAL_IN_APP = (HEAD, VENDOR_MODEL, "c/model.h")
+_FAILED_ACCOUNTS = {
+    "report": "report.failed.html",
+    "record": "build.failed.json",
+    "pictures": "report_failed_pictures",
+}
 
 
 def product_names(stem: str) -> dict[str, str]:
+    """By role. The last two are folders."""
     return {
-        "recipe": "recipe.toml",
+        "recipe": _RECIPE,
         "float_model": f"{stem}_float.tflite",
         "profile": f"{stem}_profile.csv",
         "int8_model": f"{stem}_int8.tflite",
         "head": f"{stem}_head.tflite",
         "compiled_model": f"{stem}_compiled.tflite",
         "vendor_model": f"{stem}_vendor.tflite",
+        "fault": f"{stem}_fault.tflite",
+        "app": f"{stem}_app",
+        "firmware": f"{stem}_firmware",
     }
 
 
-def fault_name(stem: str) -> str:
-    return f"{stem}_fault.tflite"
-
-
-def all_names(stem: str) -> list[str]:
-    accounts = [*_ACCOUNTS.values(), *_FAILED_ACCOUNTS.values()]
-    return [*product_names(stem).values(), fault_name(stem), *accounts]
+def file_names(stem: str) -> list[str]:
+    roles = [*product_names(stem).items(), *_ACCOUNTS.items(), *_FAILED_ACCOUNTS.items()]
+    return [name for role, name in roles if role not in ("app", "firmware", "pictures")]
 
 
 def save(
     result: BuildResult,
-    products: Mapping[str, bytes],
-    app: Mapping[str, bytes],
-    folder: Path | None,
+    products: Mapping[str, bytes | Mapping[str, bytes]],
+    folder: Path,
     recipe: Recipe,
 ) -> BuildResult:
-    """Write the products (by role) and the app (by path), with the report and the record."""
-    if folder is None:
-        return result
-    stem = recipe.stem
-    products = {**products, "recipe": write_recipe(recipe, folder).encode()}
-    if result.failed_checks:
-        products, app = {}, {}
-    accounts = _FAILED_ACCOUNTS if result.failed_checks else _ACCOUNTS
-    names = {role: name for role, name in product_names(stem).items() if role in products}
-    hashes = {names[role]: sha256(data) for role, data in products.items()}
-    app_folder = folder / f"{stem}_app"
-    names |= {"app": app_folder.name} if app else {}
-    result = replace(result, folder=folder, files=names | accounts, sha256=hashes)
-
-    contents: dict[Path, bytes | str] = {
-        **{folder / names[role]: data for role, data in products.items()},
-        **{app_folder / path: data for path, data in app.items()},
-        folder / accounts["report"]: html_report(result),
-        folder / accounts["record"]: to_json(result),
+    """Write the products, which are files or folders by role, with the report and the record."""
+    failed = bool(result.failed_checks)
+    accounts = _FAILED_ACCOUNTS if failed else _ACCOUNTS
+    names = product_names(recipe.stem) | accounts
+    stated = write_recipe(recipe, folder)
+    contents = {} if failed else {**products, "recipe": stated.encode("utf-8", "replace")}
+    contents["pictures"] = _pictures(result)
+    files = {
+        f"{names[role]}/{path}".rstrip("/"): data
+        for role, part in contents.items()
+        for path, data in ({"": part} if isinstance(part, bytes) else part).items()
     }
-    with ExitStack() as folders:
-        for parent in sorted({path.parent for path in contents}):
-            folders.enter_context(output_folder(parent))
-        write_files(contents)
-    outdated = [app_folder / path for path in _OPTIONAL_IN_APP if app and path not in app]
-    outdated += [] if result.failed_checks else [folder / n for n in _FAILED_ACCOUNTS.values()]
-    for path in outdated:
-        with suppress(OSError):
-            path.unlink()
+
+    earlier = recorded_hashes(folder / _FAILED_ACCOUNTS["record"])
+    outdated = [_FAILED_ACCOUNTS["pictures"]]
+    if not failed:
+        earlier |= recorded_hashes(folder / _ACCOUNTS["record"])
+        # Another model may have been built into the same folder, and its files are not ours.
+        outdated += [name for role, name in names.items() if role != "fault"]
+    # Users run NXP's compiler themselves, and put its result where the app looks for it.
+    compiled_by_hand = [names["vendor_model"], f"{names['app']}/{VENDOR_MODEL}"]
+    int8 = folder / names["int8_model"]
+    is_other_model = not failed and int8.is_file() and int8.read_bytes() != result.int8_model
+    rebuild = plan_rebuild(folder, files, earlier, outdated, compiled_by_hand * is_other_model)
+    if states_the_same(folder / _RECIPE, stated):
+        rebuild.leave(_RECIPE)  # with the user's comments
+
+    result = replace(
+        result,
+        folder=folder,
+        files={
+            role: names[role]
+            for role in names
+            if contents.get(role) or role in ("report", "record")
+        },
+        sha256={name: sha256(data) for name, data in files.items()},
+        warnings=(*result.warnings, *rebuild.warnings),
+    )
+    shared = without_paths(replace(result, folder=None), recipe)
+    report = html_report(shared, names["pictures"])
+    rebuild.carry_out({names["report"]: report, names["record"]: to_json(shared)})
+    if not failed:
+        has_fault = result.vendor is not None and bool(result.vendor.faults)
+        stale = [_FAILED_ACCOUNTS["report"], _FAILED_ACCOUNTS["record"]]
+        for name in stale + [names["fault"]] * (result.vendor is not None and not has_fault):
+            (folder / name).unlink(missing_ok=True)
     return result
+
+
+def _pictures(result: BuildResult) -> dict[str, bytes]:
+    """They show the user's data, so the report only links to them."""
+    examples = result.evaluation.examples if result.evaluation else ()
+    return {
+        f"{number}_{side}.jpg": picture
+        for number, example in enumerate(examples, 1)
+        for side, picture in (("float", example.reference), ("int8", example.model))
+    }

@@ -10,7 +10,7 @@ from neutronkit import optimizer
 from neutronkit.api.optimize import optimize_file
 from neutronkit.api.recipe import Recipe
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Loaded, Source, read_source
+from neutronkit.files import Loaded, Source, read_source, sha256
 from neutronkit.graph import Graph, Model, Port, kinds
 from neutronkit.graph.ops import operands
 from neutronkit.graph.states import AskedStates, settle_states
@@ -143,10 +143,6 @@ def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
         result.warnings,
         quantized_file=file if result.exact else None,
     )
-
-
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def _hash_folder(folder: Path) -> str:

@@ -1,11 +1,9 @@
 """Going on from the host: to NXP's compiler, and to a board."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from neutronkit.api.benchmark import benchmark
 from neutronkit.api.recipe import Recipe
-from neutronkit.api.stages.compiling import Built
 from neutronkit.board.app_folder import read_app
 from neutronkit.board.deploy import deploy
 from neutronkit.board.ssh import Board
@@ -17,7 +15,7 @@ from neutronkit.targets.micro import micro_usage
 from neutronkit.targets.rules import rule_book
 from neutronkit.targets.sdk import SdkChoice, choose_sdk
 from neutronkit.tflite import read_model
-from neutronkit.vendor import Compiler, find_compiler, hand_off
+from neutronkit.vendor import Compiler, VendorResult, find_compiler
 
 
 @dataclass(frozen=True)
@@ -45,24 +43,15 @@ def _sdk_on(board: Survey) -> str | None:
     return next(stated, board.bsp_default_sdk or None)
 
 
-def through_vendor_compiler(
-    built: Built, to: Destination, seconds: float, fault_file: Path | None
-) -> Built:
+def with_vendor_result(result: BuildResult, vendor: VendorResult, target: Target) -> BuildResult:
     """What NXP's compiler really did takes the forecast's place."""
-    assert to.compiler is not None
-    vendor = hand_off(built.int8_model, to.compiler, to.target, to.sdk, seconds, fault_file)
-    int8 = vendor.equivalent_model or built.result.int8_model
-    micro = micro_usage(read_model(vendor.model), len(vendor.model), to.target, "vendor_model")
-    result = replace(
-        built.result,
-        micro=micro,
+    return replace(
+        result,
+        micro=micro_usage(read_model(vendor.model), len(vendor.model), target, "vendor_model"),
         vendor=vendor,
         forecast=vendor.forecast,
-        int8_model=int8,
-        warnings=(*built.result.warnings, *vendor.warnings),
+        warnings=(*result.warnings, *vendor.warnings),
     )
-    products = built.products | {"int8_model": int8, "vendor_model": vendor.model}
-    return replace(built, result=result, products=products)
 
 
 def try_on_board(

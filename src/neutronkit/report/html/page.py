@@ -1,6 +1,5 @@
 """Filling in the report's template."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,14 +15,18 @@ from neutronkit.report.html.noise import measured_noise, weight_noise
 from neutronkit.report.html.timeline import timeline
 from neutronkit.report.html.tradeoff import Chart
 from neutronkit.report.json_view import plain_data
+from neutronkit.targets import Target
 from neutronkit.targets.forecast import Forecast
 from neutronkit.version import __version__
 from neutronkit.wording import counted
 
+_NOT_COMPILED: dict[str, object] = {"node_of": {}, "noise": (), "data": {}}
+
 
 def render_report(
-    compiled: CompileResult,
+    compiled: CompileResult | None,
     *,
+    target: Target | None = None,
     verdict: Judged | None = None,
     evaluation: EvaluateResult | None = None,
     failed_checks: Sequence[str] = (),
@@ -32,37 +35,52 @@ def render_report(
     layers: Sequence[LayerLoss] = (),
     summary: Sequence[str] = (),
     title: str = "",
+    pictures: str = "",
 ) -> str:
-    """The verdict and the layers default to those of `evaluation`, the forecast to `compiled`'s.
+    """The verdict and the layers default to those of `evaluation`, the rest to `compiled`'s.
 
-    `summary` is shown as it is.
+    `summary` is shown as it is. `pictures` is the folder that holds those of the examples.
     """
     layers = layers or (evaluation.layers if evaluation else ())
-    stages = compiled._stages
-    nodes = graph_nodes(compiled, {layer.name: layer.sqnr_db for layer in layers})
-    costs = [layer for part in stages.extraction.parts for layer in part.schedule.layers]
+    values = _compiler_part(compiled, layers) if compiled else _NOT_COMPILED
+    given = {
+        "title": title,
+        "target": target,
+        "forecast": forecast,
+        "noise": layers and measured_noise(layers),
+    }
     return _template().render(
-        title=title or Path(stages.name).name,
+        values | {name: value for name, value in given.items() if value},
         version=__version__,
         result=compiled,
-        target=stages.target,
         verdict=verdict or evaluation,
         figures=list(accuracy_figures(evaluation)) if evaluation else [],
         examples=evaluation.examples if evaluation else (),
+        pictures=pictures,
         failed_checks=failed_checks,
-        forecast=forecast or compiled.forecast,
         chart=chart,
         summary=summary,
-        nodes=nodes,
-        node_of={node.name: index for index, node in enumerate(nodes) if node.side != "port"},
-        layout=layout.lay_out([node.sources for node in nodes]),
-        node_size=(layout.NODE_WIDTH, layout.NODE_HEIGHT),
-        costs=costs,
-        most_cycles=max((layer.cycles for layer in costs), default=0) or 1,
         measured=bool(layers),
-        noise=measured_noise(layers) if layers else weight_noise(stages.source),
-        data={"nodes": plain_data(nodes), "timeline": timeline(stages)},
     )
+
+
+def _compiler_part(compiled: CompileResult, layers: Sequence[LayerLoss]) -> dict[str, object]:
+    stages = compiled._stages
+    nodes = graph_nodes(compiled, {layer.name: layer.sqnr_db for layer in layers})
+    costs = [layer for part in stages.extraction.parts for layer in part.schedule.layers]
+    return {
+        "title": Path(stages.name).name,
+        "target": stages.target,
+        "forecast": compiled.forecast,
+        "noise": () if layers else weight_noise(stages.source),
+        "nodes": nodes,
+        "node_of": {node.name: index for index, node in enumerate(nodes) if node.side != "port"},
+        "layout": layout.lay_out([node.sources for node in nodes]),
+        "node_size": (layout.NODE_WIDTH, layout.NODE_HEIGHT),
+        "costs": costs,
+        "most_cycles": max((layer.cycles for layer in costs), default=0) or 1,
+        "data": {"nodes": plain_data(nodes), "timeline": timeline(stages)},
+    }
 
 
 def _template() -> jinja2.Template:
@@ -74,13 +92,9 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"bytes": byte_size, "counted": counted, "whole": "{:,}".format}
-    environment.filters |= {"jpeg_url": _jpeg_url, "sentence": _sentence}
+    environment.filters |= {"sentence": _sentence}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("page.html")
-
-
-def _jpeg_url(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
 def _sentence(text: str) -> str:
