@@ -21,9 +21,9 @@ import numpy as np
 from PIL import Image
 
 from neutronkit import tasks
+from neutronkit.frontends.base import Input
 from neutronkit.graph import Graph, Model, remove_dead_ops
 from neutronkit.tasks.heads.tail import tail_of
-from neutronkit.tasks.portable.preprocess import Preprocessor
 from neutronkit.tflite import Session, read_model, write_model
 
 TURNS, RUNS = 3, 5
@@ -73,16 +73,17 @@ def measure(model: Model, photos: list[Path], folder: Path) -> list[dict[str, fl
     port, *quant = (
         t.quant and (t.quant.scale, t.quant.zero_point) for t in layers.inputs + shortened.outputs
     )
-    prepare = Preprocessor(cut.task.image, layers.inputs[0].shape, layers.inputs[0].dtype, port)
+    inputs = [Input("", layers.inputs[0].shape, layers.inputs[0].dtype, port)]
     in_c = c_decoder(cut, folder)
 
     def one_photo(path: Path) -> dict[str, float]:
-        array, placement = prepare(np.asarray(Image.open(path).convert("RGB")))
+        photo = Image.open(path).convert("RGB")
+        (array,) = cut.task.image.prepare(np.asarray(photo), inputs)
         outputs, middle = shortened.run([array]), layers.run([array])
         for session in heads.values():
             session.feed(middle)
         contenders = {name: session.invoke for name, session in heads.items()}
-        contenders["Python"] = lambda: cut.task.decode(outputs, placement.photo, quant)
+        contenders["Python"] = lambda: cut.task.decode(outputs, photo.size, quant)
         if in_c:
             pointers = (ctypes.c_void_p * len(outputs))(*(x.ctypes.data for x in outputs))
             contenders["C"] = lambda: in_c(pointers)

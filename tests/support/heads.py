@@ -349,7 +349,8 @@ def finished(name, quantize=True, cut=True):
     """A model's bytes as a build leaves them."""
     model = converted(unknown().onnx) if name == "unknown" else float_model(name)
     task = tasks.recognise(model, "detect" if name == "unknown" else None)
-    task = replace(task, names=("cat", 'd"og', "l'\u00e9t\u00e9"))
+    names = ("cat", 'd"og', "l'\u00e9t\u00e9")
+    task = replace(task, names=names[: task.count_classes(model.main.outputs)])
     if cut:
         shorter = tasks.cut(model, task)
         model, task = shorter.model, shorter.task

@@ -81,7 +81,8 @@ def test_detections(name, quantize, cut, decoder, tmp_path):
     c = InC(finished(name, quantize, cut), decoder, tmp_path)
     found, expected = c.detect(), c.expected()
     assert_same_objects(found, expected)
-    assert [c.library.name(index).decode() for index in range(3)] == list(c.task.names)
+    names = c.task.names
+    assert tuple(c.library.name(index).decode() for index in range(len(names))) == names
     for at in range(3):
         if expected.keypoints is not None:
             points = np.zeros_like(expected.keypoints[at])

@@ -60,14 +60,7 @@ def test_a_family_is_decoded_as_its_makers_do(name):
     assert_finds(cut, *expected)
 
 
-def test_a_cut_detr_keeps_the_sigmoid_of_its_boxes():
-    model = float_model("detr")
-    graph = tasks.cut(model, tasks.recognise(model)).model.main
-    last = {op.kind for op in graph.ops if op.output in graph.outputs}
-    assert last == {"FULLY_CONNECTED", "LOGISTIC"}
-
-
-@pytest.mark.parametrize("name", [n for n in heads.FAMILIES if "segment" not in n and n != "detr"])
+@pytest.mark.parametrize("name", [n for n in heads.FAMILIES if "segment" not in n])
 def test_a_cut_model_ends_at_its_layers(name):
     model = float_model(name)
     graph = tasks.cut(model, tasks.recognise(model)).model.main

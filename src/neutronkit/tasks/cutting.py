@@ -18,7 +18,6 @@ from neutronkit.tasks.heads.detr import DETR, box_layers
 from neutronkit.tasks.heads.find import Head, find_head
 from neutronkit.tasks.heads.tail import session_of, tail_of
 from neutronkit.tasks.metadata import without_task
-from neutronkit.tasks.portable.boxes import BoxCoding
 from neutronkit.tasks.portable.detector import Detector
 from neutronkit.tasks.portable.fields import Field
 from neutronkit.tasks.task import Task
@@ -41,7 +40,7 @@ def cut(model: Model, task: Task) -> Cut | None:
     graph = model.main.copy()
     head = find_head(graph, task.size) if task.family and task.size else None
     if head is not None:
-        task = replace(task, decoder=_end_at_layers(graph, _with_box_sigmoid(graph, head)))
+        task = replace(task, decoder=_end_at_layers(graph, head))
         how = f"the {head.name} head is decoded on the host, by a decoder proved against it"
     elif tail := _end_before_tail(graph):
         task = replace(task, tail=tail)
@@ -73,19 +72,6 @@ def _end_before_tail(graph: Graph) -> bytes:
         return b""
     graph.outputs = tail.cut
     return write_model(Model([tail.graph]))
-
-
-def _with_box_sigmoid(graph: Graph, head: Head) -> Head:
-    """Keep DETR's last sigmoid: with no anchors, its boxes quantize more finely after it."""
-    if head.family is not DETR or len(head.cut.levels) != 1:
-        return head
-    at = head.cut.levels[0].box.output
-    logits = head.tensors[at]
-    sigmoid = Links(graph).only_user(logits)
-    if not (logits.shape[-1] == 4 and sigmoid and sigmoid.kind == "LOGISTIC"):
-        return head
-    tensors = [*head.tensors[:at], sigmoid.output, *head.tensors[at + 1 :]]
-    return replace(head, tensors=tensors, cut=replace(head.cut, coding=BoxCoding("centre")))
 
 
 def _end_at_layers(graph: Graph, head: Head) -> Detector:

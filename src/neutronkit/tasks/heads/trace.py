@@ -8,10 +8,11 @@ from enum import IntFlag, auto
 
 import numpy as np
 
-from neutronkit.graph import Array, Graph, Op, Tensor, strided_slices
+from neutronkit.graph import Array, Graph, Op, Tensor, kinds
+from neutronkit.graph.elements import moved
 
 _NO_SOURCE = np.iinfo(np.int32).max
-_RESHAPES = ("CAST", "EXPAND_DIMS", "RESHAPE", "SQUEEZE")
+_RESHAPES = (*kinds.RESHAPES, "CAST")
 _PRODUCTS = ("BATCH_MATMUL", "CONV_2D", "FULLY_CONNECTED")
 CLAMPS = ("MAXIMUM", "MINIMUM", "RELU", "RELU6", "RELU_0_TO_1")
 
@@ -85,8 +86,8 @@ def _follow(op: Op, known: dict[Tensor, Traced], found: Trace) -> list[Traced]:
     if not variables or not op.output.is_float:
         return []
     operands = [known.get(tensor) or _constant(tensor) for tensor in op.inputs]
-    if sources := _moved(op, [operand.sources for operand in operands]):
-        steps = _moved(op, [operand.steps for operand in operands])
+    if sources := moved(op, [operand.sources for operand in operands]):
+        steps = moved(op, [operand.steps for operand in operands])
         return [Traced(*pair) for pair in zip(sources, steps, strict=True)]
     x, shape = variables[0], op.output.shape
     if op.kind in _UNARY:
@@ -128,39 +129,3 @@ def _combined(op: Op, a: Traced, b: Traced) -> list[Traced]:
         return []  # such as objectness times a class's score, which would lose one of the two
     steps = a.steps | b.steps | (changes * np.uint8(Step.ARITHMETIC))
     return [Traced(np.minimum(a.sources, b.sources), steps)]
-
-
-def _moved(op: Op, arrays: list[Array]) -> list[Array]:
-    """The outputs of an operator that only moves elements. Empty for any other."""
-    x, axis = arrays[0], op.options.get("axis", 0)
-    match op.kind:
-        case "CONCATENATION":
-            parts = [np.concatenate(arrays, axis)]
-        case "PACK":
-            parts = [np.stack(arrays, axis)]
-        case "UNPACK":
-            parts = list(np.moveaxis(x, axis, 0))
-        case _ if op.kind in _RESHAPES:
-            parts = [x]
-        case "SPLIT" if op.inputs[0].is_constant:
-            parts = np.split(arrays[1], len(op.outputs), op.inputs[0].ints()[0])
-        case _ if not all(tensor.is_constant for tensor in op.inputs[1:]):
-            return []
-        case "TRANSPOSE":
-            parts = [x.transpose(op.inputs[1].ints())]
-        case "SLICE":
-            spans = zip(op.inputs[1].ints(), op.output.shape, strict=True)
-            parts = [x[tuple(slice(begin, begin + size) for begin, size in spans)]]
-        case "STRIDED_SLICE":
-            parts = [x[np.ix_(*strided_slices(op))]]
-        case "SPLIT_V":
-            (axis,) = op.inputs[2].ints()
-            parts = np.split(x, np.cumsum([t.shape[axis] for t in op.outputs[:-1]]), axis)
-        case "GATHER" if not op.options.get("batch_dims"):
-            parts = [x.take(op.inputs[1].value, axis)]
-        case _:
-            return []
-    pairs = list(zip(parts, op.outputs, strict=True))
-    if any(part.size != tensor.size for part, tensor in pairs):
-        return []  # its shape is only known when it runs
-    return [part.reshape(tensor.shape) for part, tensor in pairs]

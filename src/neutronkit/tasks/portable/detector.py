@@ -6,17 +6,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
+
+from neutronkit.frontends.image import Placement
 
 from .boxes import BoxCoding, suppress
 from .decoder import Decoder, Shapes
 from .fields import Field, Tensors, activate, logit, neighbours
 from .results import Array, Detections, Size
-
-if TYPE_CHECKING:
-    from neutronkit.frontends.image import Placement
 
 _MAX_CANDIDATES = 30_000
 _BACKGROUND_NAMES = ("", "???", "background", "bg", "n/a", "unlabeled")

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .results import Array
+from neutronkit.frontends.base import Array, Quantization
 
-Quantization = tuple[float, int] | None
-"""Scale and zero point. None if the values are real already."""
 _ROWS_PER_BLOCK = 2 * 16
 
 
