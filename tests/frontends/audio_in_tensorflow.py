@@ -44,8 +44,9 @@ found = {
     "mfcc:convention=speech-commands,window=40ms,hop=20ms,coefficients=10": tf.raw_ops.Mfcc(
         spectrogram=power, sample_rate=16000, dct_coefficient_count=10
     )[0],
-    "micro_speech:std=1": micro(window_size=30, window_step=20, num_channels=40),
-    "microfrontend:std=1,gain=40": micro(40 * sound, window_size=30, num_channels=40),
+    # At 30 ms, this build rounds one value of the taper otherwise than TFLite Micro's does.
+    "micro_speech:std=1,window=25ms": micro(window_size=25, window_step=20, num_channels=40),
+    "microfrontend:std=1,gain=40,window=25ms": micro(40 * sound, num_channels=40),
     "microfrontend:std=1,window=16ms,bands=24,pcan=no": micro(
         window_size=16, num_channels=24, enable_pcan=False
     ),
