@@ -1,20 +1,20 @@
-"""Rewriting what TFLite Micro lacks. Every result keeps its value, bit for bit."""
+"""Rewriting what TFLite Micro lacks. Every result keeps its value, but see `as_on_an_mcu`."""
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Editor, Graph, Op, Replacement, Rule, Skip, rewrite
+from neutronkit.graph import Editor, Graph, Model, Op, Replacement, Rule, Skip, rewrite
 from neutronkit.graph.ops import operands
 from neutronkit.optimizer.aliasing import copy_before_overwriting
-from neutronkit.optimizer.micro import functions, spellings
+from neutronkit.optimizer.micro import functions, nxp_build, spellings
 from neutronkit.optimizer.micro.indices import narrow_indices
 from neutronkit.targets.micro import Lack, lack_of, lacks
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 from neutronkit.wording import some
 
-__all__ = ["fit_micro", "narrow_indices", "refuse_what_micro_lacks"]
+__all__ = ["as_on_an_mcu", "fit_micro", "narrow_indices", "refuse_what_micro_lacks"]
 
 
 def fit_micro(graph: Graph) -> Counter[str]:
@@ -27,10 +27,22 @@ def fit_micro(graph: Graph) -> Counter[str]:
             return bool(lack_of(op)) and unknown.isdisjoint((*op.inputs, *op.outputs))
 
         applied += rewrite(graph, [functions.tabulate_islands(graph)], shapes=False)
-        rules = [_only_if(is_wanted, rule) for rule in (*functions.RULES, *spellings.RULES)]
-        applied += rewrite(graph, rules, shapes=False)
+        rules = (*functions.RULES, *nxp_build.RULES, *spellings.RULES)
+        applied += rewrite(graph, [_only_if(is_wanted, rule) for rule in rules], shapes=False)
         applied += Counter(copy_before_overwriting=copy_before_overwriting(graph))
     return +applied
+
+
+def as_on_an_mcu(model: Model) -> Model:
+    """A copy with the two changes of `fit_micro` that show in LiteRT's results.
+
+    Indices are int32, and dense layers round as TFLite Micro's do. Compare a fitted model to it.
+    """
+    model = model.copy()
+    for graph in model.graphs:
+        narrow_indices(graph)
+        rewrite(graph, [nxp_build.dense_as_convolution], shapes=False)
+    return model
 
 
 def _only_if(is_wanted: Callable[[Op], bool], rule: Rule) -> Rule:

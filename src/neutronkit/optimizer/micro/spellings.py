@@ -62,7 +62,7 @@ def slice_every_axis(editor: Editor, op: Op) -> Replacement:
     return editor.reshape(picked, op.output.shape)
 
 
-@rewrites("REVERSE_V2", "TRANSPOSE")
+@rewrites("TRANSPOSE")
 def count_axes_from_the_front(editor: Editor, op: Op) -> Replacement:
     x, axes = op.inputs
     if not axes.is_constant or min(axes.ints(), default=0) >= 0:
@@ -174,7 +174,7 @@ def move_in_another_type(editor: Editor, op: Op) -> Replacement:
         there, back, dtype, quant = "CAST", "CAST", np.dtype(np.float32), None
     else:
         return Skip("no other type holds its values")
-    if not takes_type(op.kind, dtype):
+    if not takes_type("REDUCE_MAX" if op.kind == "REDUCE_MIN" else op.kind, dtype):
         return Skip("its kernel takes no such type either")
     inputs = [
         editor.op(there, [t], dtype=dtype, quant=quant) if t in data else t for t in op.inputs

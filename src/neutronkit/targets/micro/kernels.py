@@ -1,17 +1,19 @@
 """The kernels of TFLite Micro, and their limits.
 
 The facts come from its source, and the tests hold them against PyPI's tflite-micro. Some kernels
-do not check a limit, and give wrong results beyond it.
+do not check a limit, and give wrong results beyond it. Those that NXP's build lacks are omitted.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from neutronkit.graph import ABSENT, Graph, Op, Tensor, kinds
 from neutronkit.graph.ops import Role, Trait, definition, operands, require_known
 from neutronkit.graph.ops.definition import DType
+from neutronkit.targets.micro import nxp_build
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 
 MOST_CONCATENATED = 10
@@ -21,14 +23,13 @@ _KINDS_BY_TYPES = {
     "float32": "CEIL COS EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT SQUARE",
     "float32 int8": "ADD_N ARG_MAX ARG_MIN BATCH_TO_SPACE_ND CUMSUM DEPTH_TO_SPACE ELU"
     " EMBEDDING_LOOKUP GATHER GATHER_ND HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX MIRROR_PAD"
-    " REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR RSQRT SPACE_TO_BATCH_ND SPACE_TO_DEPTH SVDF",
+    " REDUCE_MAX RESIZE_BILINEAR RSQRT SPACE_TO_BATCH_ND SPACE_TO_DEPTH SVDF",
     "float32 int8 int16": "ABS AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D EXPAND_DIMS"
     " FULLY_CONNECTED LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN PRELU RELU RELU6"
     " RESIZE_NEAREST_NEIGHBOR SELECT_V2 SOFTMAX SUM TANH TRANSPOSE TRANSPOSE_CONV"
     " UNIDIRECTIONAL_SEQUENCE_LSTM",
     "float32 int8 int32": "DIV FILL",
-    "float32 int8 int16 int32": "ADD DYNAMIC_UPDATE_SLICE MUL PAD PADV2 SPLIT SPLIT_V"
-    " SQUARED_DIFFERENCE SUB UNPACK",
+    "float32 int8 int16 int32": "ADD MUL PAD PADV2 SPLIT SPLIT_V SQUARED_DIFFERENCE SUB UNPACK",
     "float32 int8 int16 int32 bool": "CAST SLICE STRIDED_SLICE",
     "float32 int8 int16 int32 int64": "MAXIMUM MINIMUM PACK",
     "float32 int8 int16 int32 int64 bool": "CONCATENATION",
@@ -36,9 +37,9 @@ _KINDS_BY_TYPES = {
     "float32 int8 int32 int64 bool": "EQUAL NOT_EQUAL",
     "float32 int8 int16 uint8": "QUANTIZE",
     "int8 int16 uint8": "DEQUANTIZE",
-    "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL",
+    "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR",
     _ANY: "ASSIGN_VARIABLE BROADCAST_ARGS BROADCAST_TO CALL_ONCE IF READ_VARIABLE RESHAPE"
-    " REVERSE_V2 SHAPE SQUEEZE VAR_HANDLE WHILE",
+    " SHAPE SQUEEZE VAR_HANDLE WHILE",
 }
 _TYPES = {kind: row.split() for row, names in _KINDS_BY_TYPES.items() for kind in names.split()}
 """The types of data that each kernel takes."""
@@ -49,6 +50,7 @@ _MOST_AXES = {
     **dict.fromkeys(("FLOOR_DIV", "FLOOR_MOD", "PRELU", "SQUARED_DIFFERENCE", "STRIDED_SLICE"), 4),
     **dict.fromkeys(("BATCH_MATMUL", "BROADCAST_TO", "DIV", "MAXIMUM", "MINIMUM", "SLICE"), 5),
     **dict.fromkeys(("MIRROR_PAD", "PAD", "PADV2", "SELECT_V2", "TRANSPOSE"), 5),
+    **dict.fromkeys(("MEAN", "REDUCE_MAX", "SUB", "SUM"), 5),
 }
 _MOST_AXES_AT_ALL = 6
 # Where the resolver's method is not the type's name in title case.
@@ -125,7 +127,8 @@ def lack_of(op: Op) -> str | None:
     most = _MOST_AXES.get(op.kind, _MOST_AXES_AT_ALL)
     if max(tensor.rank for tensor in (*op.inputs, *op.outputs)) > most:
         return f"its kernel takes at most {most} axes"
-    return next(_unmet_demands(op, x, op.output), None)
+    faults = (f"NXP's build of its kernel {fault}" for fault in nxp_build.faults(op, x))
+    return next(chain(_unmet_demands(op, x, op.output), faults), None)
 
 
 def _unmet_demands(op: Op, x: Tensor, y: Tensor) -> Iterator[str]:
@@ -151,11 +154,11 @@ def _unmet_demands(op: Op, x: Tensor, y: Tensor) -> Iterator[str]:
             yield "its kernel takes weights with a zero point of 0"
         case "QUANTIZE" if np.uint8 in (x.dtype, y.dtype) and np.int8 not in (x.dtype, y.dtype):
             yield "its kernel converts uint8 only to and from int8"
-        case "RELU6" | "REDUCE_MAX" | "REDUCE_MIN" if rescales:
+        case "RELU6" | "REDUCE_MAX" if rescales:
             yield "its kernel does not change the scale"
         case "SPACE_TO_BATCH_ND" if _may_be(op.input(2), np.greater):
             yield "its kernel pads with whatever was in the arena"
-        case "REVERSE_V2" | "TRANSPOSE" if _may_be(op.input(1), np.less):
+        case "TRANSPOSE" if _may_be(op.input(1), np.less):
             yield "its kernel takes constant axes that count from the front"
         case "STRIDED_SLICE" if not _is_plain_slice(op):
             yield "its kernel takes constant bounds for every axis, and adds no axis"
