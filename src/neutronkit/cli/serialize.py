@@ -3,7 +3,8 @@
 import argparse
 import re
 
-from neutronkit.cli.dataset_flags import add_image_flags, preprocessing_from
+from neutronkit.cli.parser import add_options, given
+from neutronkit.preprocessing import Preprocessing
 
 DESCRIPTION = "Turn images into raw float32 .bin samples, as NXP's tools and boards read them."
 EXAMPLE = """
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--as-input-type", action="store_true", help="write the model's input type, not float32"
     )
-    add_image_flags(parser)
+    add_options(parser, Preprocessing)
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> object:
         args.output,
         model=args.model,
         size=args.size,
-        preprocessing=preprocessing_from(args),
+        preprocessing=Preprocessing(**given(args, Preprocessing)),
         as_input_type=args.as_input_type,
     )
     note(result.notes)
