@@ -7,9 +7,13 @@ import pytest
 
 import neutronkit
 from neutronkit.errors import NeutronKitError
+from neutronkit.quantizer.float_model import load_float_model
+from neutronkit.quantizer.patterns.norms import find_layer_norms, find_norms
+from neutronkit.tflite import read_model
 from support import hazard_graphs as hazards
 from support.float_models import FloatBuilder, fidelity, operators, outputs_of, samples_for, sqnr
 from support.hazard_graphs import build_with
+from support.onnx_models import OnnxBuilder, run_onnx
 
 
 def float_types(outcome):
@@ -178,3 +182,85 @@ def test_which_constant_inputs_may_stand_beside_a_real_one():
     samples["other"][:] = 0
     with pytest.raises(NeutronKitError, match=r"'other' is 0 throughout.*--state"):
         neutronkit.quantize(model, dataset=samples)
+
+
+def pytorch(b, x, axes):
+    d = b.apply("SUB", x, b.mean(x, *axes))
+    root = b.apply("SQRT", b.apply("ADD", b.mean(b.apply("POW", d, 2.0), *axes), 0.25))
+    return b.apply("DIV", d, root)
+
+
+def keras(b, x, axes):
+    mean = b.mean(x, *axes)
+    variance = b.mean(b.apply("SQUARED_DIFFERENCE", x, mean), *axes)
+    return b.apply("MUL", b.apply("SUB", x, mean), b.apply("RSQRT", b.apply("ADD", variance, 0.25)))
+
+
+def flax(b, x, axes):
+    mean = b.mean(x, *axes)
+    moments = b.apply("SUB", b.mean(b.apply("SQUARE", x), *axes), b.apply("SQUARE", mean))
+    factor = b.apply("RSQRT", b.apply("ADD", b.apply("RELU", moments), 0.25))
+    return b.apply("MUL", factor, b.apply("SUB", x, mean))
+
+
+def unbiased(b, x, axes):
+    d = b.apply("SUB", x, b.mean(x, *axes))
+    variance = b.apply("MUL", b.mean(b.apply("MUL", d, d), *axes), 1.2)
+    return b.apply("DIV", d, b.apply("ADD", b.apply("SQRT", variance), 0.1))
+
+
+def no_root(b, x, axes):
+    return b.apply("DIV", x, b.apply("ADD", b.mean(b.apply("MUL", x, x), *axes), 0.25))
+
+
+@pytest.mark.parametrize("axes", [(3,), (1, 2), (1, 2, 3)])
+@pytest.mark.parametrize("spelling", [pytorch, keras, flax, unbiased, no_root])
+def test_the_formula_that_is_read_gives_the_models_output(spelling, axes):
+    b = FloatBuilder()
+    model = b.model(spelling(b, b.input("x", (1, 4, 4, 4)), axes))
+    (norm,) = find_norms(load_float_model(model).graph)
+    samples = samples_for(model, 1)
+    x = samples["x"].reshape(1, 4, 4, 4)
+    d = x - x.mean(norm.axes, keepdims=True) * norm.centres
+    total = norm.gain * (d**2).mean(norm.axes, keepdims=True) + norm.epsilon
+    expected = outputs_of(model, samples)[0].reshape(x.shape)
+    np.testing.assert_allclose(d / (total**norm.power + norm.root_offset), expected, atol=1e-5)
+
+
+def test_dividing_by_the_size_of_another_tensor_has_no_formula():
+    b = FloatBuilder()
+    x, y = b.input("x", (1, 4, 4)), b.input("y", (1, 4, 4))
+    graph = b.finish(b.apply("MUL", y, b.apply("RSQRT", b.mean(b.apply("MUL", x, x), 2))))
+    assert len(list(find_layer_norms(graph))) == 1 and not find_norms(graph)
+
+
+@pytest.mark.parametrize("axes", [(1, 2, 3), (1, 2)])
+@pytest.mark.parametrize("loudest", [1, 3])
+def test_sparse_features_over_their_mean_square(axes, loudest):
+    b, rng = FloatBuilder(), np.random.default_rng(0)
+    x = b.layer(
+        "CONV_2D", b.input("x", (1, 24, 24, 1)), b.rng.uniform(0.5, 1, (8, 1, 1, 1)), [0] * 8
+    )
+    model = b.model(b.apply("DIV", x, b.mean(b.apply("MUL", x, x), *axes)))
+    values = rng.normal(0, 0.05, (48, 1, 24, 24, 1))
+    values[:, :, 5, 7] = 1
+    values = np.float32(values * rng.uniform(1, loudest, (48, 1, 1, 1, 1)))
+    result = neutronkit.quantize(model, dataset={"x": values[:40]})
+    assert not result.exceptions
+    assert fidelity(model, result.model, {"x": values[40:]}) > 18
+
+
+@pytest.mark.parametrize("shape", [(1, 12, 5, 5), (3, 12, 5, 5)])
+def test_normalizing_a_pooled_vector_needs_no_division(shape):
+    m = OnnxBuilder(opset=17)
+    x = m.input(shape, name="x")
+    pooled = m.ReduceMean(m.Conv(x, m.random(12, 12, 1, 1)), axes=[2, 3], keepdims=0)
+    length = m.Clip(m.ReduceL2(pooled, axes=[1]), np.float32(1e-12))
+    model = m.model(m.Div(pooled, m.Expand(length, list(shape[:2]))))
+    converted = neutronkit.convert(model.SerializeToString()).model
+    graph = read_model(converted).main
+    assert not {"DIV", "SQRT", "TILE"} & graph.type_counts().keys()
+    value = np.ones(shape, np.float32) * m.random(shape[0], 12, 1, 1)
+    stored = value if graph.inputs[0].shape == shape else value.transpose(0, 2, 3, 1)
+    (found,) = outputs_of(converted, {"x": stored[None].copy()})
+    np.testing.assert_allclose(found[0], run_onnx(model, {"x": value})[0], atol=1e-5)

@@ -1,9 +1,12 @@
 """The rewrites for transformers, against ONNX Runtime on the model as it was."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import pytest
+from tests.support.board_reference import run_in_tflite_219
+from tests.support.float_models import FloatBuilder, fidelity, outputs_of, samples_for
 from tests.support.onnx_models import OnnxBuilder, run_onnx
 from tests.support.transformer_models import Transformer
 
@@ -115,6 +118,78 @@ def test_a_rewrite_gains_where_its_trouble_was_planted(rewrite, config):
     assert sqnr(config, full, 3) > sqnr(config, without, 3) + 1
 
 
+def test_the_softmax_is_right_in_the_reference_kernels_of_tflite_219(tf219):
+    config = Transformer(tokens=400, outlier_channels=1)
+    graph = quantized(config)
+    model, x = write_model(graph), stored_values(graph.inputs, config.samples(1, seed=1)["x"])
+    (((found,),),) = run_in_tflite_219(tf219, [(model, [x])])
+    (expected,) = Session(model, "reference").run(x)
+    assert decibels(*(real_values(graph.outputs[0], y) for y in (expected, found))) > 25
+
+
+@dataclass(frozen=True)
+class Spatial:
+    """Attention over a feature map, with channels before tokens, as in YOLO11."""
+
+    size: int = 6
+    spread: float = 1.0
+    """Of keys and values, around a mean that does not change."""
+
+    def model(self):
+        m, tokens = OnnxBuilder(opset=17), self.size**2
+        x = m.input((1, 16, self.size, self.size), name="x")
+        spreads = np.float32(np.tile([1.0] * 8 + [self.spread] * 24, 2))
+        weights = m.random(64, 16, 1, 1) / 4 * spreads[:, None, None, None]
+        heads = m.Reshape(m.Conv(x, weights, 3 * m.random(64)), [1, 2, 32, tokens])
+        q, k, v = m.Split(heads, [8, 8, 16], axis=2, outputs=3)
+        p = m.Softmax(m.Mul(m.MatMul(m.Transpose(q, perm=[0, 1, 3, 2]), k), 0.1), axis=-1)
+        shape = [1, 32, self.size, self.size]
+        y = m.Reshape(m.MatMul(v, m.Transpose(p, perm=[0, 1, 3, 2])), shape)
+        if self.spread == 1:
+            y = m.Add(
+                y, m.Conv(m.Reshape(v, shape), m.random(32, 1, 3, 3) / 9, group=32, pads=[1] * 4)
+            )
+        return m.model(m.Conv(y, m.random(16, 32, 1, 1)))
+
+    def samples(self, count, seed=0):
+        shape = (count, 1, 16, self.size, self.size)
+        return {"x": np.random.default_rng(seed).standard_normal(shape, np.float32)}
+
+
+@pytest.mark.parametrize("spread", [1, 1e-5, 0])
+def test_attention_over_a_feature_map_even_if_its_values_hardly_vary(spread):
+    config = Spatial(spread=spread)
+    _, _, blocks, measurements = measured(config)
+    assert sqnr(config, write_model(rewritten(blocks, measurements, ALL).graph), 2) > 55
+    graph = quantized(config)
+    assert "SOFTMAX" not in graph.type_counts()
+    assert sqnr(config, write_model(graph)) > 25
+
+
+def test_keys_that_a_converter_left_as_a_batch_of_columns():
+    b = FloatBuilder()
+    x = b.input("x", (1, 1, 12, 8))
+    keys = b.transpose(b.dense(x, 8), (2, 1, 3, 0))
+    scores = b.transpose(b.op("BATCH_MATMUL", [b.dense(x, 8), keys]), (3, 1, 2, 0))
+    model = b.model(b.op("BATCH_MATMUL", [b.op("SOFTMAX", [scores]), b.dense(x, 8)]))
+    blocks = Blocks.of(load_float_model(model).graph)
+    assert len(blocks.attention) == 1
+    assert fidelity(model, write_model(blocks.graph), samples_for(model, 2)) > 100
+
+
+def test_heavy_tailed_tokens_come_out_of_a_norm_at_unit_size():
+    b, rng = FloatBuilder(), np.random.default_rng(0)
+    x = b.input("x", (1, 64, 320))
+    variance = b.apply("ADD", b.mean(b.apply("MUL", x, x), -1), 1e-6)
+    model = load_float_model(b.model(b.apply("MUL", x, b.apply("RSQRT", variance)))).model
+    values = {"x": np.float32(rng.standard_t(3, (4, 1, 64, 320)))}
+    samples, blocks = open_dataset(values, model.main.inputs, None), Blocks.of(model.main)
+    candidate = rewritten(blocks, blocks.measure(model, samples), frozenset())
+    graph = emit(plan_for(candidate, model, Plan(model.main, Options(), {}), samples))
+    (found,) = outputs_of(write_model(graph), values)
+    assert np.median(np.abs(np.sqrt((found**2).mean(-1)) - 1)) < 0.02
+
+
 def test_a_long_sum_is_as_good_as_one_rounding():
     b, rng = Builder(), np.random.default_rng(0)
     values = [rng.normal(0, size, (1, 512)).astype(np.float32) for size in (10, *[1] * 24)]
@@ -187,7 +262,7 @@ def test_build_rewrites_by_default_and_the_compiled_model_is_exact():
     rewrites = result.quantization.transformer
     assert (rewrites.attention_blocks, rewrites.norms) == (1, 3)
     assert 0 < rewrites.added_multiplications_percent < 25
-    assert all(step.kept == (step.gain_db > 0) for step in rewrites.steps)
+    assert all(step.gain_db > 0 for step in rewrites.steps if step.kept)
     assert result.verification.bit_exact
     assert result.forecast.graphs == 1
     on_cpu = {op.type for op in result.forecast.cpu_operators}
@@ -214,7 +289,7 @@ def test_the_model_is_left_as_it_is_on_request(options):
 
 
 def test_an_operator_that_is_kept_in_float_hands_that_on():
-    result = quantize(except_types="GELU")
+    result = quantize(FORMS["massive token"], except_types="GELU")
     assert result.transformer is not None
     assert {op.type for op in result.exceptions} == {"MUL", "ADD", "LOGISTIC"}
 

@@ -54,3 +54,11 @@ def moved(op: Op, arrays: Sequence[Array]) -> list[Array]:
     if any(part.size != tensor.size for part, tensor in pairs):
         return []  # its shape is only known at run time
     return [part.reshape(tensor.shape) for part, tensor in pairs]
+
+
+def without_repeats(value: Array) -> Array:
+    """The smallest array that broadcasts to this one."""
+    for axis in range(value.ndim):
+        first = value.take([0], axis)
+        value = first if (value == first).all() else value
+    return value

@@ -87,3 +87,36 @@ def project_queries_with_keys(editor: Editor, op: Op) -> Replacement:
         "SPLIT", [editor.ints(1), editor.transpose(both, (0, 2, 1, 3))], num_splits=2
     )
     return editor.reshape(rebuild(editor, op, halves, adj_y=True), op.output.shape)
+
+
+def _swapped(editor: Editor, x: Tensor, axis: int) -> Tensor:
+    """With this axis and the last exchanged."""
+    order = list(range(x.rank))
+    order[axis], order[-1] = order[-1], order[axis]
+    return editor.transpose(x, order)
+
+
+@rewrites("BATCH_MATMUL")
+def put_probabilities_first(editor: Editor, op: Op) -> Replacement:
+    """v p' is (p v')'. Attention in convolutional networks, such as YOLO11, is written so."""
+    values, probabilities = op.inputs
+    if not op.options["adj_y"] or not editor.made_by(
+        editor.before_reshapes(probabilities), "SOFTMAX"
+    ):
+        return Skip("the second operand is not transposed probabilities")
+    if editor.made_by(editor.before_reshapes(values), "SOFTMAX"):
+        return Skip("both operands are probabilities")
+    flags = {"adj_x": False, "adj_y": not op.options["adj_x"]}
+    return _swapped(editor, rebuild(editor, op, [probabilities, values], **flags), -2)
+
+
+@rewrites("BATCH_MATMUL")
+def join_columns(editor: Editor, op: Op) -> Replacement:
+    """onnx2tf may leave a matrix as a batch of single columns, which all meet the same matrix."""
+    a, b = op.inputs
+    if a.rank != b.rank or b.shape[-1] != 1 or op.options["adj_y"]:
+        return Skip("not a batch of columns")
+    axes = [axis for axis in range(b.rank - 2) if a.shape[axis] == 1 < b.shape[axis]]
+    if not axes:
+        return Skip("each column has a matrix of its own")
+    return _swapped(editor, rebuild(editor, op, [a, _swapped(editor, b, axes[0])]), axes[0])

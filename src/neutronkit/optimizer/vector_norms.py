@@ -7,10 +7,11 @@ The NPU neither divides nor takes roots, but it has 1 / sqrt(x):
 
 import numpy as np
 
-from neutronkit.graph import Editor, Op, Replacement, Skip, Tensor, rewrites
+from neutronkit.graph import Editor, Op, Replacement, Shape, Skip, Tensor, rewrites
+from neutronkit.graph.elements import without_repeats
 from neutronkit.optimizer.matching import is_float32, scalar
 
-_FARTHEST = 5  # operators from the division back to a root
+_FARTHEST = 8  # operators from the division back to a root
 _NEGLIGIBLE = 1e-6  # an addend up to this only keeps a length from being 0
 _LEAST_SQUARE = 1e-36  # float32 holds no much smaller number
 
@@ -31,11 +32,24 @@ def _reciprocal(editor: Editor, length: Tensor, reach: int) -> Tensor | None:
         return None
     if op.kind in ("BROADCAST_TO", "TILE") and _only_broadcasts(op):
         return _reciprocal(editor, op.inputs[0], reach - 1)
+    if op.kind == "RESHAPE" and (inner := _reciprocal(editor, op.inputs[0], reach - 1)):
+        shape = _shape_after_reshape(inner, op)
+        return editor.reshape(inner, shape) if shape else None
     if op.kind == "MUL":
         a, b = (_reciprocal(editor, part, reach - 1) for part in op.inputs)
         return editor.op("MUL", [a, b]) if a and b else None
     square = _square(editor, length, reach)
     return editor.op("RSQRT", [square]) if square else None
+
+
+def _shape_after_reshape(factor: Tensor, reshape: Op) -> Shape | None:
+    """The shape in which a factor that broadcasts to the input does so to the output."""
+    before, after = reshape.inputs[0].shape, reshape.output.shape
+    if factor.size == reshape.output.size:
+        return after
+    places = np.broadcast_to(np.arange(factor.size).reshape(factor.shape), before).reshape(after)
+    places = without_repeats(places)
+    return places.shape if np.array_equal(places.ravel(), np.arange(factor.size)) else None
 
 
 def _only_broadcasts(op: Op) -> bool:

@@ -59,7 +59,11 @@ def even_instance_norms(
 
 def _layer_of(norm: Norm, links: Links, spared: Set[Op]) -> list[Op]:
     """The layer that only this normalization reads, with the crop after it if there is one."""
-    if not norm.centring or norm.centring.inputs[1].size != norm.deviation.shape[-1]:
+    if (
+        norm.power != 0.5
+        or not norm.centring
+        or norm.centring.inputs[1].size != norm.deviation.shape[-1]
+    ):
         return []
     x = norm.centring.inputs[0]
     ops = [*filter(None, [links.producer(x)])]

@@ -42,10 +42,13 @@ class Respelled:
 
 
 def find_spatial_norms(graph: Graph, ranges: Ranges) -> Iterator[Norm]:
-    """Instance and group normalizations: those that average over positions."""
+    """Instance and group normalizations: those that average over positions.
+
+    Also all that divide by the variance itself, for which there is no other rewrite.
+    """
     for norm in find_norms(graph):
         tensors = (norm.deviation, norm.mean_square, norm.output)
-        if norm.is_over_channels or not all(
+        if (norm.is_over_channels and norm.power == 0.5) or not all(
             t in ranges and t.rank == norm.output.rank for t in tensors
         ):
             continue
@@ -153,7 +156,7 @@ class _Writer(Builder):
         if not bounds.values.width or (is_plain and not whole and not bounds.is_fragile):
             return False
         x = main = self._centred(norm, whole) if whole else norm.deviation
-        normalized, scales = self._normalized_range(norm), list[Tensor]()
+        normalized, scales, applied = self._normalized_range(norm), list[Tensor](), list[Tensor]()
         for _ in range(_MOST_PASSES):
             if not bounds.is_fragile:
                 break
@@ -162,12 +165,16 @@ class _Writer(Builder):
             # Each rounding of the whole tensor adds noise. So the scales are multiplied with each
             # other instead, unless their product would span too much for 8 bits.
             if bounds.total.high > _WIDEST_SCALE**2 * bounds.total.low:
-                main, scales = x, []
+                main, scales, applied = x, [], applied + scales
             bounds = bounds.after_rough_pass(normalized)
         scale = self._inverse_root(norm, x, bounds, 0.0)
         for other in scales:
             span = Range(0.0, self.pinned[scale].high * self.pinned[other].high)
             scale = self._pin(self.op("MUL", [scale, other]), span)
+        if norm.power == 1:  # by the root twice, as its square would span too much for 8 bits
+            main = self._pin(self.op("MUL", [main, scale]), normalized)
+            for factor in applied:
+                main = self._pin(self.op("MUL", [main, factor]), self._ranges[norm.output])
         self._apply(norm.product, main, scale)
         return True
 
@@ -188,6 +195,9 @@ class _Writer(Builder):
     def _normalized_range(self, norm: Norm) -> Range:
         """A fused activation hides part of the result's range. The deviation's shape tells it."""
         seen, deviation = self._ranges[norm.product.output], self._ranges[norm.deviation]
+        if norm.power == 1:  # the geometric mean of the input and the output
+            low, high = (math.sqrt(max(a * b, 0.0)) for a, b in zip(seen, deviation, strict=True))
+            seen = Range(-low if seen.low < 0 else 0.0, high)
         if norm.product.activation != "NONE":
             peak = seen.high if norm.product.activation == "RELU" else max(seen.high, _PEAKED)
             skew = max(1.0, -deviation.low / deviation.high) if deviation.high > 0 else 1.0

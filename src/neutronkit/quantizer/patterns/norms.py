@@ -30,14 +30,14 @@ class AnyNorm:
     input: Tensor
     squares: Tensor
     variance: Tensor
-    """The input of the square root."""
+    """With epsilon added."""
 
 
 @dataclass(frozen=True, eq=False)
 class Norm(AnyNorm):
     """One that can be rewritten, as its formula is known. `product` gives:
 
-    deviation / (sqrt(gain * mean_square + epsilon) + root_offset)
+    deviation / ((gain * mean_square + epsilon) ** power + root_offset)
     """
 
     product: Op
@@ -49,6 +49,8 @@ class Norm(AnyNorm):
     gain: float
     epsilon: Array
     """One number, or one for each channel."""
+    power: float
+    """0.5, or 1 in a model that divides by the variance itself, as LPRNet does."""
     root_offset: float
 
     @property
@@ -73,10 +75,14 @@ def find_layer_norms(graph: Graph) -> Iterator[AnyNorm]:
     """All that `--quantize-operator-types-except layernorm` means: over any axes."""
     links = Links(graph)
     for root in graph.ops:
-        if exponent(root) in (0.5, -0.5) and (chain := _variance_chain(links, root)):
+        variance = root.input(1 if root.kind == "DIV" else 0)
+        is_root = exponent(root) in (0.5, -0.5) or (
+            root.kind == "DIV" and variance.size < root.output.size
+        )
+        if is_root and (chain := _variance_chain(links, variance, root)):
             centring, x = _centring(links, chain)
             ops = frozenset(_with_scaling(links, {*centring, *chain}, x))
-            found = AnyNorm(ops, x, chain[0].output, root.inputs[0])
+            found = AnyNorm(ops, x, chain[0].output, variance)
             yield _with_formula(links, found, chain) or found
 
 
@@ -101,10 +107,12 @@ def _upstream(links: Links, op: Op | None) -> Iterator[Op]:
         op = links.producer(sources[0]) if len(sources) == 1 else None
 
 
-def _variance_chain(links: Links, root: Op) -> list[Op]:
+def _variance_chain(links: Links, variance: Tensor, root: Op) -> list[Op]:
     """The operators from a square to `root`, if an average is among them."""
     chain = [root]
-    for op in _upstream(links, links.producer(root.inputs[0])):
+    for op in _upstream(links, links.producer(variance)):
+        if exponent(op) in (0.5, -0.5):
+            break  # a root of its own
         chain.insert(0, op)
         if _is_square(op):
             return chain if any(step.kind in _AVERAGES for step in chain) else []
@@ -190,12 +198,16 @@ def _with_formula(links: Links, found: AnyNorm, chain: list[Op]) -> Norm | None:
         return None
     centring = centring if centring and _subtracts_mean(links, centring, scale, axes) else None
     x = centring.inputs[0] if centring else deviation
-    parts = product, deviation, centring, axes, mean_square, gain, epsilon, root_offset
+    power = 1.0 if root is product else 0.5
+    parts = product, deviation, centring, axes, mean_square, gain, epsilon, power, root_offset
     return Norm(found.ops | {product}, x, found.squares, found.variance, *parts)
 
 
 def _division(links: Links, root: Op) -> tuple[Op, Tensor, Tensor, float] | None:
     """The operator that divides by the root, its two inputs, and what is added to the root."""
+    if root.kind == "DIV":
+        x, scale = root.inputs
+        return (root, x, scale, 0.0) if x.shape == root.output.shape else None
     scale, offset, kind = root.output, 0.0, "DIV" if exponent(root) == 0.5 else "MUL"
     while op := links.only_user(scale):
         if op.kind == kind and len(set(computed(op.inputs))) == 2:

@@ -25,7 +25,7 @@ def find_switches(graph: Graph, histograms: Mapping[Tensor, Histogram]) -> Range
             continue
         if values := _values(op, levels):
             levels[op.output] = Range(min(values), max(values)).within(Range(-_LARGEST, _LARGEST))
-        elif _is_binary(seen) and (op.kind == "CAST" or seen.low < seen.high):
+        elif _is_binary(seen) and (op.kind == "CAST" or np.count_nonzero(seen.counts) == 2):
             levels[op.output] = BINARY
     return levels
 

@@ -7,6 +7,7 @@ import numpy as np
 from neutronkit.graph import Array
 
 _DAMPING = 0.01
+_FLOAT_ERROR = 1e-6
 
 
 @lru_cache(maxsize=64)  # each trial asks for the same ones
@@ -41,6 +42,12 @@ def balanced_pairs(first: Array, second: Array, partners: Array) -> Array:
     """Like `balanced`, but diagonal, and alike for channels that rotary positions mix."""
     ours, theirs = np.diag(_damped(first)), np.diag(_damped(second))
     return np.diag(((theirs + theirs[partners]) / (ours + ours[partners])) ** 0.25)
+
+
+def covariance(mean: Array, moments: Array) -> Array:
+    """Of nearly constant values, the subtraction leaves only float32's error, of either sign."""
+    values, vectors = np.linalg.eigh(moments - np.outer(mean, mean))
+    return np.asarray(vectors * np.maximum(values, _FLOAT_ERROR * np.mean(mean**2)) @ vectors.T)
 
 
 def _damped(moments: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from neutronkit.graph import Array, Graph, Tensor, kinds
 from neutronkit.quantizer.transformers.attention import Attention, Operand, matrices
-from neutronkit.quantizer.transformers.balance import balanced, balanced_pairs
+from neutronkit.quantizer.transformers.balance import balanced, balanced_pairs, covariance
 from neutronkit.quantizer.transformers.draft import Dense, Draft, Pin
 from neutronkit.quantizer.transformers.measure import Measurements
 from neutronkit.quantizer.transformers.scores import Scorer
@@ -113,7 +113,7 @@ class _Block:
             _, queries = self._measured.moments_of(a.queries, sharing)
             mean, keys = self._measured.moments_of(a.keys, sharing)
             if _is_plain(a.queries) and _is_plain(a.keys):
-                matrix, centre = balanced(queries, keys - np.outer(mean, mean)), mean
+                matrix, centre = balanced(queries, covariance(mean, keys)), mean
             else:
                 matrix = balanced_pairs(queries, keys, _partners(a.keys, a.heads[head, 0]))
         return (
@@ -130,7 +130,7 @@ class _Block:
         sharing = self._sharing(a.values, head)
         mean, values = self._measured.moments_of(a.values, a.heads[sharing])
         weights = reader.weights.reshape(-1, len(a.heads), size)[:, sharing].reshape(-1, size)
-        return _Basis(balanced(values - np.outer(mean, mean), weights.T @ weights), mean)
+        return _Basis(balanced(covariance(mean, values), weights.T @ weights), mean)
 
     def _sharing(self, operand: Operand, head: int) -> Array:
         """The heads that use the same keys or values as this one."""

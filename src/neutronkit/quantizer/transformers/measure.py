@@ -12,8 +12,8 @@ from neutronkit.evaluation.probe import Probe
 from neutronkit.graph import Array, Model, Tensor
 from neutronkit.progress import track
 from neutronkit.quantizer.float_model import computed
+from neutronkit.quantizer.patterns.norms import Norm
 from neutronkit.quantizer.transformers.attention import Attention, Operand, matrices
-from neutronkit.quantizer.transformers.norms import Norm
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,6 @@ from neutronkit.quantizer.patterns.norms import Norm, find_norms
 from neutronkit.quantizer.transformers.draft import Draft, scaled
 from neutronkit.quantizer.transformers.sums import Sum
 
-__all__ = ["Norm", "find_token_norms", "mean_magnitude", "normalize", "typical_size"]
-
 _EVEN_SPREAD = 1.6  # tokens whose sizes differ by less need no first step
 _SCALE_FIRST = 2.0  # from this spread on, the addends are scaled before they are added
 _NEGLIGIBLE = 1e-5  # epsilon, as a share of the least variance
@@ -22,6 +20,10 @@ _HEADROOM = 1.4  # for tokens that calibration did not see
 _ALL_ZERO = 1e-4  # of the largest token's size
 _MAX_GAIN = 2.0  # after the first step, only a token of zeros asks for more
 _TINY = 1e-12
+PEAKED = 8.0
+"""If a norm's output reaches this, one step of the squares is a quarter of their mean."""
+_SMALL = 3.0  # root mean squares
+_SIZE_AFTER_FIRST_STEP = 1.25  # the root mean square of normal values whose mean magnitude is 1
 
 
 def find_token_norms(graph: Graph) -> list[Norm]:
@@ -30,16 +32,16 @@ def find_token_norms(graph: Graph) -> list[Norm]:
         norm
         for norm in find_norms(graph)
         if norm.is_over_channels and norm.product.activation == "NONE"
-        if (norm.gain, norm.epsilon.size, norm.root_offset) == (1, 1, 0)
+        if (norm.gain, norm.epsilon.size, norm.power, norm.root_offset) == (1, 1, 0.5, 0)
         if norm.output.dtype == np.float32
     ]
 
 
-def normalize(d: Draft, norm: Norm, stream: Sum, sizes: Array) -> Tensor:
+def normalize(d: Draft, norm: Norm, stream: Sum, sizes: Array, is_peaked: bool) -> Tensor:
     """Divide centred tokens by their root mean square. `sizes` are those in the samples."""
     x, sizes = stream.rounded(d), sizes * stream.scale_in_samples
     scales = [] if stream.scale is None else [d.reshape(stream.scale, (*x.shape[:-1], 1))]
-    useful = EVERYTHING
+    useful, size = EVERYTHING, float(sizes.max())
     if sizes.max() > _EVEN_SPREAD * sizes.min():
         # A token may be all zeros, as padding often is. Then any factor will do.
         least = float(sizes[sizes > _ALL_ZERO * sizes.max()].min())
@@ -48,17 +50,29 @@ def normalize(d: Draft, norm: Norm, stream: Sum, sizes: Array) -> Tensor:
         limited = d.pinned(d.apply("MAXIMUM", magnitude, floor), d.pins[magnitude])
         root = d.pinned(d.apply("RSQRT", limited), Range(0.0, floor**-0.5))
         scales.append(d.pinned(d.apply("MUL", root, root), Range(0.0, 1 / floor)))
-        useful = Range(0.0, _MAX_GAIN)
+        useful, size = Range(0.0, _MAX_GAIN), _SIZE_AFTER_FIRST_STEP
         if stream.error is None and sizes.max() < _SCALE_FIRST * typical_size(sizes):
             stream = Sum(parts=(x,))
         x = stream.times(d, scales[-1]).rounded(d)
-    mean = d.reduce("MEAN", d.unclipped(d.apply("MUL", x, x)))
+    mean = _mean_square(d, x, (_SMALL * size) ** 2 if is_peaked else None)
     variance = d.apply("ADD", mean, _epsilon(d, norm, scales, sizes))
     for tensor in (mean, variance):
         d.pinned(tensor, lambda seen: scaled(seen[variance], _HEADROOM))
     factor = d.apply("RSQRT", variance)
     d.pinned(factor, lambda seen: scaled(seen[factor], _HEADROOM).within(useful))
     return d.apply("MUL", x, factor)
+
+
+def _mean_square(d: Draft, x: Tensor, limit: float | None) -> Tensor:
+    """With a limit, the many squares below it get fine steps, and only the excess coarse ones."""
+    squares = d.unclipped(d.apply("MUL", x, x))
+    if limit is None:
+        return d.reduce("MEAN", squares)
+    below = Range(0.0, limit)
+    small = d.pinned(d.apply("MINIMUM", d.pinned(d.apply("MUL", x, x), below), limit), below)
+    excess = d.op("SUB", [squares, d.floats(limit)], fused_activation_function="RELU")
+    means = (d.reduce("MEAN", part) for part in (small, d.unclipped(excess)))
+    return d.total([d.unclipped(mean, _HEADROOM) for mean in means])
 
 
 def typical_size(sizes: Array) -> float:

@@ -1,12 +1,14 @@
 """Applying a choice of rewrites to a graph."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from enum import Enum
 
 from neutronkit.datasets import Dataset
-from neutronkit.graph import Graph, Model, Tensor
+from neutronkit.graph import Graph, Model, Tensor, rewrite
 from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.optimizer import optimize
+from neutronkit.optimizer.attention import join_columns, put_probabilities_first
 from neutronkit.quantizer.patterns.norms import Norm, find_layer_norms
 from neutronkit.quantizer.transformers.attention import Attention, find_attention
 from neutronkit.quantizer.transformers.casts import without_casts
@@ -43,13 +45,12 @@ class Blocks:
     @staticmethod
     def of(graph: Graph) -> "Blocks | None":
         """None if there is nothing to rewrite."""
-        norms = find_token_norms(graph)
-        if len(norms) < sum(1 for _ in find_layer_norms(graph)):
-            # A file from another converter may spell them otherwise.
-            simplified = _optimized(graph)
-            if len(found := find_token_norms(simplified)) > len(norms):
-                graph, norms = simplified, found
-        attention = find_attention(graph)
+        norms, attention = find_token_norms(graph), find_attention(graph)
+        if len(norms) + len(attention) < _possible_blocks(graph):
+            simplified = _simplified(graph)
+            found = find_token_norms(simplified), find_attention(simplified)
+            if len(found[0]) + len(found[1]) > len(norms) + len(attention):
+                graph, (norms, attention) = simplified, found
         if not (attention or norms or any(map(is_gelu, graph.ops))) or run_time_shaped(graph):
             return None
         return Blocks(graph, attention, norms, find_feed_forwards(graph))
@@ -61,13 +62,22 @@ class Blocks:
 
     def measure(self, model: Model, samples: Dataset) -> Measurements:
         hidden = [tensor for block in self.feed_forwards for tensor in block.tensors]
+        hidden += (norm.output for norm in self.norms)
         return measure(model.with_main(self.graph), samples, self.attention, self.norms, hidden)
 
 
-def _optimized(graph: Graph) -> Graph:
-    """A simplified copy with the same inputs and outputs."""
+def _possible_blocks(graph: Graph) -> int:
+    """How many norms and attention blocks there may be, in any spelling."""
+    counts = Counter(op.kind for op in graph.ops)
+    return len(list(find_layer_norms(graph))) + min(counts["SOFTMAX"], counts["BATCH_MATMUL"] // 2)
+
+
+def _simplified(graph: Graph) -> Graph:
+    """A copy in the spelling that the matchers know, with the same inputs and outputs."""
     copy = graph.copy()
     optimize(copy, exact=False)
+    if rewrite(copy, [join_columns, put_probabilities_first], shapes=False):
+        optimize(copy, exact=False)
     ports = dict(zip((*copy.inputs, *copy.outputs), (*graph.inputs, *graph.outputs), strict=True))
     for op in copy.ops:
         op.inputs = [ports.get(tensor, tensor) for tensor in op.inputs]

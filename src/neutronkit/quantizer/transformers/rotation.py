@@ -16,7 +16,7 @@ from neutronkit.quantizer.transformers.addends import Addends
 from neutronkit.quantizer.transformers.balance import rotation, rotation_keeping_mean
 from neutronkit.quantizer.transformers.draft import Draft, Pin
 from neutronkit.quantizer.transformers.measure import Measurements
-from neutronkit.quantizer.transformers.norms import normalize
+from neutronkit.quantizer.transformers.norms import PEAKED, normalize
 from neutronkit.quantizer.transformers.streams import Stream, find_streams, is_sum, moves_tokens
 from neutronkit.quantizer.transformers.sums import compensated
 from neutronkit.quantizer.transformers.token_scales import with_branches_scaled, with_token_scales
@@ -124,7 +124,8 @@ class _Rewriter:
             x = stream.rounded(d)
             centred = d.apply("SUB", x, d.unclipped(d.reduce("MEAN", x)))
             stream = replace(stream, parts=(centred,), error=None)
-        result = normalize(d, norm, stream, self._measured.sizes[norm.input])
+        is_peaked = matrix is None and np.abs(self._measured.extremes[norm.output]).max() > PEAKED
+        result = normalize(d, norm, stream, self._measured.sizes[norm.input], is_peaked)
         if matrix is None:
             d.write(result, norm.output)
         else:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from neutronkit.graph import Array, Tensor
+from neutronkit.graph.elements import without_repeats
 from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.patterns.mask_paths import MILDEST_MASK
 from neutronkit.quantizer.patterns.masks import is_masked
@@ -85,7 +86,9 @@ class Scorer:
         value = value.astype(np.float64) * addend.factor
         hidden = value <= -MILDEST_MASK
         parts = ((np.where(hidden, 0.0, value), False), (hidden * _MASK_RANGE.low, True))
-        return [(self._constant(_compact(part)), masks) for part, masks in parts if part.any()]
+        return [
+            (self._constant(without_repeats(part)), masks) for part, masks in parts if part.any()
+        ]
 
     def _constant(self, value: Array) -> Tensor:
         key = (value.shape, value.tobytes())
@@ -146,11 +149,4 @@ def _of_head(value: Array, attention: Attention, addend: Addend, head: int) -> A
     """As [window, 1, query, key], without the axes along which it only repeats."""
     size = attention.queries.rows.shape[1], attention.keys.rows.shape[1]
     whole = np.broadcast_to(value, addend.shape).reshape(-1, 1, *size)
-    return _compact(whole[attention.heads[head]])
-
-
-def _compact(value: Array) -> Array:
-    for axis in range(value.ndim):
-        first = value.take([0], axis)
-        value = first if (value == first).all() else value
-    return value
+    return without_repeats(whole[attention.heads[head]])
