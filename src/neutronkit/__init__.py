@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from neutronkit.api.compile import compile as compile
     from neutronkit.api.convert import convert as convert
     from neutronkit.api.evaluate import evaluate as evaluate
+    from neutronkit.api.forecast import forecast as forecast
     from neutronkit.api.optimize import optimize as optimize
     from neutronkit.api.predict import predict as predict
     from neutronkit.api.profile import profile as profile
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from neutronkit.quantizer.results import ProfileResult as ProfileResult
     from neutronkit.quantizer.results import QuantizeResult as QuantizeResult
     from neutronkit.report.build_record import BuildResult as BuildResult
+    from neutronkit.report.forecast_record import ForecastResult as ForecastResult
+    from neutronkit.report.progress_view import show_progress as show_progress
     from neutronkit.runtime.libraries import delegate_path as delegate_path
     from neutronkit.runtime.runner import RunResult as RunResult
     from neutronkit.runtime.timings import BenchmarkResult as BenchmarkResult
@@ -51,6 +54,8 @@ _HOMES = {
     "delegate_path": "runtime.libraries",
     "evaluate": "api.evaluate",
     "EvaluateResult": "evaluation.results",
+    "forecast": "api.forecast",
+    "ForecastResult": "report.forecast_record",
     "Metric": "evaluation.metric",
     "optimize": "api.optimize",
     "OptimizeResult": "optimizer.result",
@@ -63,6 +68,7 @@ _HOMES = {
     "QuantizeResult": "quantizer.results",
     "run": "api.run",
     "RunResult": "runtime.runner",
+    "show_progress": "report.progress_view",
 }
 
 __all__ = ["CheckFailed", "InternalError", "NeutronKitError", "__version__"]

@@ -29,6 +29,12 @@ def task(label: str, total: float | None = None) -> AbstractContextManager[Advan
     return listener(label, total) if listener else nullcontext(lambda _amount: None)
 
 
+def stages(*names: str) -> Callable[[], AbstractContextManager[Advance]]:
+    """A function that gives the task of the next stage."""
+    labels = (f"Stage {at} of {len(names)}, {name}" for at, name in enumerate(names, 1))
+    return lambda: task(next(labels))
+
+
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Iterate over `items` as a task."""
     if total is None and isinstance(items, Sized):

@@ -8,30 +8,27 @@ from pathlib import Path
 from neutronkit import tasks
 from neutronkit.api.judging import evaluate_graphs
 from neutronkit.api.optimize import optimize_model
-from neutronkit.api.preparation import Prepared, prepare
-from neutronkit.api.pytorch import exported_if_pytorch
+from neutronkit.api.preparation import Prepared
 from neutronkit.api.recipe import Recipe
 from neutronkit.api.shared_options import takes
 from neutronkit.api.stages.compiling import Built, compile_and_verify
 from neutronkit.api.stages.folder import file_names, product_names, save
 from neutronkit.api.stages.gates import failed_accuracy_checks, failed_chip_checks
+from neutronkit.api.stages.preparing import prepare_build
 from neutronkit.api.stages.quantizing import Quantized, judge_as_given, quantize_and_judge
-from neutronkit.api.stages.start import Start, start_from
 from neutronkit.api.stages.vendor_and_board import (
     Destination,
     find_destination,
     try_on_board,
     with_vendor_result,
 )
-from neutronkit.errors import CheckFailed, NeutronKitError
+from neutronkit.errors import CheckFailed
 from neutronkit.files import Loaded, check_outputs, output_folder, protects_inputs
-from neutronkit.options import options_of
+from neutronkit.progress import stages
 from neutronkit.report.build_record import BuildResult
 from neutronkit.targets import load_target
 from neutronkit.tflite import read_model
 from neutronkit.vendor import hand_off
-
-_FOR_FLOAT_MODELS = ("min_sqnr", "max_drop", "input_type", "output_type", "keep_float")
 
 
 @protects_inputs
@@ -45,66 +42,46 @@ def build(recipe: Recipe) -> BuildResult:
         CheckFailed: A gate is missed. Its `result` has the figures, and no model is written.
     """
     to, names = find_destination(recipe), product_names(recipe.stem)
+    onward = ["NXP's compiler"] * bool(to.compiler) + ["on the board"] * bool(to.board)
+    stage = stages("preparing", "quantizing", "compiling", *onward)
     with nullcontext() if recipe.output is None else output_folder(recipe.output) as folder:
         check_outputs(
             [folder / x for x in file_names(recipe.stem)] if folder else [], [recipe.model]
         )
-        start, job = _prepare(recipe)
+        with stage():
+            start, job = prepare_build(recipe)
         recipe = _as_run(recipe, job, to)
-        if start.is_quantized:
-            quantized = judge_as_given(start, job)
-        else:
-            quantized = quantize_and_judge(start, job, recipe, to.target, to.sdk.version)
-        fitted = optimize_model(quantized.model, start.name, to.target, to.sdk.version)
-        built = compile_and_verify(start, job, quantized, fitted, recipe, to)
+        with stage():
+            if start.is_quantized:
+                quantized = judge_as_given(start, job)
+            else:
+                quantized = quantize_and_judge(start, job, recipe, to.target, to.sdk.version)
+        with stage():
+            fitted = optimize_model(quantized.model, start.name, to.target, to.sdk.version)
+            built = compile_and_verify(start, job, quantized, fitted, recipe, to)
         try:
             if to.compiler and not failed_accuracy_checks(built.result, recipe):
-                fault_file = folder and folder / names["fault"]
-                vendor = hand_off(
-                    fitted, to.compiler, to.target, to.sdk, recipe.vendor_timeout, fault_file
-                )
-                if vendor.equivalent_model:
-                    quantized = _judged_again(quantized, vendor.equivalent_model, job, recipe)
-                    built = compile_and_verify(start, job, quantized, quantized.model, recipe, to)
-                built = Built(
-                    with_vendor_result(built.result, vendor, to.target),
-                    built.products | {"vendor_model": vendor.model},
-                )
+                with stage():
+                    seconds, fault_file = recipe.vendor_timeout, folder and folder / names["fault"]
+                    vendor = hand_off(fitted, to.compiler, to.target, to.sdk, seconds, fault_file)
+                    if vendor.equivalent_model:
+                        quantized = _judged_again(quantized, vendor.equivalent_model, job, recipe)
+                        built = compile_and_verify(
+                            start, job, quantized, quantized.model, recipe, to
+                        )
+                products = built.products | {"vendor_model": vendor.model}
+                built = Built(with_vendor_result(built.result, vendor, to.target), products)
         finally:  # a compiler that fails, or is interrupted, costs no work
             result = _finish(built, job, recipe, folder)
     if result.failed_checks:
         raise CheckFailed(f"{start.name}: {' Also, '.join(result.failed_checks)}", result)
     if to.board is not None:
         role = "vendor_model" if result.vendor else "compiled_model"
-        timed = try_on_board(
-            result, Loaded(names[role], built.products[role]), to.board, recipe.runtime
-        )
+        with stage():
+            file = Loaded(names[role], built.products[role])
+            timed = try_on_board(result, file, to.board, recipe.runtime)
         result = _finish(replace(built, result=timed), job, recipe, folder)
     return result
-
-
-def _prepare(recipe: Recipe) -> tuple[Start, Prepared]:
-    model = exported_if_pytorch(recipe.model, recipe.example_inputs)
-    may_cut = recipe.decode == "host" or (recipe.decode is None and recipe.task != "none")
-    before_nms = tasks.outputs_before_nms(model) if may_cut and not recipe.outputs else ()
-    start = start_from(model, recipe, recipe.outputs or before_nms)
-    if before_nms and not (recipe.task or recipe.decode or tasks.recognise(start.model).is_sure):
-        start = start_from(model, recipe, ())  # without its NMS, nothing could read it
-    elif before_nms:
-        note = "the graph's NMS is left to the host, with `neutronkit predict --confidence --iou`."
-        start = replace(start, notes=(note, *start.notes))
-    given = [
-        item.flag
-        for item in options_of(recipe)
-        if item.name in _FOR_FLOAT_MODELS and getattr(recipe, item.name) != item.default
-    ]
-    if start.is_quantized and given:
-        raise NeutronKitError(
-            f"{start.name}: this model is quantized already, so {' and '.join(given)} cannot "
-            "apply. Build from its float original."
-        )
-    job = prepare(start.model, recipe.dataset, recipe, ports=start.inputs)
-    return start, replace(job, model=tasks.attach(job.model, job.task))
 
 
 def _as_run(recipe: Recipe, job: Prepared, to: Destination) -> Recipe:

@@ -13,7 +13,7 @@ from neutronkit.api.shared_options import (
     DATASET_HELP,
     GATES,
     QUANTIZING,
-    InterfaceOptions,
+    ChipOptions,
     QuantizingOptions,
 )
 from neutronkit.errors import NeutronKitError
@@ -29,7 +29,7 @@ _ONWARD = "going on to the chip"
 
 
 @dataclass(frozen=True)
-class Recipe(QuantizingOptions, InterfaceOptions):
+class Recipe(QuantizingOptions, ChipOptions):
     model: Source | PyTorchModel = option(
         None,
         "ONNX, QDQ ONNX, Keras, SavedModel, .pt2, float or quantized TFLite, or a recipe.toml",
@@ -44,11 +44,6 @@ class Recipe(QuantizingOptions, InterfaceOptions):
         flags=("-o", "--output"),
         metavar="DIR",
         path=True,
-    )
-    decode: str | None = option(
-        None,
-        "where a head is decoded (default: host, if the task is known)",
-        one_of("host", "graph"),
     )
     camera_input: bool = option(False, "make the model take uint8 RGB pixels")
 
@@ -79,13 +74,6 @@ class Recipe(QuantizingOptions, InterfaceOptions):
         None, "an MCU's model file (default: the target's flash)", size, metavar="SIZE", group=GATES
     )
 
-    sdk_version: str | None = option(
-        None,
-        "of NXP's SDK (default: the vendor compiler's, the board's, or the newest known)",
-        str,
-        metavar="X.Y.Z",
-        group=_ONWARD,
-    )
     vendor_compiler: PathLike | None = option(
         None,
         "auto, or the folder, program or Python of NXP's SDK",

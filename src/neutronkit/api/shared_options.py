@@ -179,10 +179,31 @@ class TaskOptions(SampleOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuantizingOptions(TaskOptions):
+class TargetOptions(Options):
     target: TargetLike = option(
         "imx95", "a chip, or a TOML file", metavar="TARGET", path=True, words=re.compile(r"\w+")
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChipOptions(TargetOptions, InterfaceOptions):
+    """Those that decide which operators reach NXP's compiler, and what it makes of them."""
+
+    sdk_version: str | None = option(
+        None,
+        "of NXP's SDK (default: the vendor compiler's, the board's, or the newest known)",
+        str,
+        metavar="X.Y.Z",
+    )
+    decode: str | None = option(
+        None,
+        "where a head is decoded (default: host, if the task is known)",
+        one_of("host", "graph"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizingOptions(TaskOptions, TargetOptions):
     max_latency: float | None = option(
         None,
         "the most that is forecast, and so the search's budget (default: no gate, and the search "

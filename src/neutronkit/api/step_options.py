@@ -1,4 +1,4 @@
-"""The options of the steps that `build` chains: profile, quantize and evaluate."""
+"""The options of the steps that `build` chains, where they are commands of their own."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from neutronkit.api.shared_options import (
     DATASET_HELP,
     QUANTIZING,
+    ChipOptions,
     QuantizingOptions,
     SampleOptions,
     TaskOptions,
@@ -138,3 +139,8 @@ class EvaluateOptions(TaskOptions):
     dataset: Data = option(None, DATASET_HELP, metavar="DIR")
     _: KW_ONLY
     layers: bool = option(True, "rank the layers by the loss that they cause")
+
+
+@dataclass(frozen=True)
+class ForecastOptions(ChipOptions):
+    models: Source | Sequence[Source]

@@ -5,11 +5,10 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 
-from neutronkit import progress
 from neutronkit.errors import CheckFailed
 from neutronkit.files import check_outputs, protects_inputs, write_file
 from neutronkit.report.json_view import to_json
-from neutronkit.report.progress_view import show_task
+from neutronkit.report.progress_view import show_progress
 
 
 @protects_inputs
@@ -18,7 +17,7 @@ def execute(run: Callable[[argparse.Namespace], object], args: argparse.Namespac
     try:
         with (
             redirect_stdout(io.StringIO()) if args.quiet else nullcontext(),
-            progress.listening(None if args.quiet else show_task),
+            nullcontext() if args.quiet else show_progress(),
             _showing_skipped_rewrites() if args.verbose else nullcontext(),
         ):
             result = run(args)

@@ -1,50 +1,102 @@
-"""Long work on stderr: a bar on a terminal, and plain lines in a log."""
+"""Showing long work: a line that updates on a terminal, and plain lines in a log."""
 
+import shutil
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from neutronkit.progress import Advance
+from neutronkit.progress import Advance, listening
+from neutronkit.report.console import printable
 
-_SECONDS_BETWEEN_LINES = 5.0
-_open_bars: list[str] = []
-
-
-@contextmanager
-def show_task(label: str, total: float | None) -> Iterator[Advance]:
-    if _open_bars:  # a task within a task: the outer bar covers it
-        yield lambda _amount: None
-    elif sys.stderr.isatty():
-        with _bar(label, total) as advance:
-            yield advance
-    else:
-        yield _Lines(label, total).advance
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_UPDATES = 4.0, 0.25
 
 
-@contextmanager
-def _bar(label: str, total: float | None) -> Iterator[Advance]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
+@dataclass(frozen=True)
+class Progress:
+    steps: tuple[str, ...]
+    """What is running, from the stage of a build down to its smallest part."""
+    seconds: float
+    """Since the work began."""
+    fraction: float | None
+    """How much is done of the last step, if its size is known."""
+    seconds_left: float | None
+    """Of that step. It is an estimate, from the rate so far."""
 
-    _open_bars.append(label)
-    try:
-        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(escape(label), total=total)
-            yield lambda amount: bar.advance(task, amount)
-    finally:
-        _open_bars.pop()
+    def __str__(self) -> str:
+        text = ": ".join(self.steps)
+        if self.fraction is None or self.seconds_left is None:
+            return f"{text} ({self.seconds:.0f} s so far)"
+        return f"{text}, {self.fraction:.0%} (about {self.seconds_left:.0f} s left)"
 
 
-class _Lines:
-    def __init__(self, label: str, total: float | None) -> None:
-        self.label, self.total = label, total
-        self.done, self.last_line = 0.0, time.monotonic()
+@dataclass(eq=False)
+class _Task:
+    label: str
+    total: float | None
+    done: float = 0.0
+    began: float = field(default_factory=time.monotonic)
 
     def advance(self, amount: float) -> None:
         self.done += amount
-        if time.monotonic() - self.last_line >= _SECONDS_BETWEEN_LINES:
-            self.last_line = time.monotonic()
-            state = f"{min(self.done / self.total, 1):.0%}" if self.total else f"{self.done:g} done"
-            print(f"{self.label}: {state}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def show_progress(callback: Callable[[Progress], object] | None = None) -> Iterator[None]:
+    """Report on any long work in this block: to `callback`, from a thread, or else on stderr."""
+    tasks, began, ended = list[_Task](), time.monotonic(), threading.Event()
+    is_log = callback is None and not sys.stderr.isatty()
+    show = callback or (_print_line if is_log else _update_line)
+    lock, is_shown = threading.Lock(), False
+
+    @contextmanager
+    def listener(label: str, total: float | None) -> Iterator[Advance]:
+        nonlocal is_shown
+        tasks.append(task := _Task(label, total))
+        try:
+            yield task.advance
+        finally:
+            with lock:
+                tasks.remove(task)
+                if is_shown and not tasks and show is _update_line:  # results may follow
+                    _update_line(None)
+                    is_shown = False
+
+    # A clock drives it, as native code can run for minutes without a word.
+    def report() -> None:
+        nonlocal is_shown
+        while not ended.wait(_SECONDS_BETWEEN_LINES if is_log else _SECONDS_BETWEEN_UPDATES):
+            with lock:
+                if tasks:
+                    show(_progress(tasks[:], began))
+                    is_shown = True
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        with listening(listener):
+            yield
+    finally:
+        ended.set()
+
+
+def _progress(tasks: list[_Task], began: float) -> Progress:
+    """The outermost task that has a size covers those within it."""
+    now, labels = time.monotonic(), tuple(task.label for task in tasks)
+    for depth, task in enumerate(tasks, 1):
+        if task.total:
+            share = min(task.done / task.total, 1)
+            left = (now - task.began) * (1 - share) / share if share else None
+            return Progress(labels[:depth], now - began, share, left)
+    return Progress(labels, now - began, None, None)
+
+
+def _print_line(progress: Progress) -> None:
+    print(progress, file=sys.stderr, flush=True)
+
+
+def _update_line(progress: Progress | None) -> None:
+    width = shutil.get_terminal_size().columns - 1
+    text = "" if progress is None else printable(str(progress))[:width]
+    print(f"\r{text:<{width}}\r", end="", file=sys.stderr, flush=True)
