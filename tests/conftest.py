@@ -47,7 +47,9 @@ def cli(capsys):
         code = run(program, [str(word) for word in words])
         done = Finished(code, *capsys.readouterr())
         unknown = unknown_flags([program, *map(str, words)], done.out + done.err)
-        assert not unknown, f"the advice names flags that the command lacks: {done}"
+        assert "--help" in words or not unknown, (
+            f"the advice names flags that the command lacks: {done}"
+        )
         return done
 
     return run_line

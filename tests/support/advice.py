@@ -5,7 +5,7 @@ import re
 from neutronkit.cli.commands import find_command, plain
 from neutronkit.cli.main import make_parser
 
-FLAG = re.compile(r"(?<![\w/-])--[a-z][\w-]*[a-z]")
+FLAG = re.compile(r"(?<![\w/-])--[a-z][\w-]*\w")
 
 
 def unknown_flags(line, printed):

@@ -18,7 +18,7 @@ from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.workload import effort
 from neutronkit.files import Loaded
 from neutronkit.graph import Model, Port, Tensor
-from neutronkit.optimizer.micro import narrow_indices
+from neutronkit.optimizer.micro import as_on_an_mcu
 from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.report.build_record import BuildResult
 from neutronkit.runtime.compare import Comparison
@@ -123,8 +123,8 @@ def _ports(tensors: list[Tensor], converted: Sequence[Port]) -> tuple[Port, ...]
 def _verify(compiled: Loaded, quantized: Quantized, target: Target) -> Comparison:
     """Compare with the model before it was fitted to the SDK, to cover those rewrites too."""
     model, data = quantized.model, quantized.data
-    if target.is_mcu and narrow_indices((narrowed := model.copy()).main):
-        model, data = narrowed, write_model(narrowed)
+    if target.is_mcu:
+        data = write_model(model := as_on_an_mcu(model))
     original = ModelFile.written_from(model, Loaded(compiled.name, data))
     file = open_model(compiled)
     session = open_session(file, neutron=None, target=None, threads=1, checked=True)
