@@ -25,6 +25,9 @@ class Detector:
     """ONNX Runtime's outputs to boxes [n, 4] in pixels, and scores [n, classes]."""
     family: str
     has_nms: bool = True
+    points: Callable | None = None
+    """The same outputs to key points [n, k, 2]."""
+    iou: float = 0.45
 
 
 class Net(OnnxBuilder):
@@ -93,16 +96,19 @@ def yolov5(unit=False, raw_maps=False, product=False):
     return Detector(m.model(table, *(maps if raw_maps else ())), read, "YOLOv5")
 
 
-def distances(m, bins=16, by_sum=False):
-    """The top left and bottom right corners in pixels, each [1, 2, cells]."""
+def side_lengths(m, bins=16, by_sum=False, step=0.25):
+    """In cells, as [1, 4, cells]."""
     if bins == 1:
-        sides = m.flat(4, gain=0.3, bias=1.5)
-    else:
-        x = m.Reshape(m.flat(4 * bins, gain=3.0), [1, 4, bins, -1])
-        x = m.Softmax(m.Transpose(x, perm=[0, 2, 1, 3]), axis=1)
-        steps = np.arange(bins, dtype=np.float32).reshape(1, bins, 1, 1) / 4
-        mean = m.ReduceSum(m.Mul(x, steps), [1]) if by_sum else m.Conv(x, steps)
-        sides = m.Reshape(mean, [1, 4, -1])
+        return m.flat(4, gain=0.3, bias=1.5)
+    x = m.Reshape(m.flat(4 * bins, gain=3.0), [1, 4, bins, -1])
+    x = m.Softmax(m.Transpose(x, perm=[0, 2, 1, 3]), axis=1)
+    steps = np.arange(bins, dtype=np.float32).reshape(1, bins, 1, 1) * step
+    return m.Reshape(m.ReduceSum(m.Mul(x, steps), [1]) if by_sum else m.Conv(x, steps), [1, 4, -1])
+
+
+def distances(m, *coding, **options):
+    """The top left and bottom right corners in pixels, each [1, 2, cells]."""
+    sides = side_lengths(m, *coding, **options)
     first = m.Sub(GRID.T[None] + 0.5, m.part(sides, 0, 2, 1))
     second = m.Add(GRID.T[None] + 0.5, m.part(sides, 2, 4, 1))
     return m.Mul(first, STEPS.T), m.Mul(second, STEPS.T)
@@ -268,6 +274,197 @@ def detr():
     return Detector(m.model(logits, m.Sigmoid(boxes), queries), read, "DETR", has_nms=False)
 
 
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def as_rows(m, x, width):
+    return m.Reshape(m.Transpose(x, perm=[0, 2, 3, 1]), [1, -1, width])
+
+
+def joined(outputs):
+    return np.concatenate([x.reshape(-1, x.shape[-1]) for x in outputs])
+
+
+def from_distances(sides, origins, steps):
+    return np.concatenate([origins - sides[:, :2], origins + sides[:, 2:]], axis=1) * steps
+
+
+def gfl(family="PicoDet", quality=False):
+    """NanoDet-Plus has a fourth level, whose stride does not divide the width, and one table."""
+    m, is_plus = Net(), family == "NanoDet-Plus"
+    if is_plus:
+        m.maps[64] = m.MaxPool(m.maps[32], kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1)
+    if family != "PicoDet":
+        m.maps = {stride: m.LeakyRelu(x, alpha=0.5) for stride, x in m.maps.items()}
+    layers = {s: m.head(s, CLASSES + 32, gain=3.0, bias=-1.5) for s in m.maps}
+    scores = [m.Sigmoid(m.part(x, 0, CLASSES, 1)) for x in layers.values()]
+    if quality:
+        products = [m.Mul(x, m.Sigmoid(m.head(s, 1))) for x, s in zip(scores, layers, strict=True)]
+        scores = [m.Sqrt(m.Add(x, 1e-9)) for x in products]
+    scores = [as_rows(m, x, CLASSES) for x in scores]
+    boxes = [as_rows(m, m.part(x, CLASSES, 99, 1), 32) for x in layers.values()]
+    outputs = [*scores, *boxes]
+    grid, steps = GRID + 0.5, STEPS
+    if is_plus:
+        outputs = [m.Concat(m.Concat(*scores, axis=1), m.Concat(*boxes, axis=1), axis=2)]
+        grid, steps = np.vstack([GRID, [[0, 0], [1, 0]]]), np.vstack([STEPS, [[64], [64]]])
+
+    def read(*outputs):
+        t = joined(outputs) if is_plus else np.hstack([joined(outputs[:3]), joined(outputs[3:])])
+        sides = softmax(t[:, CLASSES:].reshape(-1, 4, 8)) @ np.arange(8)
+        return from_distances(sides, grid, steps), t[:, :CLASSES]
+
+    return Detector(m.model(*outputs), read, family)
+
+
+def picodet_decoded():
+    m = Net()
+    boxes = m.Transpose(m.Concat(*distances(m, 8, step=1), axis=1), perm=[0, 2, 1])
+    scores = m.Sqrt(m.Mul(m.Sigmoid(m.flat(CLASSES)), m.Sigmoid(m.flat(1))))
+    return Detector(m.model(boxes, scores), lambda b, s: (b[0], s[0].T), "PicoDet")
+
+
+PAIRED_GRID, PAIRED_STEPS = np.repeat(GRID, 2, axis=0), np.repeat(STEPS, 2, axis=0)
+
+
+def scrfd(as_maps=False):
+    m, outputs = Net(), []
+    for stride in STRIDES[::-1] if as_maps else STRIDES:
+        scores = m.Sigmoid(m.head(stride, 2, bias=-1.5))
+        maps = {1: scores, 4: m.head(stride, 8, gain=0.3, bias=1.5), 10: m.head(stride, 20)}
+        outputs += [x if as_maps else as_rows(m, x, width) for width, x in maps.items()]
+
+    def table(outputs, at, width):
+        if as_maps:
+            return joined(
+                [x[0].transpose(1, 2, 0).reshape(-1, width) for x in outputs[at::3][::-1]]
+            )
+        return joined(outputs[at::3])
+
+    def read(*outputs):
+        return from_distances(table(outputs, 1, 4), PAIRED_GRID, PAIRED_STEPS), table(outputs, 0, 1)
+
+    def points(*outputs):
+        offsets = table(outputs, 2, 10).reshape(-1, 5, 2)
+        return (offsets + PAIRED_GRID[:, None]) * PAIRED_STEPS[:, None]
+
+    return Detector(m.model(*outputs), read, "SCRFD", points=points)
+
+
+def retinaface():
+    m = Net()
+    box, logits, marks = (
+        m.Concat(*[as_rows(m, m.head(s, 2 * width), width) for s in STRIDES], axis=1)
+        for width in (4, 2, 10)
+    )
+    centres = (PAIRED_GRID + 0.5) * PAIRED_STEPS
+    sides = PAIRED_STEPS**2 / 4 * np.tile([[1], [2]], (len(GRID), 1))
+
+    def read(t, scores, _):
+        sizes = sides * np.exp(0.2 * t[0, :, 2:])
+        return corners(centres + 0.1 * sides * t[0, :, :2], sizes), scores[0, :, 1:]
+
+    def points(_box, _scores, t):
+        return centres[:, None] + 0.1 * sides[:, None] * t.reshape(-1, 5, 2)
+
+    graph = m.model(box, m.Softmax(logits, axis=2), marks)
+    return Detector(graph, read, "RetinaFace", points=points)
+
+
+def mediapipe(count=6, shuffled=False):
+    """The full-range face detector has one level, which a pixel shuffle makes."""
+    m, width = Net(), 4 + 2 * count
+    anchors = {8: 1} if shuffled else {8: 2, 16: 6}
+
+    def rows(width, **options):
+        if shuffled:
+            return as_rows(m, m.DepthToSpace(m.head(16, 4 * width, **options), blocksize=2), width)
+        maps = [m.head(stride, n * width, **options) for stride, n in anchors.items()]
+        return m.Concat(*[as_rows(m, x, width) for x in maps], axis=1)
+
+    centres = np.concatenate([np.repeat((cells(s) + 0.5) * s, n, 0) for s, n in anchors.items()])
+
+    def read(logits, t):
+        return corners(centres + t[0, :, :2], t[0, :, 2:4]), sigmoid(logits[0])
+
+    def points(_, t):
+        return centres[:, None] + t[0, :, 4:].reshape(-1, count, 2)
+
+    graph = m.model(rows(1, bias=-2.0), rows(width, bias=12.0))
+    return Detector(graph, read, "BlazeFace" if count == 6 else "MediaPipe palm", points=points)
+
+
+def fomo():
+    m = Net()
+    x = m.Relu(m.layer(m.image, 3, 8, 8, gain=4.0))
+    x = m.Relu(m.layer(m.Conv(x, m.random(8, 1, 3, 3) / 3, group=8, pads=[1] * 4), 8, 8))
+
+    def read(table):
+        return corners((cells(8) + 0.5) * 8, 12), table.reshape(1 + CLASSES, -1).T[:, 1:]
+
+    return Detector(m.model(m.Softmax(m.layer(x, 8, 1 + CLASSES), axis=1)), read, "FOMO", iou=0.0)
+
+
+ANCHORS = np.concatenate([PRIORS * stride / 8 for stride in STRIDES[::-1]]).ravel().tolist()
+
+
+def raw_yolo(family="Darknet YOLO", by_anchor=False, squashed=False):
+    """The maps are [1, 2 * width, rows, columns], or as YOLOv5 gives them, with an anchor axis."""
+    m, width = Net(), 5 + CLASSES
+    if family == "YOLOv5":
+        m.maps = {stride: m.Mul(x, m.Sigmoid(x)) for stride, x in m.maps.items()}
+    maps = [m.head(stride, 2 * width, gain=2.5) for stride in STRIDES]
+    maps = [m.Sigmoid(x) if squashed else x for x in maps]
+    if by_anchor:
+        shapes = [[1, 2, width, HEIGHT // s, WIDTH // s] for s in STRIDES]
+        maps = [m.Reshape(x, shape) for x, shape in zip(maps, shapes, strict=True)]
+        maps = [m.Transpose(x, perm=[0, 1, 3, 4, 2]) for x in maps]
+
+    def read(*maps):
+        order = (1, 2, 0, 3) if by_anchor else (1, 2, 0)
+        t = np.concatenate([x[0].transpose(order).reshape(-1, width) for x in maps])
+        y, priors = t if squashed else sigmoid(t), (STEPS[:, None] / 8 * PRIORS).reshape(-1, 2)
+        offsets, sizes = y[:, :2], np.exp(t[:, 2:4])
+        if family == "YOLOv5":
+            offsets, sizes = 2 * y[:, :2] - 0.5, (2 * y[:, 2:4]) ** 2
+        return corners((PAIRED_GRID + offsets) * PAIRED_STEPS, sizes * priors), y[:, 4:5] * y[:, 5:]
+
+    return Detector(m.model(*maps), read, family)
+
+
+def rotated(bins=16, best=None):
+    """YOLOv8 and 11 squash the angle. YOLO26 does not, has no bins, and selects by itself."""
+    m = Net()
+    sides, angle = side_lengths(m, bins), m.flat(1)
+    if bins > 1:
+        angle = m.Mul(m.Sub(m.Sigmoid(angle), 0.25), float(np.pi))
+    first, second = m.part(sides, 0, 2, 1), m.part(sides, 2, 4, 1)
+    offset, cos, sin = m.Div(m.Sub(second, first), 2.0), m.Cos(angle), m.Sin(angle)
+    u, v = m.part(offset, 0, 1, 1), m.part(offset, 1, 2, 1)
+    x, y = m.Sub(m.Mul(u, cos), m.Mul(v, sin)), m.Add(m.Mul(u, sin), m.Mul(v, cos))
+    centre = m.Add(m.Concat(x, y, axis=1), GRID.T + 0.5)
+    box = m.Mul(m.Concat(centre, m.Add(first, second), axis=1), STEPS.T)
+    table = m.Concat(box, m.Sigmoid(m.flat(CLASSES, bias=-1.5)), angle, axis=1)
+    if best:
+        t = m.Transpose(table, perm=[0, 2, 1])
+        top, index = m.TopK(m.Flatten(m.part(t, 4, -1)), [best], outputs=2)
+        rows, label = m.Reshape(m.Div(index, CLASSES), [-1]), m.Mod(index, CLASSES)
+        label = m.Unsqueeze(m.Cast(label, to=onnx.TensorProto.FLOAT), [2])
+        box, angle = (m.Gather(m.part(t, *span), rows, axis=1) for span in ((0, 4), (-1, 99)))
+        table = m.Concat(box, m.Unsqueeze(top, [2]), label, angle, axis=2)
+    return Detector(m.model(table), None, "rotated YOLO", has_nms=not best)
+
+
+def simcc(names=("simcc_x", "simcc_y"), bins=(2 * WIDTH, 2 * HEIGHT)):
+    m = Net()
+    tokens = m.Reshape(m.head(16, POINTS), [1, POINTS, -1])
+    outputs = [
+        m.MatMul(tokens, m.random(24, n), name=name) for name, n in zip(names, bins, strict=True)
+    ]
+    return Detector(m.model(*outputs), None, "SimCC")
+
+
 def unknown():
     """Looks like YOLOv8, but its boxes follow a formula that no family has."""
     m = Net()
@@ -302,6 +499,27 @@ FAMILIES = {
     "yunet": yunet,
     "fastestdet": fastestdet,
     "detr": detr,
+    "picodet": gfl,
+    "picodet with a quality score": functools.partial(gfl, quality=True),
+    "picodet decoded": picodet_decoded,
+    "nanodet": functools.partial(gfl, "NanoDet"),
+    "nanodet-plus": functools.partial(gfl, "NanoDet-Plus"),
+    "scrfd": scrfd,
+    "scrfd as maps": functools.partial(scrfd, as_maps=True),
+    "retinaface": retinaface,
+    "blazeface": mediapipe,
+    "blazeface with a pixel shuffle": functools.partial(mediapipe, shuffled=True),
+    "palm": functools.partial(mediapipe, 7),
+    "fomo": fomo,
+    "raw darknet": raw_yolo,
+    "raw yolov5 by anchor": functools.partial(raw_yolo, "YOLOv5", by_anchor=True),
+    "raw yolov5 after its sigmoid": functools.partial(raw_yolo, "YOLOv5", squashed=True),
+}
+OTHERS = {
+    "rotated": rotated,
+    "rotated without nms": functools.partial(rotated, bins=1, best=40),
+    "simcc": simcc,
+    "unknown": unknown,
 }
 
 
@@ -313,7 +531,11 @@ def converted(model, keep_io_format=False, **options):
 
 @functools.cache
 def float_model(name):
-    return converted(FAMILIES[name]().onnx)
+    return converted((FAMILIES | OTHERS)[name]().onnx)
+
+
+def anchors_of(name):
+    return ANCHORS if name.startswith("raw") else ()
 
 
 def photos(count=1, seed=0, size=(WIDTH, HEIGHT)):
@@ -347,12 +569,11 @@ def decoded(model, task, sample, **thresholds):
 @functools.cache
 def finished(name, quantize=True, cut=True):
     """A model's bytes as a build leaves them."""
-    model = converted(unknown().onnx) if name == "unknown" else float_model(name)
-    task = tasks.recognise(model, "detect" if name == "unknown" else None)
+    model = float_model(name)
+    task = tasks.recognise(model, "detect" if name == "unknown" else None, anchors_of(name))
     names = ("cat", 'd"og', "l'\u00e9t\u00e9")
     task = replace(task, names=names[: task.count_classes(model.main.outputs)])
-    if cut:
-        shorter = tasks.cut(model, task)
+    if cut and (shorter := tasks.cut(model, task)):
         model, task = shorter.model, shorter.task
     model = tasks.attach(model, task)
     return write_model(quantized(model) if quantize else model)

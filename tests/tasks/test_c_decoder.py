@@ -73,6 +73,11 @@ def assert_same_objects(found, expected):
     [
         *((name, True, True) for name in ("yolov5", "yolov8", "yolov8 pose", "yolov8 segment")),
         *((name, True, True) for name in ("yolo26", "ssd with y first", "yunet", "fastestdet")),
+        *(
+            (name, True, True)
+            for name in ("nanodet-plus", "palm", "fomo", "raw darknet", "rotated")
+        ),
+        *((name, False, False) for name in ("raw yolov5 after its sigmoid", "rotated without nms")),
         *((name, False, True) for name in ("detr", "ssd with irregular priors")),
         *((name, False, False) for name in ("yolov8 pose", "yolov10", "yolox")),
     ],
@@ -88,9 +93,22 @@ def test_detections(name, quantize, cut, decoder, tmp_path):
             points = np.zeros_like(expected.keypoints[at])
             c.call("nk_keypoints", found[at:], points)
             np.testing.assert_allclose(points, expected.keypoints[at], atol=0.01)
+        if expected.rotated is not None:
+            box = np.zeros(5, np.float32)
+            c.call("nk_rotated_box", found[at:], box)
+            np.testing.assert_allclose(box, expected.rotated[at], atol=0.01)
         if expected.masks is not None:
             mask = [c.call("nk_in_mask", found[at:], x, y) for y, x in np.ndindex(HEIGHT, WIDTH)]
             assert (mask != expected.masks[at].ravel()).sum() <= 1 < sum(mask)
+
+
+def test_simcc(decoder, tmp_path):
+    c = InC(finished("simcc"), decoder, tmp_path)
+    c.outputs[0][0, 0, 10:14] = 127  # a peak that INT8 has flattened
+    points = np.zeros((heads.POINTS, 3), np.float32)
+    c.call("nk_pose", points)
+    np.testing.assert_allclose(points, c.expected().keypoints[0], atol=1e-3)
+    assert points[0, 0] == 11.5 / 2
 
 
 def test_a_small_array_keeps_the_best(decoder, tmp_path):
@@ -113,7 +131,8 @@ def test_the_best_class(decoder, tmp_path):
 def test_it_allocates_nothing_and_suits_cpp(decoder):
     symbols = subprocess.run(["nm", decoder], capture_output=True, text=True, check=True).stdout
     by_kind = [line.split()[-2:] for line in symbols.splitlines()]
-    maths = {"expf", "logf", "powf", "tanhf", "fmaxf", "fminf", "lrintf"}
+    maths = {"expf", "logf", "powf", "tanhf", "fmaxf", "fminf", "lrintf", "sqrtf"}
+    maths |= {"sinf", "cosf", "sincosf"}
     needed = {name for kind, name in by_kind if kind == "U" and not name.startswith("_")}
     assert "expf" in needed and needed <= maths | {"memset", "memcpy", "memmove"}
     assert not any(kind in "bBdD" for kind, _ in by_kind), "it has state"

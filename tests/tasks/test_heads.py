@@ -7,6 +7,8 @@ from flatbuffers import flexbuffers
 import neutronkit
 from neutronkit import NeutronKitError, tasks
 from neutronkit.graph import Builder, Op, Tensor
+from neutronkit.tasks.heads.simcc import find_simcc
+from neutronkit.tasks.portable.boxes import rotated_overlap
 from support import heads
 from support.heads import SIZE, converted, decoded, float_model, samples
 from support.onnx_models import run_onnx
@@ -27,7 +29,8 @@ def expected_objects(detector, outputs):
     rows = np.flatnonzero(scores > CONFIDENCE)
     if detector.has_nms:
         rectangles = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
-        rows = np.array(cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, CONFIDENCE, 0.45))
+        kept = cv2.dnn.NMSBoxesBatched(rectangles, scores, classes, CONFIDENCE, detector.iou)
+        rows = np.array(kept)
     rows = rows[np.argsort(-scores[rows])]
     assert len(rows) >= 3
     return rows, np.clip(boxes[rows], 0, np.tile(SIZE, 2)), scores[rows], classes[rows]
@@ -39,8 +42,8 @@ def assert_finds(found, boxes, scores, classes):
     np.testing.assert_allclose(found.boxes, boxes, atol=0.02)
 
 
-def whole_and_cut(model, wanted=None, **thresholds):
-    task = tasks.recognise(model, wanted)
+def whole_and_cut(model, wanted=None, anchors=(), **thresholds):
+    task = tasks.recognise(model, wanted, anchors)
     cut = tasks.cut(model, task)
     thresholds = {"confidence": CONFIDENCE} | thresholds
     return [decoded(m, t, SAMPLE, **thresholds) for m, t in ((model, task), (cut.model, cut.task))]
@@ -49,9 +52,13 @@ def whole_and_cut(model, wanted=None, **thresholds):
 @pytest.mark.parametrize("name", heads.FAMILIES)
 def test_a_family_is_decoded_as_its_makers_do(name):
     detector, model = heads.FAMILIES[name](), float_model(name)
-    assert tasks.recognise(model).family == detector.family
-    _, *expected = expected_objects(detector, onnx_outputs(detector))
-    whole, cut = whole_and_cut(model)
+    anchors, outputs = heads.anchors_of(name), onnx_outputs(detector)
+    assert tasks.recognise(model, None, anchors).family == detector.family
+    rows, *expected = expected_objects(detector, outputs)
+    whole, cut = whole_and_cut(model, anchors=anchors)
+    for found in (whole, cut) if detector.points else ():
+        points = detector.points(*outputs)[rows]
+        np.testing.assert_allclose(found.keypoints[..., :2], points, atol=0.01)
     assert_finds(whole, *expected)
     if "clipped" in name:  # NMS then sees the boxes before they are clipped
         cut = whole_and_cut(model, iou=1.0)[1]
@@ -63,10 +70,10 @@ def test_a_family_is_decoded_as_its_makers_do(name):
 @pytest.mark.parametrize("name", [n for n in heads.FAMILIES if "segment" not in n])
 def test_a_cut_model_ends_at_its_layers(name):
     model = float_model(name)
-    graph = tasks.cut(model, tasks.recognise(model)).model.main
+    graph = tasks.cut(model, tasks.recognise(model, None, heads.anchors_of(name))).model.main
     last = {op.kind for op in graph.ops if op.output in graph.outputs}
-    assert last <= {"CONV_2D", "FULLY_CONNECTED"}
-    assert not {"LOGISTIC", "EXP", "CONCATENATION"} & set(graph.type_counts())
+    assert last <= {"CONV_2D", "FULLY_CONNECTED", "DEPTH_TO_SPACE"}
+    assert not {"EXP", "CONCATENATION"} & set(graph.type_counts())
 
 
 def test_channels_first_ports_are_read_too():
@@ -238,6 +245,99 @@ def test_raw_maps_without_anchors_stay_undecoded():
     assert tasks.cut(model, task) is None
 
 
+@pytest.mark.parametrize(
+    ("name", "anchors", "message"),
+    [
+        ("raw darknet", heads.ANCHORS[:-2], "10 numbers, which do not fit"),
+        ("raw darknet", np.divide(heads.ANCHORS, 96).tolist(), "in the input's pixels"),
+        ("yolov8", heads.ANCHORS, "needs no --anchors"),
+    ],
+)
+def test_anchors_that_do_not_fit_are_refused(name, anchors, message):
+    with pytest.raises(NeutronKitError, match=message):
+        tasks.recognise(float_model(name), None, anchors)
+
+
+def as_opencv(box):
+    x, y, width, height, angle = box.tolist()
+    return (x, y), (width, height), np.degrees(angle)
+
+
+@pytest.mark.parametrize("name", ["rotated", "rotated without nms"])
+def test_rotated_boxes(name):
+    detector, model = heads.OTHERS[name](), float_model(name)
+    assert tasks.recognise(model).family == detector.family
+    table = onnx_outputs(detector)[0][0].T if detector.has_nms else onnx_outputs(detector)[0][0]
+    scores = table[:, 4:-1].max(axis=1) if detector.has_nms else table[:, 4]
+    table = table[np.argsort(-scores)[: min(40, (scores > CONFIDENCE).sum())]]
+    outlines = np.array([cv2.boxPoints(as_opencv(row[[0, 1, 2, 3, -1]])) for row in table])
+    upright = np.clip(np.hstack([outlines.min(axis=1), outlines.max(axis=1)]), 0, np.tile(SIZE, 2))
+    for found in whole_and_cut(model, iou=1.0, limit=40):
+        np.testing.assert_allclose(found.rotated[:, :4], table[:, :4], atol=0.02)
+        np.testing.assert_allclose(
+            np.exp(1j * found.rotated[:, 4]), np.exp(1j * table[:, -1]), 1e-3
+        )
+        np.testing.assert_allclose(found.boxes, upright, atol=0.02)
+        assert found.to_json([])["detections"][0]["angle"] == pytest.approx(table[0, -1], abs=1e-3)
+
+
+def test_the_overlap_of_rotated_boxes_is_that_of_their_gaussians():
+    boxes = np.random.default_rng(0).uniform([-3, -3, 4, 2, -1], [3, 3, 12, 6, 2], (6, 5))
+    places = np.stack(np.mgrid[-25:25:0.1, -25:25:0.1], axis=-1).reshape(-1, 2)
+    roots = []
+    for box in boxes:
+        # A rectangle's corners have three times the variance of its area.
+        covariance = np.cov(cv2.boxPoints(as_opencv(box)).T, bias=True) / 3
+        offsets = places - box[:2]
+        density = np.exp(-(offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1) / 2)
+        roots.append(np.sqrt(density / density.sum()))
+    expected = 1 - np.sqrt(np.maximum(1 - np.array(roots) @ np.array(roots).T, 0))
+    np.testing.assert_allclose(rotated_overlap(boxes, boxes), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_simcc(order):
+    names, bins = np.array([["a", "b"], [192, 128]], object)[:, order]
+    detector = heads.simcc(names, bins)
+    model = converted(detector.onnx)
+    task, outputs = tasks.recognise(model), onnx_outputs(detector)
+    assert (task.name, task.is_sure) == ("pose", True)
+    x, y = (outputs[at][0] for at in order)
+    expected = np.stack([x.argmax(1) / 2, y.argmax(1) / 2, np.minimum(x.max(1), y.max(1))], axis=1)
+    np.testing.assert_allclose(decoded(model, task, SAMPLE).keypoints[0], expected, atol=1e-3)
+
+
+def test_simcc_on_a_square_input_goes_by_the_outputs_names():
+    graph = converted(heads.simcc(("simcc_y", "simcc_x"), (128, 128)).onnx).main
+    assert find_simcc(graph, (64, 64)).x.output == 1
+    assert find_simcc(graph, (96, 64)) is None
+
+
+@pytest.mark.parametrize("selects", [False, True])
+def test_rtdetr_is_stretched_and_takes_no_nms(selects):
+    m = heads.Net()
+    boxes = m.Transpose(m.Sigmoid(m.Add(m.flat(4, gain=0.2), m.Tanh(m.flat(4)))), perm=[0, 2, 1])
+    scores = m.Transpose(m.Sigmoid(m.flat(2, bias=-3.0)), perm=[0, 2, 1])
+    graph = m.model(m.Concat(boxes, scores, axis=2))
+    table = run_onnx(graph, {"images": SAMPLE.transpose(0, 3, 1, 2).copy()})[0][0]
+    rows, classes = np.nonzero(table[:, 4:] > CONFIDENCE)
+    if selects:
+        top, index = m.TopK(m.Flatten(scores), [100], outputs=2)
+        label = m.Unsqueeze(m.Cast(m.Mod(index, 2), to=heads.onnx.TensorProto.FLOAT), [2])
+        chosen = m.Gather(boxes, m.Reshape(m.Div(index, 2), [-1]), axis=1)
+        graph = m.model(m.Concat(chosen, m.Unsqueeze(top, [2]), label, axis=2))
+    stated = {"head": "RTDETRDecoder"} if selects else {"description": "Ultralytics rtdetr-l model"}
+    heads.onnx.helper.set_model_props(graph, {"author": "Ultralytics", "task": "detect", **stated})
+    model = converted(graph)
+    task = tasks.recognise(model)
+    assert (task.family, task.is_sure, task.image.resize) == ("RT-DETR", True, "stretch")
+    order = np.argsort(-table[rows, 4 + classes])
+    rows, classes = rows[order], classes[order]
+    boxes = np.clip(heads.corners(table[rows, :2], table[rows, 2:4]), 0, 1) * np.tile(SIZE, 2)
+    for found in whole_and_cut(model, multi_label=True, iou=0.1):
+        assert_finds(found, boxes, table[rows, 4 + classes], classes)
+
+
 def test_a_task_that_the_head_cannot_do_is_refused():
     with pytest.raises(NeutronKitError, match=r"--task pose does not fit.*Use --task detect"):
         tasks.recognise(float_model("yolov8"), "pose")
@@ -255,6 +355,7 @@ def test_a_task_that_the_head_cannot_do_is_refused():
         ("onnx/yunet_n_320.onnx", "YuNet"),
         ("onnx/fastestdet.onnx", "FastestDet"),
         ("tasks/yolov5n_fp16.onnx", "YOLOv5"),
+        ("vendor-pairs/nanodet.tflite", "NanoDet"),
     ],
 )
 def test_trained_models(corpus, path, family):

@@ -15,7 +15,7 @@ from neutronkit.graph import (
     remove_dead_ops,
 )
 from neutronkit.tasks.heads.detr import DETR, box_layers
-from neutronkit.tasks.heads.find import Head, find_head
+from neutronkit.tasks.heads.find import Head, find_heads
 from neutronkit.tasks.heads.tail import session_of, tail_of
 from neutronkit.tasks.metadata import without_task
 from neutronkit.tasks.portable.detector import Detector
@@ -38,10 +38,11 @@ def cut(model: Model, task: Task) -> Cut | None:
     if not task.has_head:
         return None
     graph = model.main.copy()
-    head = find_head(graph, task.size) if task.family and task.size else None
-    if head is not None:
+    heads = find_heads(graph, task.size, task.anchors) if task.family and task.size else ()
+    if head := next((head for head in heads if head.name == task.family), None):
         task = replace(task, decoder=_end_at_layers(graph, head))
-        how = f"the {head.name} head is decoded on the host, by a decoder proved against it"
+        proof = ", by a decoder proved against it" if head.decodes_boxes else ""
+        how = f"the {head.name} head is decoded on the host{proof}"
     elif tail := _end_before_tail(graph):
         task = replace(task, tail=tail)
         how = "the head runs on the host, as a small float model"
@@ -85,7 +86,7 @@ def _end_at_layers(graph: Graph, head: Head) -> Detector:
     def exposed(name: str, field: Field) -> Field:
         tensor = head.tensors[field.output]
         layer = links.made_by(tensor, "CONV_2D")
-        if layer is None or field.width == field.row_step or not _can_split(layer):
+        if layer is None or field.width in (0, field.row_step) or not _can_split(layer):
             return replace(field, output=position(tensor))
         firsts = range(field.offset, tensor.shape[-1], field.row_step)
         channels = [

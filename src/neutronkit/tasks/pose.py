@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph
+from neutronkit.tasks.heads import simcc
 from neutronkit.tasks.portable.decoders import SinglePose
 from neutronkit.tasks.registry import Case, Kind, heeded_if
 from neutronkit.tasks.scoring.detections import KeypointAP
@@ -12,7 +13,12 @@ from neutronkit.tasks.task import Task
 
 
 def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
-    if not blank.size or len(graph.outputs) != 1:
+    if not (blank.size and blank.preprocessing):
+        return None
+    if bins := simcc.find_simcc(graph, blank.size):
+        usual = blank.preprocessing.filled_from(simcc.PREPROCESSING)
+        return replace(blank, name="pose", family=simcc.NAME, preprocessing=usual, decoder=bins)
+    if len(graph.outputs) != 1:
         return None
     (output,) = graph.outputs
     if output.shape == (1, 1, 17, 3):  # as MoveNet gives COCO's points

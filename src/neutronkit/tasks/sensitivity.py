@@ -23,10 +23,13 @@ def useful_ranges(detector: Detector) -> dict[int, tuple[float, float]]:
             bounds[name] = (round(logit(_MIN_SCORE ** (1 / power)), 1), _MAX_LOGIT)
     if detector.coding.kind in ("sigmoid", "sigmoid-square"):
         bounds["box"] = (-_SATURATED_LOGIT, _SATURATED_LOGIT)
+    if detector.angle and detector.angle.activation == "sigmoid":
+        bounds["angle"] = (-_SATURATED_LOGIT, _SATURATED_LOGIT)
     contents: dict[int, set[str]] = {}
     for level in detector.levels:
         for name, field in level.fields.items():
-            contents.setdefault(field.output, set()).add(name)
+            if field.width:
+                contents.setdefault(field.output, set()).add(name)
     alone = {output: min(names) for output, names in contents.items() if len(names) == 1}
     return {output: bounds[name] for output, name in alone.items() if name in bounds}
 
@@ -59,6 +62,8 @@ def _weights(
         objectness, own_slopes = _with_slopes(raw["objectness"], scoring.objectness_activation)
         weights["scores"] = (slopes * objectness) ** 2
         weights["objectness"] = (own_slopes * classes.max(axis=1, keepdims=True)) ** 2
+    if not level.box.width:
+        return weights
     boxes = detector.coding.corners(raw["box"], anchors)
     sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 4)
     steps = _FINITE_STEP * np.eye(level.box.width, dtype=np.float32)
@@ -68,6 +73,11 @@ def _weights(
     if (points := detector.points) is not None:
         share = (anchors[:, 2:4] * points.scale / sides).mean(axis=1, keepdims=True)
         weights["points"] = _EDGE_WEIGHT * 4 * (scores * share) ** 2 / raw["points"].shape[1]
+    if (angle := detector.angle) is not None:
+        turns = angle.radians(raw["angle"] + _FINITE_STEP) - angle.radians(raw["angle"])
+        # A turn moves the ends of the long sides, as a share of the short ones.
+        shares = turns / _FINITE_STEP * sides.max(axis=1) / (2 * sides.min(axis=1))
+        weights["angle"] = _EDGE_WEIGHT * (scores * shares[:, None]) ** 2
     if "coefficients" in raw:
         weights["coefficients"] = scores**2 / raw["coefficients"].shape[1]
     return weights

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Graph, Tensor
 from neutronkit.tasks.portable.decoders import Classifier, Segmenter
-from neutronkit.tasks.portable.detector import Detector, Level
+from neutronkit.tasks.portable.detector import AngleCoding, Detector, Level
 from neutronkit.tasks.portable.fields import Field
 from neutronkit.tasks.portable.results import class_name
+from neutronkit.tasks.portable.simcc import SimCC
 from neutronkit.tasks.task import Task
 
 _TYPES = {"float32": "NK_FLOAT32", "int8": "NK_INT8", "uint8": "NK_UINT8", "int16": "NK_INT16"}
-_LEVEL_FIELDS = ("box", "scores", "objectness", "points", "coefficients", "label")
+_LEVEL_FIELDS = ("box", "scores", "objectness", "points", "coefficients", "label", "angle")
 
 
 def model_header(task: Task, graph: Graph) -> str:
@@ -22,6 +23,8 @@ def model_header(task: Task, graph: Graph) -> str:
         return ""
     if isinstance(decoder, Detector):
         body, classes = _detector(decoder, image, outputs), decoder.class_count
+    elif isinstance(decoder, SimCC):
+        body, classes = _simcc(decoder, image, outputs), 1
     elif isinstance(decoder, Classifier):
         classes = outputs[decoder.output].size
         body = _classes(Field(decoder.output, 0, classes, classes), 1, decoder.activation, outputs)
@@ -59,6 +62,20 @@ def _classes(field: Field, rows: int, activation: str, outputs: list[Tensor]) ->
     return [f"static const nk_classifier nk_model = {_struct(members)};"]
 
 
+def _simcc(decoder: SimCC, image: ImageFormat, outputs: list[Tensor]) -> list[str]:
+    members = {
+        "width": image.size[0],
+        "height": image.size[1],
+        "point_count": decoder.point_count,
+        "x": _field(decoder.x, outputs),
+        "y": _field(decoder.y, outputs),
+    }
+    return [
+        f"#define NK_POINT_COUNT {decoder.point_count}",
+        f"static const nk_simcc nk_model = {_struct(members)};",
+    ]
+
+
 def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> list[str]:
     lines: list[str] = []
 
@@ -82,6 +99,7 @@ def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> 
     levels = [_struct(level_members(at, level)) for at, level in enumerate(detector.levels)]
     coding, scoring, points = detector.coding, detector.scoring, detector.points
     prototypes, valid = detector.prototypes, detector.valid_rows
+    angle = detector.angle or AngleCoding()
     members = {
         "width": image.size[0],
         "height": image.size[1],
@@ -106,6 +124,10 @@ def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> 
         "valid_rows": _field(None if valid is None else Field(valid, 0, 1, 1), outputs),
         "needs_nms": int(detector.needs_nms),
         "multi_label": int(detector.multi_label),
+        "angle_activation": _constant(angle.activation),
+        "angle_scale": _float(angle.scale),
+        "angle_shift": _float(angle.shift),
+        "fixed_iou": _float(-1 if detector.fixed_iou is None else detector.fixed_iou),
     }
     if points and (field := detector.levels[0].points):
         lines.append(f"#define NK_POINT_COUNT {field.width // points.values}")

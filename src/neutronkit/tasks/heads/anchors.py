@@ -5,14 +5,14 @@ from itertools import product
 
 import numpy as np
 
-from neutronkit.graph import Array, Graph, Tensor, remove_dead_ops
+from neutronkit.graph import Array, Builder, Graph, Op, Tensor, remove_dead_ops
 from neutronkit.tasks.heads.family import Layout
 from neutronkit.tasks.heads.tables import Columns, FeatureMap
 from neutronkit.tasks.heads.tail import Tail, as_identity, session_of
 from neutronkit.tasks.heads.trace import CLAMPS, Trace
 from neutronkit.tasks.portable.boxes import BoxCoding
-from neutronkit.tasks.portable.detector import Level, PointCoding
-from neutronkit.tasks.portable.fields import Field
+from neutronkit.tasks.portable.detector import AngleCoding, Level, PointCoding
+from neutronkit.tasks.portable.fields import Field, activate
 from neutronkit.tasks.portable.results import Size
 
 _PROBES = 5  # two unknowns for each coordinate, and three more probes to refute a wrong coding
@@ -31,6 +31,7 @@ class Measured:
     unit: Size
     """The size in pixels of one unit of the tail's coordinates."""
     point_unit: Size
+    angle: AngleCoding | None
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,16 @@ def measure(
                 return None
             points, point_unit = fitted
         counts = np.cumsum([len(layout.box.places) for layout in layouts])
-        return Measured(coding, np.split(anchors, counts[:-1]), points, decoded, unit, point_unit)
+        angle = _fit_angle(probes["angle"], layouts[0].angle) if layouts[0].angle else None
+        by_level = np.split(anchors, counts[:-1])
+        return Measured(coding, by_level, points, decoded, unit, point_unit, angle)
     return None
 
 
 def as_level(anchors: Array, level: FeatureMap, fields: dict[str, Field]) -> Level:
     """Keep only the first cell's anchors, if the other cells' are the same but for their place."""
     width, height = level.grid
-    table = anchors.reshape(height, width, level.anchors, 6).astype(np.float64)
+    table = anchors.reshape(height, width, -1, 6).astype(np.float64)
     xs, ys = table[..., 0].mean(axis=(0, 2)), table[..., 1].mean(axis=(1, 2))
     xs, ys = xs - xs[0], ys - ys[0]
     table[..., 0] -= xs[:, None]
@@ -92,7 +95,7 @@ def _rounded(values: Array) -> tuple[float, ...]:
 def _probe(
     tail: Tail, traced: Trace, layouts: list[Layout], fields: list[dict[str, Field]]
 ) -> dict[str, _Probes]:
-    names = [name for name in ("box", "points") if name in fields[0]]
+    names = [name for name in ("box", "points", "angle") if name in fields[0]]
     ends = list(dict.fromkeys(layout.columns[name].end for layout in layouts for name in names))
     session = session_of(_unclamped(tail, traced, ends))
     random = np.random.default_rng(0)
@@ -110,11 +113,14 @@ def _probe(
 
 
 def _unclamped(tail: Tail, traced: Trace, ends: list[Tensor]) -> Graph:
-    """The traced part, without clipping boxes to the picture, which would hide their anchors."""
+    """The traced part, without clipping or rotating the boxes, which would hide their anchors."""
     graph = Graph(tail.graph.inputs, ends, list(traced.ops))
     for at, op in enumerate(graph.ops):
         if op.kind in CLAMPS:
             graph.ops[at] = as_identity(op)
+        elif op.kind in ("COS", "SIN"):
+            at_zero = Builder().constant(np.full(op.output.shape, op.kind == "COS", np.float32))
+            graph.ops[at] = Op("ABS", [at_zero], op.outputs)
         elif op.activation != "NONE":
             graph.ops[at] = replace(op, options=op.options | {"fused_activation_function": "NONE"})
     remove_dead_ops(graph)
@@ -158,6 +164,12 @@ def _fit_points(
     (x_scale, y_scale), (x_shift, y_shift) = (np.round([scale, shift], 4) + 0.0).tolist()
     coding = PointCoding(values, (x_scale, y_scale), (x_shift, y_shift), columns.activation)
     return coding, unit
+
+
+def _fit_angle(probes: _Probes, columns: Columns) -> AngleCoding:
+    activation = "sigmoid" if columns.letters == "y" else "none"
+    shift, scale = _fit_line(activate(probes.given, activation), probes.decoded)
+    return AngleCoding(activation, *_rounded(np.array([np.median(scale), np.median(shift)])))
 
 
 def _fit_line(x: Array, y: Array) -> tuple[Array, Array]:

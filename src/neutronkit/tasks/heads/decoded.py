@@ -5,7 +5,7 @@ from itertools import permutations, product
 
 import numpy as np
 
-from neutronkit.graph import Array
+from neutronkit.graph import Array, Tensor
 from neutronkit.tasks.portable.boxes import BoxCoding
 from neutronkit.tasks.portable.detector import Level
 from neutronkit.tasks.portable.fields import Field
@@ -25,7 +25,7 @@ def box_formats(size: Size) -> Iterator[tuple[BoxCoding, Size]]:
 
 
 def in_one_output(
-    outputs: Sequence[Array], widths: Mapping[str, int]
+    outputs: Sequence[Array | Tensor], widths: Mapping[str, int]
 ) -> Iterator[tuple[int, dict[str, Field]]]:
     """Rows and fields for each way in which one output can hold these columns, in this order."""
     starts = np.cumsum([0, *widths.values()]).tolist()
@@ -51,7 +51,7 @@ def in_own_outputs(
                 yield int(min(rows)), dict(zip(widths, each, strict=True))
 
 
-def _orientations(array: Array, width: int) -> list[tuple[int, int]]:
+def _orientations(array: Array | Tensor, width: int) -> list[tuple[int, int]]:
     """The steps between rows and between columns, for a table of this width."""
     sizes = [size for size in array.shape if size != 1] or [1]
     if width == 1:

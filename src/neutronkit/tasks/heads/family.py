@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neutronkit.datasets import Preprocessing
 from neutronkit.graph import Array, Graph
@@ -30,6 +31,9 @@ class Layout:
     """What the scores need, if the tail does not apply it."""
     powers: tuple[float, float] = (1.0, 1.0)
     background: int | None = None
+    angle: Columns | None = None
+    is_alternative: bool = False
+    """Whether another family is the likelier, so that only the data can choose this one."""
 
     @property
     def columns(self) -> dict[str, Columns]:
@@ -41,8 +45,18 @@ class Layout:
 class Context:
     size: Size
     """Of the model's input."""
-    levels: int
+    grids: tuple[Size, ...]
+    """Of all the feature maps, the finest first."""
+    graph: Graph
     tail: Graph
+    bins: tuple[float, ...]
+    """The distances that the tail takes a box's sides to be distributions over, if it does."""
+    anchors: tuple[float, ...]
+    """Widths and heights in pixels, if the user gave them."""
+
+    @property
+    def levels(self) -> int:
+        return len(self.grids)
 
 
 @dataclass(frozen=True)
@@ -53,12 +67,31 @@ class Family:
     preprocessing: Preprocessing
     names: tuple[str, ...] = ()
     needs_nms: bool = True
+    fixed_iou: float | None = None
 
 
-def cell_anchors(level: FeatureMap, size: Size, inset: float, prior: Size | None = None) -> Array:
-    """An anchor in each cell, `inset` cells from its corner. Sizes are in cells, or `prior`s."""
-    stride = np.divide(size, level.grid)
+def stride_of(grid: Size, size: Size) -> Array:
+    """In pixels, across and down. A grid is rounded up if its stride does not divide the size."""
+    ratios = np.divide(size, grid)
+    stride = 2 ** np.ceil(np.log2(ratios.max()))
+    return np.full(2, stride) if (np.ceil(np.divide(size, stride)) == grid).all() else ratios
+
+
+def cell_anchors(
+    level: FeatureMap,
+    size: Size,
+    inset: float,
+    priors: ArrayLike | None = None,
+    gains: ArrayLike | None = None,
+) -> Array:
+    """The anchors of every cell, `inset` cells from its corner.
+
+    `priors` and `gains` are in pixels, as [anchors, x and y] or less, and default to the stride.
+    """
+    stride = stride_of(level.grid, size)
     rows, columns = np.divmod(np.arange(level.grid[0] * level.grid[1]), level.grid[0])
-    origins = (np.stack([columns, rows], axis=1) + inset) * stride
-    scales = np.concatenate([stride, stride if prior is None else prior])
-    return np.concatenate([origins, np.tile(scales, (len(origins), 1))], axis=1)
+    table = np.empty((len(rows), level.anchors, 6))
+    table[..., 0:2] = (np.stack([columns, rows], axis=1)[:, None] + inset) * stride
+    table[..., 2:4] = stride if gains is None else gains
+    table[..., 4:6] = stride if priors is None else priors
+    return table.reshape(-1, 6)

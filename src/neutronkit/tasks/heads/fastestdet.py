@@ -12,7 +12,7 @@ def _read(level: FeatureMap, context: Context) -> Layout | None:
         return None
     if context.levels > 1 or level.anchors > 1:
         return None
-    anchors = cell_anchors(level, context.size, inset=0, prior=context.size)
+    anchors = cell_anchors(level, context.size, inset=0, priors=context.size)
     return Layout(BoxCoding("tanh"), box, scores, objectness, anchors=anchors, powers=(0.6, 0.4))
 
 

@@ -1,7 +1,9 @@
 """Finding which family a graph's head is of, and proving it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,22 +14,39 @@ from neutronkit.tasks.heads.decoded import box_formats, decoded_level, in_one_ou
 from neutronkit.tasks.heads.detr import DETR
 from neutronkit.tasks.heads.family import Context, Family, Layout
 from neutronkit.tasks.heads.fastestdet import FASTESTDET
+from neutronkit.tasks.heads.fomo import FOMO
+from neutronkit.tasks.heads.gfl import GFL_FAMILIES
+from neutronkit.tasks.heads.mediapipe import BLAZEFACE, PALM
 from neutronkit.tasks.heads.proof import Reading, agree
+from neutronkit.tasks.heads.raw_yolo import RAW_YOLOS
+from neutronkit.tasks.heads.retinaface import RETINAFACE
+from neutronkit.tasks.heads.scrfd import SCRFD
 from neutronkit.tasks.heads.ssd import POSTPROCESS, SOFTMAX_SSD, SSD
 from neutronkit.tasks.heads.tables import Columns, FeatureMap, feature_maps, field_at
 from neutronkit.tasks.heads.tail import Tail, session_of, tail_of
 from neutronkit.tasks.heads.trace import Trace, trace
 from neutronkit.tasks.heads.yolov5 import YOLOV5
-from neutronkit.tasks.heads.yolov8 import YOLOV8
+from neutronkit.tasks.heads.yolov8 import ROTATED_YOLO, YOLOV8
 from neutronkit.tasks.heads.yolox import YOLOX
 from neutronkit.tasks.heads.yunet import YUNET
 from neutronkit.tasks.portable.boxes import BoxCoding
-from neutronkit.tasks.portable.detector import Detector, PointCoding, Prototypes, Scoring
+from neutronkit.tasks.portable.detector import (
+    AngleCoding,
+    Detector,
+    Level,
+    PointCoding,
+    Prototypes,
+    Scoring,
+)
 from neutronkit.tasks.portable.fields import Field, Tensors
 from neutronkit.tasks.portable.results import Size
 from neutronkit.tflite import InterpreterError
 
-FAMILIES = (YOLOV8, YOLOV5, YOLOX, SSD, SOFTMAX_SSD, YUNET, FASTESTDET, DETR)
+FAMILIES = (
+    *(ROTATED_YOLO, *GFL_FAMILIES, YOLOV8, YOLOV5, YOLOX, SSD, SOFTMAX_SSD, YUNET, FASTESTDET),
+    *(DETR, SCRFD, RETINAFACE, BLAZEFACE, PALM, *RAW_YOLOS, FOMO),
+)
+_AFTER_SIGMOID = {"sigmoid": BoxCoding("centre"), "sigmoid-square": BoxCoding("square")}
 _NMS_OPS = (POSTPROCESS, "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 
 
@@ -42,6 +61,7 @@ class Head:
     decodes_boxes: bool
     """Whether the graph decodes the boxes. If not, the family's convention is assumed."""
     has_tail: bool
+    """Whether a cut would change the graph."""
 
     @property
     def name(self) -> str:
@@ -62,24 +82,31 @@ class _Match:
     """Among the graph's outputs."""
 
 
-def find_head(graph: Graph, size: Size) -> Head | None:
-    """None unless a family's decoder, on the last layers' outputs, gives what the tail gives."""
+def find_head(graph: Graph, size: Size, anchors: Sequence[float] = ()) -> Head | None:
+    """The likeliest of `find_heads`."""
+    return next(find_heads(graph, size, anchors), None)
+
+
+def find_heads(graph: Graph, size: Size, anchors: Sequence[float] = ()) -> Iterator[Head]:
+    """Each family whose decoder, on the last layers' outputs, gives what the tail gives.
+
+    The likeliest comes first. `anchors` are the widths and heights that raw YOLO maps need.
+    """
     if (tail := tail_of(graph)) is None:
-        return None
+        return
     traced = trace(tail.graph)
     maps = feature_maps(tail, traced)
-    for family in FAMILIES:
-        if match := _match(family, tail, maps, size):
-            try:
-                if head := _prove(family, match, traced, graph):
-                    return head
-            except InterpreterError:  # such as a custom operator that only its maker can run
-                return None
-    return None
+    grids = tuple(level.grid for level in maps)
+    context = Context(size, grids, graph, tail.graph, traced.bins, tuple(anchors))
+    matches = [(f, match) for f in FAMILIES if (match := _match(f, tail, maps, context))]
+    # InterpreterError: such as a custom operator that only its maker can run.
+    with suppress(InterpreterError):
+        for family, match in sorted(matches, key=lambda pair: pair[1].layouts[0].is_alternative):
+            if head := _prove(family, match, traced, graph):
+                yield head
 
 
-def _match(family: Family, tail: Tail, maps: list[FeatureMap], size: Size) -> _Match | None:
-    context = Context(size, len(maps), tail.graph)
+def _match(family: Family, tail: Tail, maps: list[FeatureMap], context: Context) -> _Match | None:
     read = [(level, family.read(level.copy(), context)) for level in maps]
     layouts = [layout for _, layout in read if layout]
     shapes = {tuple((n, c.letters) for n, c in layout.columns.items()) for layout in layouts}
@@ -91,7 +118,8 @@ def _match(family: Family, tail: Tail, maps: list[FeatureMap], size: Size) -> _M
         prototypes = _prototypes(others[0], coefficients, tail.graph.outputs)
     if prototypes is None and (others or coefficients):
         return None
-    return _Match(tail, size, [level for level, layout in read if layout], layouts, prototypes)
+    matched = [level for level, layout in read if layout]
+    return _Match(tail, context.size, matched, layouts, prototypes)
 
 
 def _prototypes(level: FeatureMap, weights: Columns, outputs: list[Tensor]) -> Prototypes | None:
@@ -116,13 +144,19 @@ def _prove(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head |
     inputs = tail.random_inputs(seed=1)
     outputs = session_of(tail.graph).run(inputs)
     ours = Reading(cut, Tensors([*inputs, *outputs], None))
-    direct = _dense_reader(match, cut, measured)
-    for whole in [direct] if direct else _selection_readers(match, cut, outputs):
+    dense = _dense_reader(match, cut, measured)
+    for whole in chain([dense] if dense else [], _selection_readers(match, cut, outputs)):
         if agree(Reading(whole, Tensors(outputs, None)), ours, match.size):
             tensors = [*tail.cut, *graph.outputs]
-            decodes = measured is not None or direct is None
-            return Head(family, whole, tensors, cut, decodes, tail.computes)
+            decodes = measured is not None or whole is not dense
+            return Head(family, whole, tensors, cut, decodes, tail.computes or _shares_layers(cut))
     return None
+
+
+def _shares_layers(cut: Detector) -> bool:
+    """Whether one layer gives both scores and boxes or points, which are better quantized apart."""
+    fields = [field for field in cut.levels[0].fields.values() if field.width]
+    return len({field.output for field in fields}) < len(fields)
 
 
 def _layer_fields(layout: Layout, bins: int) -> dict[str, Field]:
@@ -130,7 +164,8 @@ def _layer_fields(layout: Layout, bins: int) -> dict[str, Field]:
     fields = {}
     for name, columns in layout.columns.items():
         sources = columns.sources
-        if name == "box":  # decoding has mixed its values, which start at the first that it read
+        # Decoding has mixed a box's values, which start at the first that it read.
+        if name == "box" and columns.width:
             width = columns.width * (bins if "d" in columns.letters else 1)
             sources = sources.min(axis=1)[:, None] + np.arange(width)
         if (field := field_at(columns.layer, sources)) is None:
@@ -160,7 +195,7 @@ def _cut_detector(
     has_top_k = "TOPK_V2" in kinds and kinds.isdisjoint(_NMS_OPS)
     scoring = Scoring(
         first.activation or first.scores.activation,
-        first.objectness.activation if first.objectness else "none",
+        "sigmoid" if first.objectness else "none",
         first.powers,
         first.background,
     )
@@ -172,42 +207,80 @@ def _cut_detector(
         prototypes,
         needs_nms=family.needs_nms and not has_top_k,
         multi_label=has_top_k,
+        angle=measured.angle if measured else None,
+        fixed_iou=family.fixed_iou,
     )
 
 
 def _dense_reader(match: _Match, cut: Detector, measured: Measured | None) -> Detector | None:
     """The decoder of outputs that hold all the columns. None if the tail selects among them."""
-    outputs, first, levels = match.tail.graph.outputs, match.layouts[0], []
+    outputs, first = match.tail.graph.outputs, match.layouts[0]
+    levels: list[Level] = []
     for layout, level in zip(match.layouts, cut.levels, strict=True):
-        order = np.argsort(layout.box.places[:, 0]) if measured else slice(None)
-        fields: dict[str, Any] = {
+        if not (found := _output_levels(layout, level, outputs, measured)):
+            return None
+        levels += found
+
+    def left_to_do(activation: str, columns: Columns | None) -> str:
+        return activation if columns and columns.activation == "none" else "none"
+
+    scoring = replace(
+        cut.scoring,
+        activation=left_to_do(cut.scoring.activation, first.scores),
+        objectness_activation=left_to_do(cut.scoring.objectness_activation, first.objectness),
+    )
+    whole = replace(cut, levels=tuple(levels), scoring=scoring, prototypes=match.prototypes)
+    if measured is None:
+        coding = _AFTER_SIGMOID[cut.coding.kind] if "s" in first.box.letters else cut.coding
+        return replace(whole, coding=coding)
+    points = _decoded_points(cut, measured.point_unit, measured.unit)
+    return replace(whole, coding=measured.decoded, points=points, angle=cut.angle and AngleCoding())
+
+
+def _output_levels(
+    layout: Layout, level: Level, outputs: list[Tensor], measured: Measured | None
+) -> list[Level]:
+    """One level, with its fields in the graph's outputs. Empty if they are not all there."""
+
+    def fields(rows: Array | slice) -> dict[str, Any]:
+        found = {
             name: columns.end in outputs
-            and field_at(outputs.index(columns.end), columns.places[order])
+            and field_at(outputs.index(columns.end), columns.places[rows])
             for name, columns in layout.columns.items()
         }
-        if not all(fields.values()):
-            return None
-        if measured is None:
-            levels.append(replace(level, **fields))
-        else:
-            levels.append(decoded_level(level.count, measured.unit, fields))
-    activation = cut.scoring.activation if first.scores.activation == "none" else "none"
-    whole = replace(
-        cut,
-        levels=tuple(levels),
-        scoring=replace(cut.scoring, activation=activation, objectness_activation="none"),
-        prototypes=match.prototypes,
-    )
-    if measured is None:
-        return replace(whole, coding=BoxCoding("centre")) if "s" in first.box.letters else whole
-    points = _decoded_points(cut, measured.point_unit, measured.unit)
-    return replace(whole, coding=measured.decoded, points=points)
+        if layout.objectness and not (found["scores"] or found["objectness"]):
+            found |= {"scores": _product_of_scores(layout, outputs)}
+            del found["objectness"]
+        return found if all(found.values()) else {}
+
+    if measured is not None:
+        found = fields(np.argsort(layout.box.places[:, 0]))
+        return [decoded_level(level.count, measured.unit, found)] if found else []
+    # If the anchors are not the innermost axis, each needs a level of its own.
+    for step in (1, len(level.anchors)):
+        if all(parts := [fields(slice(at, None, step)) for at in range(step)]):
+            bare = replace(level, objectness=None)
+            return [
+                replace(bare, anchors=level.anchors[at::step], **found)
+                for at, found in enumerate(parts)
+            ]
+    return []
+
+
+def _product_of_scores(layout: Layout, outputs: list[Tensor]) -> Field | None:
+    """The output of the scores' shape, where the tail has multiplied them by the objectness."""
+    rows, width = layout.scores.places.shape
+    read = [columns.end for columns in layout.columns.values()]
+    for at, tensor in enumerate(outputs):
+        if tensor not in read and tensor.size == rows * width:
+            return Field(at, 0, width, *((width, 1) if tensor.shape[-1] == width else (1, rows)))
+    return None
 
 
 def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> Iterator[Detector]:
     """Every way in which the outputs' shapes let them hold the objects. The proof picks one."""
     widths = {name: field.width for name, field in cut.levels[0].fields.items()}
-    extras = {name: widths[name] for name in ("points", "coefficients") if name in widths}
+    extras = {name: widths[name] for name in ("points", "coefficients", "angle") if name in widths}
     counts = [at for at, array in enumerate(outputs) if array.size == 1]
     chosen, by_class = (
         {"box": 4, "scores": 1, "label": 1},
@@ -227,6 +300,7 @@ def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> It
                         cut.needs_nms,
                         valid_rows=next((at for at in counts if at not in used), None),
                         label_count=cut.class_count,
+                        angle=cut.angle and AngleCoding(),
                     )
 
 

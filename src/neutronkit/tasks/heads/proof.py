@@ -46,7 +46,7 @@ def agree(whole: Reading, cut: Reading, size: Size) -> bool:
 def _objects(
     reading: Reading, size: Size, confidence: float, every_class: bool
 ) -> tuple[Array, Array, Array]:
-    """Scores, classes, and each object's box, points and mask weights, in units of tolerance."""
+    """Scores, classes, and all else that is decoded of each object, in units of its tolerance."""
     detector, tensors = reading.detector, reading.tensors
     found = detector.candidates(tensors, confidence, every_class)
     best = slice(None if every_class else _OBJECTS_COMPARED)
@@ -56,6 +56,8 @@ def _objects(
     if (points := detector.keypoints(tensors, rows)) is not None:
         in_tolerances = points / (_POINT_TOLERANCE * max(size), _POINT_TOLERANCE * max(size), 1e-3)
         parts.append(in_tolerances.reshape(len(rows), points.shape[1] * 3))
+    if found.angles is not None:
+        parts.append(found.angles[best, None] / 1e-3)
     if detector.prototypes is not None:
         parts.append(detector.read_rows("coefficients", tensors, rows) / 1e-3)
     return found.scores[best], found.classes[best], np.concatenate(parts, axis=1)

@@ -39,6 +39,10 @@ class Columns:
         places, sources = self.places[:, part], self.sources[:, part]
         return replace(self, letters=self.letters[part], places=places, sources=sources)
 
+    def runs(self) -> list["Columns"]:
+        """Split where the letter changes."""
+        return [self[slice(*run.span())] for run in re.finditer(r"(.)\1*", self.letters)]
+
     @property
     def width(self) -> int:
         return len(self.letters)
@@ -65,6 +69,23 @@ class FeatureMap:
                 self.columns[at : at + 1] = [part for part in rest if part.width]
                 return columns[match.start() : match.end()]
         return None
+
+    def with_anchors(self, count: int) -> "FeatureMap":
+        """A raw map lists its anchors side by side in a row. This gives each a row of its own."""
+        if self.anchors != 1 or any(
+            c.letters != c.letters[: c.width // count] * count for c in self.columns
+        ):
+            return self
+        columns = [
+            replace(
+                c,
+                letters=c.letters[: c.width // count],
+                places=c.places.reshape(-1, c.width // count),
+                sources=c.sources.reshape(-1, c.width // count),
+            )
+            for c in self.columns
+        ]
+        return FeatureMap(self.grid, count, columns)
 
     def copy(self) -> "FeatureMap":
         return replace(self, columns=list(self.columns))
@@ -97,14 +118,24 @@ def feature_maps(tail: Tail, traced: Trace) -> list[FeatureMap]:
             level = maps.setdefault((grid, anchors, repeats[grid]), FeatureMap(grid, anchors))
             level.columns += _by_layer(whole, starts)
     for level in maps.values():  # some exports give the raw maps beside the decoded table
-        decoded = {part.layer for part in level.columns if part.letters.strip("r")}
-        level.columns = [c for c in level.columns if c.letters.strip("r") or c.layer not in decoded]
+        level.columns = [part for part in level.columns if not _is_raw_copy(part, level)]
     return sorted(maps.values(), key=lambda level: -math.prod(level.grid))
+
+
+def _is_raw_copy(columns: Columns, level: FeatureMap) -> bool:
+    return not columns.letters.strip("r") and any(
+        other.layer == columns.layer
+        and other.letters.strip("r")
+        and np.isin(other.sources[0], columns.sources[0]).any()
+        for other in level.columns
+    )
 
 
 def field_at(output: int, places: Array) -> Field | None:
     """The field whose elements lie at these places, if they are evenly spaced."""
     rows, width = places.shape
+    if not width:
+        return Field(output, 0, 0, 0)
     offset = int(places[0, 0])
     column_step = int(places[0, 1]) - offset if width > 1 else 1
     row_step = int(places[1, 0]) - offset if rows > 1 else width

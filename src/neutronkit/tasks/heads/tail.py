@@ -39,6 +39,12 @@ def tail_of(graph: Graph) -> Tail | None:
     """None if the graph has no weights, or its tail also reads an input."""
     links = Links(graph)
     layers = {op for op in graph.ops if _has_weights(op, links)}
+    # A pixel shuffle makes a finer grid of a layer's channels, and that grid is the feature map.
+    layers |= {
+        op
+        for op in graph.ops
+        if op.kind == "DEPTH_TO_SPACE" and links.producer(op.inputs[0]) in layers
+    }
     needed: set[Tensor] = set()
     ops: list[Op] = []
     for op in reversed(graph.ops):

@@ -23,12 +23,15 @@ class Step(IntFlag):
     SOFTMAX = auto()
     EXPONENTIAL = auto()
     MEAN_BIN = auto()
+    ROTATION = auto()
 
 
 _UNARY = {
+    "COS": Step.ROTATION,
     "EXP": Step.EXPONENTIAL,
     "LOGISTIC": Step.SIGMOID,
     "NEG": Step.ARITHMETIC,
+    "SIN": Step.ROTATION,
     "SOFTMAX": Step.SOFTMAX,
     "SQUARE": Step.ARITHMETIC,
 }
@@ -125,7 +128,10 @@ def _combined(op: Op, a: Traced, b: Traced) -> list[Traced]:
     changes = np.ones((), bool)
     if right.is_constant or (left.is_constant and op.kind in ("ADD", "MUL")):
         changes = (right if right.is_constant else left).value != _NEUTRAL[op.kind]
+    elif op.kind == "MUL" and any((x.steps & Step.ROTATION).all() for x in (a, b)):
+        a = b = min(a, b, key=lambda x: bool((x.steps & Step.ROTATION).all()))
     elif op.kind == "MUL" and not left.is_constant and (a.sources != b.sources).any():
         return []  # such as objectness times a class's score, which would lose one of the two
     steps = a.steps | b.steps | (changes * np.uint8(Step.ARITHMETIC))
-    return [Traced(np.minimum(a.sources, b.sources), steps)]
+    sources = np.minimum(a.sources, b.sources)
+    return [Traced(*(np.broadcast_to(part, op.output.shape) for part in (sources, steps)))]

@@ -6,6 +6,15 @@ from neutronkit.tasks.heads.tables import FeatureMap
 from neutronkit.tasks.portable.boxes import BoxCoding
 
 
+def _read_rotated(level: FeatureMap, context: Context) -> Layout | None:
+    if "COS" not in context.tail.type_counts():
+        return None
+    box, scores, angle = level.take("^(d{4}|a{4})$"), level.take("^s+$"), level.take("^[ry]$")
+    if not (box and scores and angle):
+        return None
+    return Layout(BoxCoding("distances"), box, scores, angle=angle)
+
+
 def _read(level: FeatureMap, context: Context) -> Layout | None:
     if box := level.take("^(d{4}|a{4})$"):
         points = level.take("^((aas)+|(aa)+)$")
@@ -24,3 +33,4 @@ def _read(level: FeatureMap, context: Context) -> Layout | None:
 
 
 YOLOV8 = Family("YOLOv8", _read, Preprocessing(resize="letterbox", pad_value=114))
+ROTATED_YOLO = Family("rotated YOLO", _read_rotated, YOLOV8.preprocessing)

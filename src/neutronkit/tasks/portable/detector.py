@@ -12,7 +12,7 @@ import numpy as np
 
 from neutronkit.frontends.image import Placement
 
-from .boxes import BoxCoding, suppress
+from .boxes import BoxCoding, as_rotated, from_polygons, polygons, rotated_overlap, suppress
 from .decoder import Decoder, Shapes
 from .fields import Field, Tensors, activate, logit, neighbours
 from .results import Array, Detections, Size
@@ -48,6 +48,7 @@ class Level:
     """Mask coefficients: a mask is the prototypes' sum, weighted by these."""
     label: Field | None = None
     """The class, if the graph has chosen it. `scores` is then that class's alone."""
+    angle: Field | None = None
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -93,6 +94,18 @@ class PointCoding:
 
 
 @dataclass(frozen=True)
+class AngleCoding:
+    """angle = scale * activation(value) + shift, in radians from the x axis towards y."""
+
+    activation: str = "none"
+    scale: float = 1.0
+    shift: float = 0.0
+
+    def radians(self, raw: Array) -> Array:
+        return self.scale * activate(raw[:, 0], self.activation) + self.shift
+
+
+@dataclass(frozen=True)
 class Prototypes:
     """Mask prototypes: a row for each pixel, and a column for each prototype."""
 
@@ -109,6 +122,8 @@ class Candidates:
     classes: Array
     rows: Array
     """The index of each box's row, with all the levels concatenated."""
+    angles: Array | None
+    """By how much each box is yet to be turned about its centre."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +143,9 @@ class Detector(Decoder):
     """The output that says how many rows the graph has filled."""
     label_count: int | None = None
     """How many classes there are, if the graph chooses the class and it is known."""
+    angle: AngleCoding | None = None
+    fixed_iou: float | None = None
+    """The threshold of NMS, if the boxes' sizes mean nothing and so the user's does not apply."""
 
     @property
     def class_count(self) -> int | None:
@@ -159,19 +177,31 @@ class Detector(Decoder):
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Detections:
         every_class = thresholds.multi_label or self.multi_label
         found = self.candidates(tensors, thresholds.confidence, every_class)
-        if self.needs_nms:
-            kept = suppress(found.boxes, found.classes, thresholds.iou, thresholds.limit)
+        kept, rotated = self.kept(found, thresholds), None
+        if found.angles is None:
+            corners = placement.to_photo(found.boxes[kept].reshape(-1, 2, 2))
+            corners[:, 1] = corners.max(axis=1)  # a model may predict a negative size
         else:
-            kept = np.arange(min(len(found.rows), thresholds.limit))
-        corners = placement.to_photo(found.boxes[kept].reshape(-1, 2, 2))
-        corners[:, 1] = corners.max(axis=1)  # a model may predict a negative size
+            outlines = placement.to_photo(polygons(as_rotated(found.boxes, found.angles)[kept]))
+            corners = np.stack([outlines.min(axis=1), outlines.max(axis=1)], axis=1)
+            rotated = from_polygons(outlines)
         boxes = np.minimum(np.maximum(corners, 0), np.array(placement.photo, np.float32))
         boxes, rows = boxes.reshape(-1, 4), found.rows[kept]
         points = self.keypoints(tensors, rows)
         if points is not None:
             points[..., :2] = placement.to_photo(points[..., :2])
         masks = self._masks(tensors, rows, boxes, placement)
-        return Detections(boxes, found.scores[kept], found.classes[kept], points, masks)
+        return Detections(boxes, found.scores[kept], found.classes[kept], points, masks, rotated)
+
+    def kept(self, found: Candidates, thresholds: Thresholds) -> Array:
+        """The indices of the candidates that NMS leaves."""
+        iou, limit = thresholds.iou if self.fixed_iou is None else self.fixed_iou, thresholds.limit
+        if not self.needs_nms:
+            return np.arange(min(len(found.rows), limit))
+        if found.angles is None:
+            return suppress(found.boxes, found.classes, iou, limit)
+        rotated = as_rotated(found.boxes, found.angles)
+        return suppress(rotated, found.classes, iou, limit, rotated_overlap)
 
     def candidates(self, tensors: Tensors, confidence: float, every_class: bool) -> Candidates:
         passed = [self._prefiltered_rows(level, tensors, confidence) for level in self.levels]
@@ -188,8 +218,10 @@ class Detector(Decoder):
         if self.levels[0].label is not None:
             classes = np.rint(self._read("label", tensors, passed)[at, 0]).astype(np.intp)
         rows = np.concatenate([part + s for part, s in zip(passed, self._starts, strict=False)])
-        boxes = self.coding.corners(self._read("box", tensors, passed), self._anchors[rows])
-        return Candidates(boxes[at], scores, classes, rows[at])
+        angles = self.angle.radians(self._read("angle", tensors, passed)) if self.angle else None
+        boxes = self.coding.corners(self._read("box", tensors, passed), self.anchors[rows], angles)
+        turns = None if angles is None else angles[at]
+        return Candidates(boxes[at], scores, classes, rows[at], turns)
 
     def score_table(self, tensors: Tensors, by_level: list[Array]) -> Array:
         """Each class's score, for the given rows of each level."""
@@ -207,7 +239,7 @@ class Detector(Decoder):
             return None
         raw = self.read_rows("points", tensors, rows)
         raw = raw.reshape(len(rows), raw.shape[1] // coding.values, coding.values)
-        anchors = self._anchors[rows][:, None]
+        anchors = self.anchors[rows][:, None]
         points = np.ones((*raw.shape[:2], 3), np.float32)
         offsets = raw[..., :2] * coding.scale + coding.shift
         points[..., :2] = anchors[..., 0:2] + anchors[..., 2:4] * offsets
@@ -223,7 +255,8 @@ class Detector(Decoder):
         return self._read(field, tensors, by_level)[np.argsort(order)]
 
     @cached_property
-    def _anchors(self) -> Array:
+    def anchors(self) -> Array:
+        """Origin, gain and prior for each row, with all the levels concatenated."""
         return np.concatenate([level.anchor_table for level in self.levels])
 
     @cached_property

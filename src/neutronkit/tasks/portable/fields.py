@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neutronkit.frontends.base import Array, Quantization
+from neutronkit.frontends.base import Array
+from neutronkit.frontends.base import Quantization as Quantization
 
 _ROWS_PER_BLOCK = 2 * 16
 

@@ -12,6 +12,7 @@ import numpy as np
 from neutronkit.frontends.base import Array as Array
 from neutronkit.frontends.resampling import Size as Size
 
+from .boxes import polygons
 from .drawing import Canvas, color_of
 
 # The pairs of COCO's 17 key points that limbs join.
@@ -70,6 +71,9 @@ class Detections(Result):
     """x, y and a score, for each point of each object."""
     masks: Array | None = None
     """A Boolean image for each object."""
+    rotated: Array | None = None
+    """If the boxes are rotated: the centre's x and y, the width, the height, and the angle in
+    radians from the x axis towards y. `boxes` are then the upright ones around them."""
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -92,10 +96,15 @@ class Detections(Result):
         if self.masks is not None:
             canvas.tint(self.masks[index], color)
         left, top, right, bottom = np.nan_to_num(self.boxes[index]).tolist()
-        for y in (top, bottom):
-            canvas.fill(left, y, right, y, color)
-        for x in (left, right):
-            canvas.fill(x, top, x, bottom, color)
+        if self.rotated is not None:
+            (corners,) = np.nan_to_num(polygons(self.rotated[index, None]))
+            for start, end in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+                canvas.line(start, end, color)
+        else:
+            for y in (top, bottom):
+                canvas.fill(left, y, right, y, color)
+            for x in (left, right):
+                canvas.fill(x, top, x, bottom, color)
         if self.keypoints is not None:
             points = np.nan_to_num(self.keypoints[index])
             for first, second in _LIMBS if len(points) == 17 else ():
@@ -111,6 +120,10 @@ class Detections(Result):
             "score": _rounded(self.scores[index], 4),
             **_class(int(self.classes[index]), names),
         }
+        if self.rotated is not None:
+            entry["centre"] = _rounded(self.rotated[index, :2], 2)
+            entry["size"] = _rounded(self.rotated[index, 2:4], 2)
+            entry["angle"] = _rounded(self.rotated[index, 4], 4)
         if self.keypoints is not None:
             entry["keypoints"] = _rounded(self.keypoints[index], 2)
         if self.masks is not None:

@@ -93,6 +93,7 @@ static anchor_t anchor_of(const nk_level *level, int32_t row) {
 static float box_value(const nk_detector *m, const nk_field *f, outputs_t outputs, int32_t row,
                        int index) {
     float peak, sum = 0.0f, weighted = 0.0f;
+    if (!f->width) return 0.0f;
     if (!m->bin_count) return real(f, outputs, row, index);
     peak = largest(f, outputs, row, index * m->bin_count, m->bin_count);
     for (int bin = 0; bin < m->bin_count; bin++) {
@@ -103,14 +104,23 @@ static float box_value(const nk_detector *m, const nk_field *f, outputs_t output
     return weighted / sum;
 }
 
+static float angle_of(const nk_detector *m, outputs_t outputs, const nk_detection *d) {
+    const nk_field *f = &m->levels[d->level].angle;
+    if (!f->width) return 0.0f;
+    return m->angle_scale * activate(real(f, outputs, d->row, 0), m->angle_activation, 0.0f) +
+           m->angle_shift;
+}
+
+/* A rotated box is written as it is before it is turned about its centre. */
 static void decode_box(const nk_detector *m, outputs_t outputs, nk_detection *d) {
     const nk_level *level = &m->levels[d->level];
     anchor_t anchor = anchor_of(level, d->row);
+    float shifts[2], extents[2];
     for (int axis = 0; axis < 2; axis++) {
         int index = m->y_first ? 1 - axis : axis;
         float a = box_value(m, &level->box, outputs, d->row, index);
         float b = box_value(m, &level->box, outputs, d->row, index + 2);
-        float shift = a, extent = b, centre;
+        float shift = a, extent = b;
         switch (m->coding) {
         case NK_BOX_CENTRE: break;
         case NK_BOX_CORNERS: shift = (a + b) / 2, extent = b - a; break;
@@ -119,11 +129,59 @@ static void decode_box(const nk_detector *m, outputs_t outputs, nk_detection *d)
         case NK_BOX_SIGMOID: shift = sigmoid(a), extent = sigmoid(b); break;
         case NK_BOX_SIGMOID_SQUARE: shift = sigmoid(a), extent = sigmoid(b) * sigmoid(b); break;
         case NK_BOX_TANH: shift = tanhf(a), extent = sigmoid(b); break;
+        case NK_BOX_CELL: extent = 1.0f; break;
+        case NK_BOX_SIGMOID_EXPONENTIAL: shift = sigmoid(a), extent = expf(fminf(b, 20.0f)); break;
+        case NK_BOX_SQUARE: extent = b * b; break;
         }
-        centre = anchor.origin[axis] + anchor.gain[axis] * shift;
-        d->box[axis] = centre - anchor.prior[axis] * extent / 2;
-        d->box[axis + 2] = centre + anchor.prior[axis] * extent / 2;
+        shifts[axis] = shift, extents[axis] = extent;
     }
+    if (level->angle.width && m->coding == NK_BOX_DISTANCES) { /* they run along the box's axes */
+        float angle = angle_of(m, outputs, d), along = shifts[0], across = shifts[1];
+        shifts[0] = along * cosf(angle) - across * sinf(angle);
+        shifts[1] = along * sinf(angle) + across * cosf(angle);
+    }
+    for (int axis = 0; axis < 2; axis++) {
+        float centre = anchor.origin[axis] + anchor.gain[axis] * shifts[axis];
+        d->box[axis] = centre - anchor.prior[axis] * extents[axis] / 2;
+        d->box[axis + 2] = centre + anchor.prior[axis] * extents[axis] / 2;
+    }
+}
+
+static void as_rotated(const nk_detector *m, outputs_t outputs, const nk_detection *d, float *r) {
+    for (int axis = 0; axis < 2; axis++) {
+        r[axis] = (d->box[axis] + d->box[axis + 2]) / 2;
+        r[axis + 2] = fabsf(d->box[axis + 2] - d->box[axis]);
+    }
+    r[4] = angle_of(m, outputs, d);
+}
+
+static void make_upright(const nk_detector *m, outputs_t outputs, nk_detection *d) {
+    float r[5];
+    as_rotated(m, outputs, d, r);
+    for (int axis = 0; axis < 2; axis++) {
+        float half = (r[2 + axis] * fabsf(cosf(r[4])) + r[3 - axis] * fabsf(sinf(r[4]))) / 2;
+        d->box[axis] = r[axis] - half, d->box[axis + 2] = r[axis] + half;
+    }
+}
+
+/* ProbIoU: 1 less the Hellinger distance of the two boxes, taken as Gaussians. */
+static float rotated_iou(const nk_detector *m, outputs_t outputs, const nk_detection *first,
+                         const nk_detection *second) {
+    float r[2][5], xx = 0.0f, yy = 0.0f, xy = 0.0f, areas = 1.0f, dx, dy, determinant, apart;
+    for (int i = 0; i < 2; i++) {
+        float along, across, c, s;
+        as_rotated(m, outputs, i ? second : first, r[i]);
+        along = r[i][2] * r[i][2] / 12, across = r[i][3] * r[i][3] / 12;
+        c = cosf(r[i][4]), s = sinf(r[i][4]);
+        xx += along * c * c + across * s * s;
+        yy += along * s * s + across * c * c;
+        xy += (along - across) * c * s;
+        areas *= r[i][2] * r[i][3] / 12;
+    }
+    dx = r[0][0] - r[1][0], dy = r[0][1] - r[1][1];
+    determinant = fmaxf(xx * yy - xy * xy, 1e-12f);
+    apart = fmaxf((yy * dx * dx + xx * dy * dy - 2 * xy * dx * dy) / (4 * determinant), 0.0f);
+    return 1.0f - sqrtf(fmaxf(1.0f - 2 * sqrtf(areas / determinant) * expf(-apart), 0.0f));
 }
 
 static int overlap(const float *a, const float *b, float iou) {
@@ -190,8 +248,9 @@ static void score_row(const nk_detector *m, int at, outputs_t outputs, int32_t r
 int nk_detect(const nk_detector *m, outputs_t outputs, float confidence, float iou,
               nk_detection *found, int capacity) {
     ranking_t ranking = {found, 0, capacity};
-    int kept = 0;
+    int kept = 0, is_rotated = m->levels[0].angle.width > 0;
     if (capacity < 1) return 0;
+    if (m->fixed_iou >= 0.0f) iou = m->fixed_iou;
     for (int at = 0; at < m->level_count; at++) {
         const nk_level *level = &m->levels[at];
         int32_t rows = level->columns * level->rows * level->anchor_count;
@@ -207,9 +266,11 @@ int nk_detect(const nk_detector *m, outputs_t outputs, float confidence, float i
         decode_box(m, outputs, &found[i]);
         for (int k = 0; m->needs_nms && k < kept && !is_suppressed; k++)
             is_suppressed = found[k].class_index == found[i].class_index &&
-                            overlap(found[k].box, found[i].box, iou);
+                            (is_rotated ? rotated_iou(m, outputs, &found[k], &found[i]) > iou
+                                        : overlap(found[k].box, found[i].box, iou));
         if (!is_suppressed) found[kept++] = found[i];
     }
+    for (int i = 0; is_rotated && i < kept; i++) make_upright(m, outputs, &found[i]);
     for (int i = 0; i < kept; i++)
         for (int axis = 0; axis < 2; axis++) {
             float *box = found[i].box, side = (float)(axis ? m->height : m->width);
@@ -217,6 +278,13 @@ int nk_detect(const nk_detector *m, outputs_t outputs, float confidence, float i
             box[axis + 2] = clamp(box[axis + 2], box[axis], side);
         }
     return kept;
+}
+
+void nk_rotated_box(const nk_detector *m, outputs_t outputs, const nk_detection *object,
+                    float rotated[5]) {
+    nk_detection d = *object;
+    decode_box(m, outputs, &d);
+    as_rotated(m, outputs, &d, rotated);
 }
 
 /* Key points, masks and classes */
@@ -234,6 +302,24 @@ void nk_keypoints(const nk_detector *m, outputs_t outputs, const nk_detection *o
         points[2] = m->point_values < 3 ? 1.0f
                                         : activate(real(&level->points, outputs, object->row, c + 2),
                                                    m->point_activation, 0.0f);
+    }
+}
+
+void nk_pose(const nk_simcc *m, outputs_t outputs, float *points) {
+    for (int32_t row = 0; row < m->point_count; row++, points += 3) {
+        points[2] = INFINITY;
+        for (int axis = 0; axis < 2; axis++) {
+            const nk_field *f = axis ? &m->y : &m->x;
+            int32_t first = 0, last;
+            for (int32_t c = 1; c < f->width; c++)
+                if (stored(f, outputs, row, c) > stored(f, outputs, row, first)) first = c;
+            /* INT8 can flatten a peak over several bins. */
+            for (last = first; last + 1 < f->width; last++)
+                if (stored(f, outputs, row, last + 1) < stored(f, outputs, row, first)) break;
+            points[axis] = (float)((first + last) * (axis ? m->height : m->width)) /
+                           (float)(2 * f->width);
+            points[2] = fminf(points[2], real(f, outputs, row, first));
+        }
     }
 }
 

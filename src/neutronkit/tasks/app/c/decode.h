@@ -27,7 +27,10 @@ typedef enum {
     NK_BOX_EXPONENTIAL,
     NK_BOX_SIGMOID,
     NK_BOX_SIGMOID_SQUARE,
-    NK_BOX_TANH
+    NK_BOX_TANH,
+    NK_BOX_CELL,
+    NK_BOX_SIGMOID_EXPONENTIAL,
+    NK_BOX_SQUARE
 } nk_box_coding;
 
 /* Some columns of a table that lies in an output. Positions count elements. */
@@ -46,7 +49,7 @@ typedef struct {
     int32_t columns, rows, anchor_count;
     const float *xs, *ys; /* what each column and row of cells adds to the origins, or NULL */
     const float *anchors; /* origin, gain and prior of the first cell's anchors, each as x, y */
-    nk_field box, scores, objectness, points, coefficients, label;
+    nk_field box, scores, objectness, points, coefficients, label, angle;
 } nk_level;
 
 typedef struct {
@@ -68,7 +71,16 @@ typedef struct {
     int32_t prototype_grid[2];
     nk_field valid_rows;
     int needs_nms, multi_label;
+    nk_activation angle_activation;
+    float angle_scale, angle_shift;
+    float fixed_iou; /* takes the place of nk_detect's `iou`, unless it is negative */
 } nk_detector;
+
+/* One subject's key points. Each field has a row for each point, and a column for each bin. */
+typedef struct {
+    int32_t width, height, point_count;
+    nk_field x, y;
+} nk_simcc;
 
 typedef struct {
     nk_field scores;
@@ -77,7 +89,7 @@ typedef struct {
 } nk_classifier;
 
 typedef struct {
-    float box[4]; /* x1, y1, x2, y2 */
+    float box[4]; /* x1, y1, x2, y2; of a rotated box, the upright one around it */
     float score;
     int class_index;
     int level;
@@ -89,9 +101,17 @@ typedef struct {
 int nk_detect(const nk_detector *model, const void *const *outputs, float confidence, float iou,
               nk_detection *found, int capacity);
 
+/* Writes the object's centre x and y, its width and height, and its angle in radians from the x
+ * axis towards y. */
+void nk_rotated_box(const nk_detector *model, const void *const *outputs,
+                    const nk_detection *object, float rotated[5]);
+
 /* Writes x, y and a score for each of the object's NK_POINT_COUNT key points. */
 void nk_keypoints(const nk_detector *model, const void *const *outputs, const nk_detection *object,
                   float *points);
+
+/* The same for a model that gives one subject's key points by SimCC, as RTMPose does. */
+void nk_pose(const nk_simcc *model, const void *const *outputs, float *points);
 
 /* Whether the pixel in that column and row belongs to the object's mask. */
 int nk_in_mask(const nk_detector *model, const void *const *outputs, const nk_detection *object,
