@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
+from numbers import Real
 from typing import Any
 
 from neutronkit.errors import NeutronKitError
@@ -185,13 +186,13 @@ def size(value: object) -> int:
 
 def numbers(value: Any) -> float | tuple[float, ...]:
     """One number, or several: a sequence, an array, or words such as "[1, 2]"."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, int | float):
+    if isinstance(value, Real):
         return number()(value)
     return tuple(map(number(), re.findall(r"[^\s,()\[\]]+", " ".join(_leaves(value))) or [""]))
 
 
 def _leaves(value: Any) -> Iterator[str]:
+    value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         yield from (leaf for item in value for leaf in _leaves(item))
     else:

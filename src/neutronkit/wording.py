@@ -1,5 +1,8 @@
 """Pieces of messages, and words that a user chooses from a list."""
 
+import re
+import shlex
+import sys
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -27,6 +30,15 @@ def last_lines(output: str, count: int = 4) -> str:
     """The end of another program's output, on one line and without terminal controls."""
     text = " ".join([line.strip() for line in output.splitlines() if line.strip()][-count:])
     return "".join(char if char.isprintable() else " " for char in text)
+
+
+def shell_words(*words: object) -> str:
+    """Words for a command line, fit to be pasted into this system's shell."""
+    if sys.platform != "win32":
+        return shlex.join(map(str, words))
+    # cmd and PowerShell agree on double quotes, and cmd knows no others.
+    texts = (str(word).replace('"', '""') for word in words)
+    return " ".join(x if re.fullmatch(r"[\w./\\:+-]+", x) else f'"{x}"' for x in texts)
 
 
 def choice(value: str, what: str, choices: Sequence[Word]) -> Word:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from neutronkit import options
 from neutronkit.advice import command_flags
-from neutronkit.options import number, one_of, option, pairs, whole_number, words
+from neutronkit.options import number, numbers, one_of, option, pairs, whole_number, words
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.task_names import TASKS
 
@@ -158,6 +158,13 @@ class SampleOptions(StateOptions):
 class TaskOptions(SampleOptions):
     task: str | None = option(
         None, "what the model does (default: recognised)", one_of(*TASKS, "none")
+    )
+    anchors: Sequence[float] | None = option(
+        None,
+        "for YOLO's raw maps: each anchor's width and height in the input's pixels, level by level",
+        lambda value: numbers([value]),
+        metavar="N",
+        many=True,
     )
     metric: Metric | MetricFunction | None = option(
         None,

@@ -1,7 +1,6 @@
 """A build in a few lines that fit a screen: the verdict, and one set of figures for the chip."""
 
 import math
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +13,7 @@ from neutronkit.report.html import render_report
 from neutronkit.report.html.tradeoff import Chart, Point, chart
 from neutronkit.report.quantize_view import describe_rewrites, describe_search
 from neutronkit.targets.forecast import Forecast
-from neutronkit.wording import counted
+from neutronkit.wording import counted, shell_words
 
 _Rows = Iterator[tuple[str, str]]
 _SHOWN = 3
@@ -181,7 +180,7 @@ def next_steps(result: BuildResult) -> list[str]:
     """Where the files are, and what to do with them."""
     if result.folder is None:
         return []
-    path = {role: shlex.quote(str(result.folder / name)) for role, name in result.files.items()}
+    path = {role: shell_words(str(result.folder / name)) for role, name in result.files.items()}
     if result.failed_checks:
         return [f"No model was written. See {path['report']}"]
     purposes = {
