@@ -7,9 +7,10 @@ import pytest
 
 import neutronkit
 from neutronkit.errors import NeutronKitError
+from neutronkit.optimizer import optimize
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.patterns.norms import find_layer_norms, find_norms
-from neutronkit.tflite import read_model
+from neutronkit.tflite import read_model, write_model
 from support import hazard_graphs as hazards
 from support.float_models import FloatBuilder, fidelity, operators, outputs_of, samples_for, sqnr
 from support.hazard_graphs import build_with
@@ -264,3 +265,16 @@ def test_normalizing_a_pooled_vector_needs_no_division(shape):
     stored = value if graph.inputs[0].shape == shape else value.transpose(0, 2, 3, 1)
     (found,) = outputs_of(converted, {"x": stored[None].copy()})
     np.testing.assert_allclose(found[0], run_onnx(model, {"x": value})[0], atol=1e-5)
+
+
+def test_a_length_that_is_transposed_on_its_way_needs_no_division():
+    b = FloatBuilder()
+    x = b.input("x", (2, 3, 4, 8))
+    squares = b.op("SUM", [b.apply("MUL", x, x), b.ints([3])], keep_dims=True)
+    length = b.transpose(b.apply("MAXIMUM", b.apply("SQRT", squares), 1e-12), (0, 2, 1, 3))
+    tiled = b.op("TILE", [length, b.ints([1, 1, 1, 8])])
+    graph = b.finish(b.apply("DIV", b.transpose(x, (0, 2, 1, 3)), tiled))
+    model = write_model(graph)
+    optimize(graph, exact=False)
+    assert not {"DIV", "SQRT", "TILE"} & graph.type_counts().keys()
+    assert fidelity(model, write_model(graph), samples_for(model, 2)) > 100

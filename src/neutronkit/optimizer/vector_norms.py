@@ -9,7 +9,7 @@ import numpy as np
 
 from neutronkit.graph import Editor, Op, Replacement, Shape, Skip, Tensor, rewrites
 from neutronkit.graph.elements import without_repeats
-from neutronkit.optimizer.matching import is_float32, scalar
+from neutronkit.optimizer.matching import MOVES, is_float32, rebuild, scalar
 
 _FARTHEST = 8  # operators from the division back to a root
 _NEGLIGIBLE = 1e-6  # an addend up to this only keeps a length from being 0
@@ -63,9 +63,9 @@ def _square(editor: Editor, length: Tensor, reach: int) -> Tensor | None:
         return None
     if op.kind == "SQRT":
         return op.inputs[0]
-    if op.kind == "RESHAPE":
+    if op.kind in MOVES:
         inner = _square(editor, op.inputs[0], reach - 1)
-        return editor.reshape(inner, length.shape) if inner else None
+        return rebuild(editor, op, [inner, *op.inputs[1:]]) if inner else None
     if op.kind == "MUL":
         a, b = (_square(editor, part, reach - 1) for part in op.inputs)
         return editor.op("MUL", [a, b]) if a and b else None

@@ -165,42 +165,49 @@ def _with_scaling(links: Links, statistics: set[Op], x: Tensor) -> set[Op]:
 
 
 def _with_formula(links: Links, found: AnyNorm, chain: list[Op]) -> Norm | None:
-    square, *steps, root = chain
+    *steps, root = chain[1:]
     mean, *steps = (op for op in steps if op.kind not in kinds.RESHAPES)
-    division = _division(links, root)
-    if mean.kind != "MEAN" or division is None:
+    division, terms = _division(links, root), _variance_terms(links, mean, steps)
+    if not (division and terms):
         return None
     product, deviation, scale, root_offset = division
+    pairs = enumerate(zip(deviation.shape, padded_shape(scale, deviation.rank), strict=True))
+    axes = tuple(axis for axis, (size, kept) in pairs if size != kept)
+    if not (axes and _averages(mean, deviation.shape, axes) and _squares(links, chain, deviation)):
+        return None
+    centring = links.made_by(deviation, "SUB")
+    centring = centring if centring and _subtracts_mean(links, centring, scale, axes) else None
+    x, power = centring.inputs[0] if centring else deviation, 1.0 if root is product else 0.5
+    formula = product, deviation, centring, axes, *terms, power, root_offset
+    return Norm(found.ops | {product}, x, found.squares, found.variance, *formula)
+
+
+def _variance_terms(links: Links, mean: Op, steps: list[Op]) -> tuple[Tensor, float, Array] | None:
+    """The mean square, gain and epsilon, from the operators between the average and the root."""
     mean_square, gain, epsilon = mean.output, 1.0, np.zeros(())
-    difference = _difference(links, square)
-    centred = difference.inputs if difference and difference.kind != "ADD" else []
-    is_plain_square = square.kind != "SQUARED_DIFFERENCE"
     for op in steps:
-        if centre := _squared_mean(links, op):
-            mean_square, centred, is_plain_square = op.output, [square.inputs[0], centre], False
-        elif op.kind == "RELU" and not epsilon.any():
-            mean_square = op.output if gain == 1 else mean_square
+        if (op.kind == "RELU" or _squared_mean(links, op)) and gain == 1 and not epsilon.any():
+            mean_square = op.output
         elif affine := as_affine(op):
             gain, epsilon = gain * affine.gain, epsilon * affine.gain + affine.offset
         elif op.kind == "ADD" and op.input(1).is_constant and op.input(1).rank == 1:
             epsilon = epsilon + op.inputs[1].value
         else:
             return None
+    fits = mean.kind == "MEAN" and gain > 0 and epsilon.min() >= 0
+    return (mean_square, gain, epsilon) if fits else None
 
-    pairs = enumerate(zip(deviation.shape, padded_shape(scale, deviation.rank), strict=True))
-    axes = tuple(axis for axis, (size, kept) in pairs if size != kept)
-    if not axes or not _averages(mean, deviation.shape, axes) or gain <= 0 or epsilon.min() < 0:
-        return None
-    centring = links.made_by(deviation, "SUB")
-    # Keras subtracts the mean twice: for the variance, and for the result.
-    is_same = links.before_reshapes(deviation) is links.before_reshapes(square.inputs[0])
-    if not ((is_plain_square and is_same) or (centring and centring.inputs == centred)):
-        return None
-    centring = centring if centring and _subtracts_mean(links, centring, scale, axes) else None
-    x = centring.inputs[0] if centring else deviation
-    power = 1.0 if root is product else 0.5
-    parts = product, deviation, centring, axes, mean_square, gain, epsilon, power, root_offset
-    return Norm(found.ops | {product}, x, found.squares, found.variance, *parts)
+
+def _squares(links: Links, chain: list[Op], deviation: Tensor) -> bool:
+    """Whether the chain squares this tensor, or its twin: Keras and Flax centre twice."""
+    square, centring = chain[0], links.made_by(deviation, "SUB")
+    x, centred = square.inputs[0], centring.inputs if centring else None
+    if means := [mean for op in chain if (mean := _squared_mean(links, op))]:
+        return centred == [x, *means]
+    twin = _difference(links, square)
+    if twin and twin.kind != "ADD" and twin.inputs == centred:
+        return True
+    return twin is not square and links.before_reshapes(deviation) is links.before_reshapes(x)
 
 
 def _division(links: Links, root: Op) -> tuple[Op, Tensor, Tensor, float] | None:
