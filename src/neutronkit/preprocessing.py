@@ -47,11 +47,14 @@ class Preprocessing:
     layout: Literal["nhwc", "nchw"] | None = option(
         None, "default: read from the input's shape", one_of("nhwc", "nchw"), group=_IMAGES
     )
-    resize: Literal["stretch", "crop", "letterbox"] = option(
+    resize: Literal["stretch", "crop", "letterbox", "line"] = option(
         "stretch",
-        "how to fit another aspect ratio",
-        one_of("stretch", "crop", "letterbox"),
+        "how to fit another aspect ratio; a line of text is padded on the right",
+        one_of("stretch", "crop", "letterbox", "line"),
         group=_IMAGES,
+    )
+    interpolation: Literal["bilinear", "bicubic"] = option(
+        "bilinear", "Pillow's filter for resizing", one_of("bilinear", "bicubic"), group=_IMAGES
     )
     crop: float = option(
         1.0,

@@ -136,8 +136,9 @@ def test_a_large_file_is_never_loaded_whole(tmp_path):
 
 def test_split_spreads_the_held_out_samples():
     rest, held_out = open_dataset(STACK, [FLOAT]).split(2)
-    np.testing.assert_array_equal(values(held_out), STACK[[1, 4]])
-    np.testing.assert_array_equal(values(rest), STACK[[0, 2, 3, 5]])
+    taken, left = (values(part)[:, 0, 0, 0] // 60 for part in (held_out, rest))
+    assert taken[0] < 3 <= taken[1]
+    assert sorted([*taken, *left]) == [0, 1, 2, 3, 4, 5]
 
 
 def test_random_data_is_seeded_and_in_range():

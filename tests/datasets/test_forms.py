@@ -256,7 +256,7 @@ def test_copies_of_a_sample_count_once():
     first, second = (
         {s.arrays[0].tobytes() for s in x} for x in (split.calibration, split.evaluation)
     )
-    assert (len(first), len(second), first & second) == (4, 2, set())
+    assert (len(first), len(second), first & second) == (3, 3, set())
     with pytest.raises(NeutronKitError, match="are the same"):
         split_dataset(open_dataset(PIXELS[[0, 0, 0]], [GREY]))
 
@@ -265,9 +265,9 @@ def test_recordings_stay_whole_and_keep_infinities():
     frames = np.arange(5 * 3 * 20, dtype=np.float32).reshape(5, 3, 20)
     frames[..., -1] = -np.inf
     dataset = open_dataset({"x": frames, "state": np.zeros((15, 7))}, [GREY])
-    split = split_dataset(dataset, by_recording=True)
-    assert list(map(len, split.calibration.recordings())) == [3] * 4
-    np.testing.assert_array_equal(values(split.evaluation).reshape(3, 20), frames[2])
+    split = split_dataset(dataset)
+    assert list(map(len, split.calibration.recordings())) == [3] * 2
+    assert np.isinf(values(split.evaluation)).sum() == 9
 
 
 def test_input_ranges_are_in_real_values():

@@ -1,8 +1,8 @@
 """Samples and their labels, from files or arrays, read one at a time."""
 
-from neutronkit.datasets.annotations import IGNORED, ClassMask, Objects, Photo
+from neutronkit.datasets.annotations import IGNORED, ClassMask, Objects, Photo, Signal
 from neutronkit.datasets.class_names import Labels, class_count_of, read_class_names
-from neutronkit.datasets.dataset import Dataset, Frame, Sample
+from neutronkit.datasets.dataset import Dataset, Frame, Sample, Target
 from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS, VOC_CLASSES
 from neutronkit.datasets.random_data import random_dataset
 from neutronkit.datasets.ranges import InputRange, input_ranges
@@ -26,7 +26,9 @@ __all__ = [
     "Preprocessing",
     "Recordings",
     "Sample",
+    "Signal",
     "Split",
+    "Target",
     "class_count_of",
     "input_ranges",
     "open_dataset",

@@ -58,6 +58,10 @@ class Objects:
     """[n, k, 3]: x, y and visibility, which is 0 for a point without a label."""
     masks: tuple[Callable[[], Array], ...] | None = None
     """For each object, a function that draws its mask."""
+    keypoint_sigmas: Array | None = None
+    """[k]: each key point's tolerance in the OKS, if the data set states it."""
+    corners: Array | None = None
+    """[n, 4, 2], if the boxes are rotated. `boxes` then has the upright ones around them."""
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -80,3 +84,12 @@ class ClassMask:
     path: Path
     read: Callable[[], Array] = field(compare=False, repr=False)
     """Decodes it, as int32 of shape [height, width]. Pixels without a label are IGNORED."""
+
+
+@dataclass(frozen=True)
+class Signal:
+    """What a model should give for a sample: a picture, a depth map or a clean waveform."""
+
+    name: str
+    read: Callable[[], Array] = field(compare=False, repr=False)
+    """The stored values. A picture's have its own size, and the shape [height, width, channels]."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from neutronkit.datasets.annotations import IGNORED, ClassMask
 from neutronkit.datasets.class_matching import Unmatched
-from neutronkit.datasets.dataset import spread
 from neutronkit.datasets.media.images import open_mask
-from neutronkit.datasets.objects import Size, check_size, resized_mask
+from neutronkit.datasets.objects import Size, resized_mask
+from neutronkit.datasets.selection import spread
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array
 
@@ -38,8 +38,7 @@ class MaskReader:
         if not self._is_binary:
             self._check_classes(np.array(list(counts)), "the masks have")
 
-    def mask(self, path: Path, photo_name: str, size: Size) -> ClassMask:
-        check_size(photo_name, size, open_mask(path).size)
+    def mask(self, path: Path, size: Size) -> ClassMask:
         return ClassMask(path, partial(self._read, path, size))
 
     def _read(self, path: Path, size: Size) -> Array:

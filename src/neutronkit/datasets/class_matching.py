@@ -5,12 +5,16 @@ from collections.abc import Collection, Sequence
 
 from neutronkit.datasets.class_names import ClassIndex
 from neutronkit.datasets.known_classes import COCO_CLASSES, VOC_CLASSES, usual_orders
-from neutronkit.datasets.listing import Label, Listing
+from neutronkit.datasets.listing import Listing
 from neutronkit.errors import NeutronKitError
 from neutronkit.wording import counted, some
 
+Label = int | str
+"""A class's index, or its name."""
+
 _GIVE_NAMES = "Give --labels a file with the names in the model's order."
 _NUMBERED = re.compile(r"([-+]?[0-9]{1,9})(?:\.0*|[ _-]\D.*)?")
+_NORMAL = re.compile(r"(^|/)(normal|good|ok|healthy|nominal|false)(/|$)|^0$")
 
 
 class Unmatched(NeutronKitError):
@@ -120,6 +124,19 @@ class ModelClasses:
         if unknown:
             listing.warnings.append(f"ignored objects of classes that the model lacks: {unknown}.")
         return matched
+
+
+def anomaly_classes(labels: Collection[Label], listing: Listing) -> dict[Label, int]:
+    """0 for the labels of normal samples, and 1 for all others."""
+    normal = {label for label in labels if _NORMAL.search(str(label).lower())}
+    if set(labels) == {-1, 1}:  # scikit-learn's convention
+        normal = {1}
+    if not normal:
+        raise Unmatched(
+            f"none of {some([repr(label) for label in labels])} marks normal samples. Call their "
+            "label or folder `normal`, `good` or 0."
+        )
+    return {label: int(label not in normal) for label in labels}
 
 
 def _find(index: ClassIndex, label: str) -> int | None:

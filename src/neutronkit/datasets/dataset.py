@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from neutronkit.datasets.annotations import ClassMask, Objects, Photo
+from neutronkit.datasets.annotations import ClassMask, Objects, Photo, Signal
+from neutronkit.datasets.selection import pick
+from neutronkit.datasets.selection import spread as spread
+from neutronkit.frontends.base import FrontEnd
 from neutronkit.graph import Array
 from neutronkit.graph.states import State
 from neutronkit.preprocessing import Preprocessing
 
-LabelKind = Literal["class", "boxes", "instance_masks", "keypoints", "class_mask"]
+LabelKind = Literal[
+    "class", "numbers", "text", "signal", "boxes", "instance_masks", "keypoints", "class_mask"
+]
+Target = Literal["class", "anomaly", "numbers", "text", "signal"]
+"""How a task wants labels read. With "class", those that cannot be classes are numbers."""
 Part = Literal["train", "val"]
-
 
 _RUN = 16  # frames that stay together in a part of a stream, so that errors can build up
 
@@ -37,16 +43,25 @@ class Sample:
     objects: Objects | None = None
     mask: ClassMask | None = None
     frame: Frame | None = None
+    numbers: Array | None = None
+    """A regression's target, as a vector."""
+    text: str | None = None
+    """A transcript."""
+    signal: Signal | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Origin:
     """Where a sample stands in its data set. This is known without reading the sample."""
 
     recording: str = ""
     """Consecutive samples that share this name are the frames of one recording."""
     part: Part | None = None
-    label_kinds: frozenset[LabelKind] = frozenset()
+    classes: tuple[Hashable, ...] = ()
+    """Its class or those of its objects, as the data set names them."""
+    clip: str = ""
+    """The sound, video or log that it was cut from. Such samples are too alike to be split up."""
+    label: int | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,8 @@ class Dataset:
     label_kinds: frozenset[LabelKind] = frozenset()
     preprocessing: Preprocessing | None = None
     """How its pictures are prepared. None if the samples are taken as they are."""
+    front_end: FrontEnd | None = None
+    """What made its samples of text, tables or sound."""
     origins: Sequence[Origin] = ()
     """One for each sample, or none at all."""
     states: tuple[State, ...] = ()
@@ -79,6 +96,11 @@ class Dataset:
     def __iter__(self) -> Iterator[Sample]:
         return (load() for load in self.loaders)
 
+    @property
+    def labels(self) -> list[int | None]:
+        """Each sample's class, without reading the samples."""
+        return [origin.label for origin in self.origins] or [sample.label for sample in self]
+
     def subset(self, indices: Iterable[int]) -> Dataset:
         """Rising indices are fastest: a compressed file can only be read forwards."""
         chosen = list(indices)
@@ -89,21 +111,17 @@ class Dataset:
         return self.subset(self.spread(count))
 
     def spread(self, count: int) -> list[int]:
-        """At most `count` indices from all over. A stream's come in runs of consecutive frames."""
+        """At most `count` indices, of every class. A stream's are runs of consecutive frames."""
         runs = min(count, len(self)) // _RUN
         if not self.states or runs < 2 or count >= len(self):
-            return spread(len(self), count)
-        return [run * _RUN + at for run in spread(len(self) // _RUN, runs) for at in range(_RUN)]
+            return pick([origin.classes[:1] for origin in self.origins] or [()] * len(self), count)
+        starts = pick([()] * (len(self) // _RUN), runs)
+        return [start * _RUN + at for start in starts for at in range(_RUN)]
 
     def split(self, held_out: int) -> tuple[Dataset, Dataset]:
-        """The rest, and `held_out` samples spread evenly."""
+        """The rest, and `held_out` samples from all over."""
         taken = self.spread(held_out)
         return self.subset(sorted(set(range(len(self))) - set(taken))), self.subset(taken)
-
-    def having(self, kind: LabelKind) -> Dataset:
-        """The samples with this kind of label, or all if none has it."""
-        chosen = [i for i, origin in enumerate(self.origins) if kind in origin.label_kinds]
-        return self.subset(chosen) if chosen else self
 
     def for_calibration(self) -> Dataset:
         """The training part if there is one, or else all."""
@@ -132,9 +150,3 @@ class Dataset:
             return lambda: change(load())
 
         return replace(self, loaders=[changed(load) for load in self.loaders])
-
-
-def spread(total: int, count: int) -> list[int]:
-    """At most `count` indices below `total`, evenly spaced, since files often sort by class."""
-    count = min(count, total)
-    return [(2 * i + 1) * total // (2 * count) for i in range(count)]

@@ -1,16 +1,17 @@
 """Bringing arrays, pictures and sounds to the shape and type of one input."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from neutronkit.datasets.annotations import Photo
 from neutronkit.datasets.array_shapes import Stacking, stacking_of_pictures, stacking_of_values
-from neutronkit.datasets.dataset import spread
 from neutronkit.datasets.image_input import ImageInput, Normalization, geometry_of
 from neutronkit.datasets.input_types import as_input_type
 from neutronkit.datasets.items import Opened
@@ -19,9 +20,9 @@ from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.images import Depth, Picture, Unreadable
 from neutronkit.datasets.media.spool import Spool
 from neutronkit.datasets.pixel_scale import Extent, PixelScale, pixel_scale
+from neutronkit.datasets.selection import spread
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Tensor
-from neutronkit.limits import MAX_SAMPLES
 from neutronkit.preprocessing import Preprocessing
 
 _SAMPLES_SEEN = 32
@@ -35,6 +36,30 @@ class Value:
     read: Callable[[], Array]
     recording: str
     photo: Photo | None = None
+    is_frame: bool = False
+    """Whether it was cut from a sound, a video or a stack of recordings."""
+    stretch: tuple[int, int, int] | None = None
+    """Of a sound: its start, its length and the rate."""
+
+
+@dataclass(frozen=True)
+class Values:
+    """The values of one file or array. There may be millions, so each is made when it is wanted."""
+
+    count: int
+    at: Callable[[int], Value | Unreadable]
+    recording_length: int = 0
+    """If they are several recordings."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Values"]) -> "Values":
+        starts = [0, *accumulate(part.count for part in parts)]
+
+        def at(index: int) -> Value | Unreadable:
+            part = bisect_right(starts, index) - 1
+            return parts[part].at(index - starts[part])
+
+        return parts[0] if len(parts) == 1 else cls(starts[-1], at)
 
 
 class Feed:
@@ -55,16 +80,22 @@ class Feed:
         self.warnings: list[str] = []
         self.is_preprocessed = False
 
-    def values(self, item: Opened) -> Sequence[Value | Unreadable]:
+    def values(self, item: Opened) -> Values:
         if isinstance(item, Unreadable):
-            return [item]
+            return Values(1, lambda _: item)
         if isinstance(item, Sound):
             return self._frames(item)
         if isinstance(item, NamedArray):
             return self._array(item)
         source = item[0].path
         recording = str(source.parent if source and len(item) == 1 else source)
-        return [self._picture(each, self._file_scale(each.depth), recording) for each in item]
+        is_video = source is not None and len(item) > 1 and source.suffix.lower()[:4] != ".tif"
+
+        def value(index: int) -> Value:
+            picture = self._picture(item[index], self._file_scale(item[index].depth), recording)
+            return replace(picture, is_frame=True) if is_video else picture
+
+        return Values(len(item), value)
 
     def _typed(self, read: Callable[[], Array], name: str) -> Callable[[], Array]:
         tensor = self._tensor
@@ -121,7 +152,7 @@ class Feed:
             )
         return scale
 
-    def _array(self, array: NamedArray) -> list[Value]:
+    def _array(self, array: NamedArray) -> Values:
         """An array holds one sample, a stack of them, or a stack of recordings."""
         if array.dtype.kind not in "biuf":
             held = (
@@ -141,16 +172,25 @@ class Feed:
                 f"takes {list(self._tensor.shape)}, or a stack of such samples.{hint}"
             )
         self._note_stacking(array, stacking)
-        values = []
-        for name, recording, read in _samples_of(array, stacking):
+        counts = array.shape[: stacking.depth]
+        length = counts[1] if len(counts) == 2 and counts[1] > 1 else 0
+
+        def value(index: int) -> Value:
+            name, recording = array.name, str(Path(array.name).parent)
+            if counts:
+                name, recording = f"{name}[{index}]", f"{name}[{length and index // length}]"
+
+            def read() -> Array:
+                return stacking.arrange(array.item(index, len(counts)))
+
             if scale and self._geometry:
                 height, width, _ = stacking.shape
                 picture = Picture(name, None, (width, height), "8-bit", read)
-                values.append(self._picture(picture, scale, recording))
-            else:
-                read = self._normalized(read, scale, name) if scale else read
-                values.append(Value(name, self._typed(read, name), recording))
-        return values
+                return replace(self._picture(picture, scale, recording), is_frame=length > 0)
+            real = self._normalized(read, scale, name) if scale else read
+            return Value(name, self._typed(real, name), recording, is_frame=length > 0)
+
+        return Values(math.prod(counts), value, length)
 
     def _note_stacking(self, array: NamedArray, stacking: Stacking) -> None:
         name = self._tensor.name
@@ -209,7 +249,7 @@ class Feed:
         self.is_preprocessed = True
         return normalization
 
-    def _frames(self, sound: Sound) -> list[Value]:
+    def _frames(self, sound: Sound) -> Values:
         """A sound is cut into whole frames. One that is shorter than a frame is padded."""
         tensor, length = self._tensor, self._tensor.size
         if sum(size > 1 for size in tensor.shape) != 1:
@@ -232,34 +272,15 @@ class Feed:
             wave = sound.read(index * length, length).reshape(tensor.shape)
             return np.clip(np.rint(wave * 32768), -32768, 32767) if is_pcm else wave
 
-        count = _checked_count(max(1, sound.length // length), str(sound.path))
-        names = [f"{sound.path}[{i}]" if count > 1 else str(sound.path) for i in range(count)]
-        return [
-            Value(name, self._typed(partial(read, index), name), str(sound.path))
-            for index, name in enumerate(names)
-        ]
+        count = max(1, sound.length // length)
 
+        def value(index: int) -> Value:
+            name = f"{sound.path}[{index}]" if count > 1 else str(sound.path)
+            stretch = index * length, length, sound.rate
+            typed = self._typed(partial(read, index), name)
+            return Value(name, typed, str(sound.path), is_frame=True, stretch=stretch)
 
-def _samples_of(
-    array: NamedArray, stacking: Stacking
-) -> Iterator[tuple[str, str, Callable[[], Array]]]:
-    """The name and the recording of each sample, and the function that reads it."""
-
-    def read(index: int) -> Array:
-        return stacking.arrange(array.item(index, stacking.depth))
-
-    if not stacking.depth:
-        yield array.name, str(Path(array.name).parent), partial(read, 0)
-        return
-    for index in range(_checked_count(math.prod(array.shape[: stacking.depth]), array.name)):
-        row = index // array.shape[1] if stacking.depth == 2 and array.shape[1] > 1 else 0
-        yield f"{array.name}[{index}]", f"{array.name}[{row}]", partial(read, index)
-
-
-def _checked_count(count: int, name: str) -> int:
-    if count > MAX_SAMPLES:
-        raise NeutronKitError(f"{name}: it has more samples than the limit of {MAX_SAMPLES:,}.")
-    return count
+        return Values(count, value)
 
 
 def _some_values(arrays: Sequence[NamedArray]) -> Iterator[Array]:

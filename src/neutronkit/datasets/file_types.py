@@ -14,6 +14,8 @@ ARRAYS = (".npy", ".npz")
 AUDIO = (".wav", ".flac")
 VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mjpeg")
 TABLES = (".csv", ".tsv")
+TIMED = (*AUDIO, *VIDEOS, *TABLES)
+"""Each is a whole recording."""
 SAMPLES = (*IMAGES, *RAW, *ARRAYS, *AUDIO, *VIDEOS)
 
 SUPPORTED = (

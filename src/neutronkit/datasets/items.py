@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from neutronkit.datasets import file_types
-from neutronkit.datasets.formats.tables import table_entry
 from neutronkit.datasets.listing import Item
 from neutronkit.datasets.media.array_files import NamedArray, open_npy, open_npz, open_raw
 from neutronkit.datasets.media.audio import Sound
@@ -31,14 +30,16 @@ def open_item(item: Item, tensor: Tensor, how: Preprocessing) -> Opened:
             return Sound(item, how.sample_rate)
     except Unreadable as problem:
         return problem
-    if suffix in file_types.TABLES:
-        return open_item(table_entry(item, tensor, []).items[0][0], tensor, how)
-    if suffix == ".npz":
-        arrays = list(open_npz(item).values())
-        if len(arrays) != 1:
-            raise NeutronKitError(f"{item}: for a single input, it must hold one array.")
-        return arrays[0]
-    return open_npy(item) if suffix == ".npy" else _raw(item, tensor, bool(how.image_flags))
+    if suffix in file_types.ARRAYS:
+        return only_array(item)
+    return _raw(item, tensor, bool(how.image_flags))
+
+
+def only_array(path: Path) -> NamedArray:
+    arrays = [open_npy(path)] if file_types.suffix(path) == ".npy" else [*open_npz(path).values()]
+    if len(arrays) != 1:
+        raise NeutronKitError(f"{path}: it must hold one array, and has {len(arrays)}.")
+    return arrays[0]
 
 
 def _raw(path: Path, tensor: Tensor, may_be_pixels: bool) -> NamedArray:

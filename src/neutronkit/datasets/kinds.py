@@ -1,92 +1,85 @@
-"""Telling what kind of data set the user has given."""
+"""Telling what kind of data set the user has given, and calling its reader."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
-from neutronkit.datasets import file_types
-from neutronkit.datasets.dataset import Dataset
-from neutronkit.datasets.file_types import contents, suffix, with_suffix
-from neutronkit.datasets.formats import coco, folders, masks, ultralytics, voc
-from neutronkit.datasets.text_files import read_text
+from neutronkit.datasets.file_types import IMAGES, contents, suffix, with_suffix
+from neutronkit.datasets.formats import (
+    coco,
+    file_lists,
+    folders,
+    iterables,
+    pairs,
+    ultralytics,
+    voc,
+)
+from neutronkit.datasets.listing import Entry, Listing
 from neutronkit.errors import NeutronKitError
+from neutronkit.wording import some
 
-DatasetKind = Literal[
-    "opened",
-    "arrays",
-    "iterable",
-    "file",
-    "file_list",
-    "folder",
-    "input_folders",
-    "ultralytics",
-    "coco",
-    "voc",
-    "masks",
-]
-
-_TEXT = (*file_types.TABLES, ".txt", ".lst", ".list")
-_FILE_NAME = re.compile(rf"\w?({'|'.join(map(re.escape, file_types.SAMPLES))})\b", re.IGNORECASE)
+_Reader = Callable[[Path, Listing], list[Entry]]
 
 
-def dataset_kind(data: object, input_names: Sequence[str]) -> DatasetKind:
-    if isinstance(data, Dataset):
-        return "opened"
+def read_entries(data: object, listing: Listing) -> list[Entry]:
     if isinstance(data, str | os.PathLike):
-        path = Path(data)
-        if not path.exists():
-            raise NeutronKitError(f"{path}: no such file or folder. Check the data set's path.")
-        return _folder_kind(path, input_names) if path.is_dir() else _file_kind(path)
+        return _read_path(Path(data), listing)
     if isinstance(data, Mapping) or hasattr(data, "__array__"):
-        return "arrays"
+        return iterables.read_arrays(data, listing)
     is_indexable = hasattr(data, "__getitem__") and hasattr(data, "__len__")
     if (isinstance(data, Iterable) or is_indexable or callable(data)) and type(data) is not bytes:
-        return "iterable"
+        return iterables.read_iterable(data, listing)
     raise NeutronKitError(
         f"a data set must be a path, an array or an iterable, not {type(data).__name__}."
     )
 
 
-def _file_kind(path: Path) -> DatasetKind:
+def _read_path(path: Path, listing: Listing) -> list[Entry]:
+    if not path.exists():
+        raise NeutronKitError(f"{path}: no such file or folder. Check the data set's path.")
+    entries = (_folder_reader(path, listing) if path.is_dir() else _file_reader(path))(
+        path, listing
+    )
+    if any(len(entry.items) != len(listing.inputs) for entry in entries):
+        raise NeutronKitError(
+            f"{path}: it has only photos, and the model has {len(listing.inputs)} inputs: "
+            f"{some([tensor.name for tensor in listing.inputs])}. Make the others constant with "
+            "--set-input-value, or give a subfolder for each input."
+        )
+    return entries
+
+
+def _file_reader(path: Path) -> _Reader:
     if suffix(path) in (".yaml", ".yml"):
-        return "ultralytics"
+        return ultralytics.read_ultralytics
     if suffix(path) == ".json":
-        return "coco"
+        return coco.read_coco
     if voc.is_image_set(path):
-        return "voc"
-    if suffix(path) in _TEXT and _FILE_NAME.search("\n".join(_first_lines(path)[-5:])):
-        return "file_list"
-    return "file"
+        return voc.read_voc
+    return file_lists.read_file_list if file_lists.is_file_list(path) else folders.read_file
 
 
-def _first_lines(path: Path) -> list[str]:
-    return [line for line in read_text(path).split("\n", 50)[:50] if line.strip(" \t,;")]
-
-
-def _folder_kind(folder: Path, input_names: Sequence[str]) -> DatasetKind:
+def _folder_reader(folder: Path, listing: Listing) -> _Reader:
     # Labels come first, since many a detector's input is called "images", as is their folder.
-    if len(input_names) == 1:
-        if ultralytics.description_in(folder):
-            return "ultralytics"
-        if coco.descriptions_in(folder):
-            return "coco"
+    if len(listing.inputs) == 1:
         with suppress(PermissionError):  # the folder's own reader names what it cannot read
-            if kind := _labelled_layout(folder):
-                return kind
-    return "input_folders" if all(folders.input_folders(folder, input_names)) else "folder"
+            if reader := _labelled_reader(folder, listing):
+                return reader
+    names = [tensor.name for tensor in listing.inputs]
+    has_each = all(folders.input_folders(folder, names))
+    return folders.read_input_folders if has_each else folders.read_folder
 
 
-def _labelled_layout(folder: Path) -> DatasetKind | None:
-    """The kind of labels that lie beside the photos, in the folder or in its train and val."""
-    for place in folders.part_folders(folder):
-        photos = with_suffix(contents(place)[0], file_types.IMAGES)
-        if voc.is_in(place, photos):
-            return "voc"
-        if masks.is_in(place, photos):
-            return "masks"
-        if ultralytics.is_in(place, photos):
-            return "ultralytics"
-    return None
+def _labelled_reader(folder: Path, listing: Listing) -> _Reader | None:
+    """By the labels that lie beside the photos, in the folder or in its train and val."""
+    if ultralytics.description_in(folder):
+        return ultralytics.read_ultralytics
+    if coco.descriptions_in(folder):
+        return coco.read_coco
+    places = [(p, with_suffix(contents(p)[0], IMAGES)) for p in folders.part_folders(folder)]
+    if any(voc.is_in(*place) for place in places):
+        return voc.read_voc
+    if entries := pairs.paired_entries(folder, listing):
+        return lambda *_: entries
+    return ultralytics.read_ultralytics if any(ultralytics.is_in(*p) for p in places) else None

@@ -1,42 +1,60 @@
 """Giving each sample its labels, in the model's classes and the photo's pixels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from neutronkit.datasets.annotations import Photo
+import numpy as np
+
+from neutronkit.datasets import file_types
+from neutronkit.datasets.annotations import Signal
 from neutronkit.datasets.class_masks import MaskReader
-from neutronkit.datasets.class_matching import ModelClasses, Unmatched
+from neutronkit.datasets.class_matching import ModelClasses, Unmatched, anomaly_classes
 from neutronkit.datasets.dataset import LabelKind, Sample
+from neutronkit.datasets.feed import Value
+from neutronkit.datasets.items import only_array
 from neutronkit.datasets.listing import Entry, Label, Listing
+from neutronkit.datasets.media.audio import Sound
+from neutronkit.datasets.media.images import open_image, open_mask
 from neutronkit.datasets.objects import ObjectMaker, check_size
+from neutronkit.graph import Array
 from neutronkit.wording import counted
 
 
 class Labeller:
     """Labels that cannot be matched to the model are left off, and the listing gets a warning."""
 
-    def __init__(self, listing: Listing, model: ModelClasses) -> None:
+    def __init__(self, entries: Sequence[Entry], listing: Listing, model: ModelClasses) -> None:
         self._listing = listing
-        self._classes: dict[Label, int] = {}
+        self._classes: dict[int | str, int] = {}
         self._objects: ObjectMaker | None = None
         self._masks: MaskReader | None = None
-        entries = listing.entries
-        labels = dict.fromkeys(entry.label for entry in entries)
-        labels |= dict.fromkeys(label for entry in entries for label in entry.labels or ())
-        if named := [label for label in labels if label is not None]:
+        self.kinds: set[LabelKind] = set()
+        labels = [x for e in entries for x in ([e.label] if e.labels is None else e.labels)]
+        classes = [x for x in dict.fromkeys(map(listing.class_of, labels)) if x is not None]
+        # Whole numbers are no classes beside fractions, or if there are many for a single output.
+        is_count = model.count == 1 and sum(isinstance(name, int) for name in classes) > 2
+        self._are_numbers = any(isinstance(label, np.ndarray) for label in labels) or (
+            is_count and listing.target == "class"
+        )
+        if classes and not self._are_numbers:
             with self._unless_unmatched("labels", is_minor=not model.count):
-                self._classes = model.of_samples(named, listing)
+                match = anomaly_classes if listing.target == "anomaly" else model.of_samples
+                self._classes = match(classes, listing)
         if marks := [entry.marks for entry in entries if entry.marks]:
             used = {each.class_index for photo in marks for each in photo.objects}
             with self._unless_unmatched("boxes"):
                 self._objects = ObjectMaker(marks, model.of_objects(used, listing))
+                self.kinds |= self._objects.kinds
                 if self._objects.has_masks and self._objects.without_outline:
                     lacking = counted(self._objects.without_outline, "object")
                     listing.notes.append(f"the box stands in for the outline of {lacking}.")
         if masks := [entry.mask for entry in entries if entry.mask]:
             with self._unless_unmatched("masks"):
                 self._masks = MaskReader(masks, model.count)
+                self.kinds.add("class_mask")
 
     @contextmanager
     def _unless_unmatched(self, what: str, is_minor: bool = False) -> Iterator[None]:
@@ -46,27 +64,59 @@ class Labeller:
             messages = self._listing.notes if is_minor else self._listing.warnings
             messages.append(f"no {what} are used: {reason}")
 
-    def for_sample(
-        self, entry: Entry, index: int, name: str, photo: Photo | None
-    ) -> tuple[Callable[[Sample], Sample], frozenset[LabelKind]]:
-        """A function that adds the labels of an entry's sample, and which kinds it adds."""
-        given = entry.labels[index] if entry.labels else entry.label
-        label = None if given is None else self._classes.get(given)
-        size = (photo.width, photo.height) if photo else (0, 0)
-        maker, marks = self._objects, entry.marks
-        if maker and marks and marks.size:
-            check_size(name, size, marks.size)
-        mask = self._masks.mask(entry.mask, name, size) if self._masks and entry.mask else None
+    def classes(self, entry: Entry, index: int) -> tuple[Hashable, ...]:
+        """The classes by which a sample is split, whether or not the model's are known."""
+        if entry.marks:
+            return tuple(dict.fromkeys(each.class_index for each in entry.marks.objects))
+        name = None if self._are_numbers else self._listing.class_of(entry.label_at(index))
+        return () if name is None else (name,)
 
-        def labelled(sample: Sample) -> Sample:
-            objects = maker.make(marks, size) if maker and marks else None
-            return replace(sample, label=label, objects=objects, mask=mask)
+    def unread_sample(self, entry: Entry, index: int, value: Value) -> Sample:
+        """A sample without its arrays and objects. Its labels are checked against its photo."""
+        sample = Sample(value.name, (), photo=value.photo)
+        size = (value.photo.width, value.photo.height) if value.photo else (0, 0)
+        if self._objects and entry.marks and entry.marks.size:
+            check_size(value.name, size, entry.marks.size)
+        if self._masks and entry.mask:
+            check_size(value.name, size, open_mask(entry.mask).size)
+            sample = replace(sample, mask=self._masks.mask(entry.mask, size))
+        return self._labelled(sample, entry.label_at(index), index, value)
 
-        has: dict[LabelKind, object] = {
-            "class": label is not None,
-            "boxes": maker and marks,
-            "instance_masks": maker and marks and maker.has_masks,
-            "keypoints": maker and marks and maker.keypoint_count,
-            "class_mask": mask,
-        }
-        return labelled, frozenset(kind for kind, present in has.items() if present)
+    def _labelled(self, sample: Sample, label: Label | None, index: int, value: Value) -> Sample:
+        if isinstance(label, Path):
+            label = Signal(str(label), partial(_read_signal, label, index, value))
+        if isinstance(label, Signal):
+            self.kinds.add("signal")
+            return replace(sample, signal=label)
+        if isinstance(label, np.ndarray | int) and self._are_numbers:
+            self.kinds.add("numbers")
+            return replace(sample, numbers=np.array(label, np.float64).ravel())
+        is_written = isinstance(label, str) and not self._listing.has_class_folders
+        if is_written and self._listing.target == "text":
+            self.kinds.add("text")
+            return replace(sample, text=str(label))
+        if isinstance(label, int | str) and label in self._classes:
+            self.kinds.add("class")
+            return replace(sample, label=self._classes[label])
+        return sample
+
+    def load(self, sample: Sample, entry: Entry, values: Sequence[Value]) -> Sample:
+        objects = None
+        if self._objects and entry.marks and (photo := sample.photo):
+            objects = self._objects.make(entry.marks, (photo.width, photo.height))
+        return replace(sample, arrays=tuple(value.read() for value in values), objects=objects)
+
+
+def _read_signal(path: Path, index: int, value: Value) -> Array:
+    """The part of a target's file that belongs to a sample."""
+    if file_types.suffix(path) in file_types.IMAGES:
+        pictures = open_image(path)
+        return pictures[min(index, len(pictures) - 1)].read()
+    if file_types.suffix(path) in file_types.AUDIO:
+        start, length, rate = value.stretch or (0, 0, None)
+        sound = Sound(path, rate)
+        return sound.read(start, length or sound.length)
+    array = only_array(path)
+    if value.photo and value.photo.path:
+        return np.atleast_3d(array.read().squeeze())
+    return array.item(index, 1) if value.name.endswith(f"[{index}]") else array.read()

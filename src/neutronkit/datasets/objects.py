@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from neutronkit.datasets.annotations import Objects
+from neutronkit.datasets.dataset import LabelKind
 from neutronkit.datasets.listing import MarkedObject, Marks, Outline
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array
@@ -28,6 +29,9 @@ class ObjectMaker:
         self.keypoint_count = max(
             (len(each.keypoints) for each in objects if each.keypoints is not None), default=0
         )
+        self.kinds: set[LabelKind] = {"boxes", "instance_masks"} if self.has_masks else {"boxes"}
+        if self.keypoint_count:
+            self.kinds.add("keypoints")
 
     def make(self, marks: Marks, size: Size) -> Objects:
         scale = np.divide(size, (1, 1) if marks.is_relative else marks.size or size)
@@ -87,8 +91,8 @@ def _draw(outline: Outline, scale: Array, size: Size) -> Array:
     width, height = size
     reach = 2 * max(size)  # the time and memory of drawing grow with a polygon's extent
     polygons = [np.clip(polygon * scale, -reach, reach).ravel().tolist() for polygon in outline]
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        drawn = coco_masks.decode(coco_masks.merge(coco_masks.frPyObjects(polygons, height, width)))
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
+    drawn = coco_masks.decode(coco_masks.merge(coco_masks.frPyObjects(polygons, height, width)))
     return np.ascontiguousarray(drawn, bool)
 
 

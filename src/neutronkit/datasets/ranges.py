@@ -8,7 +8,8 @@ import numpy as np
 from neutronkit.datasets.dataset import Dataset
 from neutronkit.graph import Tensor
 
-_SAMPLES_SEEN = 32
+_BYTES_SEEN = 1 << 28
+_SAMPLES_SEEN = (32, 20_000)
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,10 @@ class InputRange:
 
 
 def input_ranges(dataset: Dataset, inputs: Sequence[Tensor]) -> tuple[InputRange, ...]:
-    """Each input's least and greatest real value, in up to 32 samples spread over the data set."""
+    """Each input's least and greatest real value, in all samples, or in 256 MiB of them."""
     lows, highs = np.full((2, len(inputs)), np.nan)
-    for sample in dataset.at_most(_SAMPLES_SEEN):
+    count = np.clip(_BYTES_SEEN // max(1, sum(t.nbytes for t in inputs)), *_SAMPLES_SEEN)
+    for sample in dataset.at_most(int(count)):
         for index, (tensor, values) in enumerate(zip(inputs, sample.arrays, strict=True)):
             if tensor.quant and values.dtype.kind in "iu":
                 values = tensor.quant.dequantize(values)

@@ -1,22 +1,25 @@
 """Dividing a data set, so that a model is never judged on a sample that calibrated it."""
 
 import hashlib
-import math
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import TypeVar
+from functools import cache
+from itertools import accumulate, chain
 
 import numpy as np
 
-from neutronkit.datasets.dataset import Dataset, spread
+from neutronkit.datasets.dataset import Dataset, Origin
+from neutronkit.datasets.selection import RARE, pick, spread
 from neutronkit.errors import NeutronKitError
 from neutronkit.wording import counted
 
-_Item = TypeVar("_Item")
 # A stream's frames are small and alike, so this many count as one sample.
 _FRAME_BYTES = 1 << 18
 _MOST_FRAMES = (50, 4)  # to calibrate, and to evaluate
+
+_Runs = list[range]
+"""Each is one sample, or the frames of a stream's recording."""
 
 
 @dataclass(frozen=True)
@@ -31,127 +34,134 @@ def split_dataset(
     most_calibration: int = 200,
     most_evaluation: int = 1000,
     *,
+    seed: int = 0,
     held_out: float | None = None,
-    by_recording: bool = False,
 ) -> Split:
-    """Choose samples to calibrate on, and others to evaluate on. Copies of a sample count once.
+    """Up to half of each class calibrates, and the rest evaluates, unless the data has own parts.
 
-    Args:
-        held_out: The least share that evaluates, unless the data has its own train and val parts.
-            By default a fifth, or half with boxes or masks, whose metrics need more samples.
-        by_recording: Keep each recording whole and in order, for a model with state.
+    Copies of a sample count once, and the frames of a recording stay on one side.
     """
     if len(dataset) < 2:
         raise NeutronKitError(
-            "one sample cannot both calibrate and evaluate. Give at least 2, and better 250."
+            "one sample cannot both calibrate and evaluate. Give at least 2, and better 500."
         )
-    if held_out is None:
-        held_out = 0.5 if dataset.label_kinds & {"boxes", "class_mask"} else 0.2
+    ends = list(range(1, len(dataset) + 1))
     if dataset.states:
         frames = _FRAME_BYTES // sum(array.nbytes for array in dataset[0].arrays)
         most_calibration *= min(max(frames, 1), _MOST_FRAMES[0])
         most_evaluation *= min(max(frames, 1), _MOST_FRAMES[1])
-    splitter = _Splitter(dataset, most_calibration, most_evaluation, held_out)
-    if by_recording or dataset.states:
-        calibration, evaluation = splitter.by_recording()
-    else:
-        calibration, evaluation = splitter.by_part() or splitter.pooled()
-    notes = []
-    if splitter.copies:
-        notes.append(
-            f"left out {counted(len(splitter.copies), 'duplicate sample')}, so that calibration "
-            "and evaluation share none."
-        )
-    return Split(dataset.subset(calibration), dataset.subset(evaluation), tuple(notes))
+        ends = list(accumulate(map(len, dataset.recordings())))
+    splitter = _Splitter(dataset, most_calibration, most_evaluation, seed)
+    runs = list(map(range, [0, *ends], ends))
+    parts = splitter.by_part(runs) or splitter.pooled(runs)
+    calibration, evaluation = (dataset.subset(chain(*part)) for part in parts)
+    copies = counted(splitter.copies, "duplicate sample")
+    note = f"left out {copies}, so that calibration and evaluation share none."
+    return Split(calibration, evaluation, (note,) if splitter.copies else ())
 
 
 class _Splitter:
-    """Each method returns the indices for calibration, and those for evaluation."""
+    """`by_part` and `pooled` return the runs for calibration, and those for evaluation."""
 
     def __init__(
-        self, dataset: Dataset, most_calibration: int, most_evaluation: int, held_out: float
+        self, dataset: Dataset, most_calibration: int, most_evaluation: int, seed: int
     ) -> None:
-        self._dataset, self._held_out = dataset, held_out
+        self._dataset, self._seed = dataset, seed
         self._most_calibration, self._most_evaluation = most_calibration, most_evaluation
-        self._digests: dict[int, bytes] = {}
-        self.copies: set[int] = set()
+        self._origins = dataset.origins or [Origin()] * len(dataset)
+        self._frequency = Counter(name for origin in self._origins for name in origin.classes)
+        self._digest = cache(self._read_digest)
+        self.copies = 0
 
-    def by_part(self) -> tuple[list[int], list[int]] | None:
+    def by_part(self, runs: _Runs) -> tuple[_Runs, _Runs] | None:
         """The data's own train and val parts, unless train is mostly a copy of val."""
-        parts = [origin.part for origin in self._dataset.origins]
-        train = _at_most([i for i, p in enumerate(parts) if p == "train"], self._most_calibration)
-        val = _at_most([i for i, p in enumerate(parts) if p != "train"], self._most_evaluation)
+        train = [run for run in runs if self._origins[run.start].part == "train"]
+        val = [run for run in runs if self._origins[run.start].part != "train"]
         if not train or not val:
             return None
+        train, val = self._limited(train, val)
         distinct = set(self._distinct([*val, *train]))
-        calibration = [index for index in train if index in distinct]
+        calibration = [run for run in train if run in distinct]
         if 2 * len(calibration) < len(train):
             return None
-        return calibration, [index for index in val if index in distinct]
+        return calibration, [run for run in val if run in distinct]
 
-    def pooled(self) -> tuple[list[int], list[int]]:
-        # Only the samples that would be used are read, unless there are copies among them.
-        everything = range(len(self._dataset))
-        calibration, evaluation = self._divide(everything)
-        used = sorted([*calibration, *evaluation])
-        distinct = self._distinct(used)
-        if len(distinct) == len(used):
-            return calibration, evaluation
-        if len(distinct) < 2:
+    def pooled(self, runs: _Runs) -> tuple[_Runs, _Runs]:
+        """Only the samples that would be used are read."""
+        calibration, evaluation = self._divide(runs)
+        distinct = self._distinct(_in_order([*calibration, *evaluation]))
+        if sum(map(len, distinct)) < 2:
             raise NeutronKitError(
-                f"all {len(used):,} samples are the same. Check the data and its preprocessing: "
-                "calibration and evaluation need different samples."
+                f"all {self.copies + 1:,} samples are the same. Check the data and its "
+                "preprocessing: calibration and evaluation need different samples."
             )
-        return self._divide(distinct)
+        return self._divide(distinct) if self.copies else (calibration, evaluation)
 
-    def by_recording(self) -> tuple[list[int], list[int]]:
-        ends = list(accumulate(len(recording) for recording in self._dataset.recordings()))
-        recordings: dict[bytes, range] = {}
-        for frames in map(range, [0, *ends], ends):
-            key = b"".join(map(self._digest, _at_most(frames, 16)))
-            if recordings.setdefault(key, frames) is not frames:
-                self.copies.update(frames)
-        whole = list(recordings.values())
-        if len(whole) == 1:
-            cut = self._calibration_share(len(whole[0]))
-            first, second = [whole[0][:cut]], [whole[0][cut:]]
-        else:
-            first = _at_most(whole, self._calibration_share(len(whole)))
-            second = [frames for frames in whole if frames not in first]
-        return _frames(first, self._most_calibration), _frames(second, self._most_evaluation)
+    def _divide(self, runs: _Runs) -> tuple[_Runs, _Runs]:
+        by_clip: dict[Hashable, _Runs] = defaultdict(list)
+        for run in runs:
+            by_clip[self._origins[run.start].clip or run].append(run)
+        groups = [(group, self._rarest_class(group)) for group in by_clip.values()]
+        counts = Counter(name for _, name in groups)
+        first: _Runs = []
+        second: _Runs = []
+        whole, classes = [], []
+        for group, name in groups:
+            if counts[name] == 1 and sum(map(len, group)) > 1:
+                self._cut_in_time(group, first, second)
+            else:
+                whole.append(group)
+                classes.append(name if counts[name] > 1 else None)
+        half = pick(classes, len(whole) // 2, seed=self._seed)
+        used = pick([classes[at] for at in half], self._most_calibration, least=RARE)
+        chosen = {half[at] for at in used}
+        for at, group in enumerate(whole):
+            (first if at in chosen else second).extend(group)
+        return self._limited(_in_order(first), _in_order(second))
 
-    def _divide(self, indices: Sequence[int]) -> tuple[list[int], list[int]]:
-        count = min(self._most_calibration, self._calibration_share(len(indices)))
-        calibration = _at_most(indices, count)
-        return calibration, _at_most(sorted({*indices} - {*calibration}), self._most_evaluation)
+    def _cut_in_time(self, clip: _Runs, first: _Runs, second: _Runs) -> None:
+        """The only recording of a class calibrates with its start, and evaluates with its end."""
+        by_class = defaultdict(list)
+        for run in clip:
+            by_class[self._rarest_class([run])].append(run)
+        for at, runs in enumerate(by_class.values()):
+            if len(runs) == 1 and (middle := len(runs[0]) // 2):
+                runs = [runs[0][:middle], runs[0][middle:]]
+            count = len(runs) // 2 or at % 2
+            first += runs[:count]
+            second += runs[count:]
 
-    def _calibration_share(self, total: int) -> int:
-        return max(1, total - max(1, math.ceil(total * self._held_out - 1e-9)))
+    def _rarest_class(self, runs: _Runs) -> Hashable:
+        names = (name for run in runs for index in run for name in self._origins[index].classes)
+        return min(names, key=self._frequency.__getitem__, default=None)
 
-    def _distinct(self, indices: list[int]) -> list[int]:
-        """The first of each group of equal samples."""
-        for index in sorted(indices):  # a compressed file is best read forwards
-            self._digest(index)
-        first: dict[bytes, int] = {}
-        self.copies = {i for i in indices if first.setdefault(self._digest(i), i) != i}
+    def _limited(self, calibration: _Runs, evaluation: _Runs) -> tuple[_Runs, _Runs]:
+        def limited(runs: _Runs, most: int) -> _Runs:
+            count = max(1, most * len(runs) // sum(map(len, runs)))
+            classes = [self._rarest_class([run]) for run in runs]
+            chosen = [runs[at] for at in pick(classes, count, least=RARE, seed=self._seed)]
+            starts = accumulate(map(len, chosen), initial=0)
+            return [run[: most - at] for run, at in zip(chosen, starts, strict=False) if at < most]
+
+        return limited(calibration, self._most_calibration), limited(
+            evaluation, self._most_evaluation
+        )
+
+    def _distinct(self, runs: _Runs) -> _Runs:
+        """The first of each group of equal runs."""
+        for run in _in_order(runs):  # a compressed file is best read forwards
+            self._digest(run)
+        first: dict[bytes, range] = {}
+        self.copies = sum(len(r) for r in runs if first.setdefault(self._digest(r), r) != r)
         return list(first.values())
 
-    def _digest(self, index: int) -> bytes:
-        if index not in self._digests:
-            digest = hashlib.sha256()
-            for array in self._dataset[index].arrays:
+    def _read_digest(self, run: range) -> bytes:
+        digest = hashlib.sha256()
+        for at in spread(len(run), 16):
+            for array in self._dataset[run[at]].arrays:
                 digest.update(np.ascontiguousarray(array).data)
-            self._digests[index] = digest.digest()
-        return self._digests[index]
+        return digest.digest()
 
 
-def _at_most(items: Sequence[_Item], count: int) -> list[_Item]:
-    return [items[index] for index in spread(len(items), count)]
-
-
-def _frames(recordings: Iterable[range], most: int) -> list[int]:
-    """The frames of as many whole recordings as fit in `most`, or the start of one."""
-    candidates = list(recordings)
-    mean_length = sum(map(len, candidates)) / len(candidates)
-    chosen = _at_most(candidates, max(1, int(most / max(1, mean_length))))
-    return [index for frames in chosen for index in frames][:most]
+def _in_order(runs: Iterable[range]) -> _Runs:
+    return sorted(runs, key=lambda run: run.start)

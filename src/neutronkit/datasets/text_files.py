@@ -1,56 +1,42 @@
 """Reading text as editors and spreadsheets save it, and the formats that are built on text."""
 
-import codecs
 import json
 import os
-import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import cause_of, note_input
+from neutronkit.frontends import plain_text
 from neutronkit.limits import MAX_TEXT_BYTES, MAX_YAML_BYTES
 from neutronkit.wording import one_line
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
-
-def read_bytes(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> bytes:
-    note_input(path)
+@contextmanager
+def errors_in(path: Path | str) -> Iterator[None]:
+    """Name the file in what a reader finds wrong with it."""
     try:
-        if path.stat().st_size > most_bytes:
-            raise NeutronKitError(
-                f"{path}: it is larger than the limit of {most_bytes >> 20:,} MiB for such a file."
-            )
-        return path.read_bytes()
-    except (OSError, ValueError) as error:
+        yield
+    except ValueError as error:
+        raise NeutronKitError(f"{path}: {error}.") from error
+    except OSError as error:
         raise NeutronKitError(f"{path}: cannot read it: {cause_of(error)}.") from error
 
 
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
-    return decode_text(read_bytes(path, most_bytes), path)
+    note_input(path)
+    with errors_in(path):
+        if path.stat().st_size > most_bytes:
+            raise ValueError(f"it is larger than the limit of {most_bytes >> 20:,} MiB")
+        return plain_text.decode_text(path.read_bytes())
 
 
 def decode_text(data: bytes, path: Path | str) -> str:
-    """UTF-8, UTF-16 or Windows-1252, with any line ends. The result has only "\\n"."""
-    encoding = next((e for mark, e in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
-    if encoding is None and data[:4].count(0) == 2:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    text = text.rstrip("\x1a")  # the end-of-file mark of DOS
-    if "\0" in text:
-        raise NeutronKitError(f"{path}: this is not a text file. Save it as UTF-8.")
-    text = re.sub("\r+\n|\r", "\n", text)
-    return text.replace("\ufeff", "").replace("\u200b", "").replace("\xa0", " ")
+    with errors_in(path):
+        return plain_text.decode_text(data)
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

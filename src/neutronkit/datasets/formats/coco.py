@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from neutronkit.datasets.dataset import Part, spread
+from neutronkit.datasets.dataset import Part
 from neutronkit.datasets.file_types import SUPPORTED, contents, subfolder, with_suffix
 from neutronkit.datasets.formats.folders import folder_part, part_folders
 from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS
 from neutronkit.datasets.listing import Entry, Listing, MarkedObject, Marks, Outline, part_named
 from neutronkit.datasets.objects import draw_runs, run_lengths
+from neutronkit.datasets.selection import spread
 from neutronkit.datasets.text_files import read_json, written_path
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array
@@ -39,8 +40,8 @@ def _looks_like_coco(path: Path) -> bool:
     return b'"categories"' in ends and (b'"image_id"' in ends or b'"file_name"' in ends)
 
 
-def read_coco(path: Path, class_count: int | None) -> Listing:
-    listing = Listing()
+def read_coco(path: Path, listing: Listing) -> list[Entry]:
+    entries = []
     files = _files_by_part(path, listing) if path.is_dir() else {path: None}
     names: list[str] = []
     for file, part in files.items():
@@ -50,12 +51,12 @@ def read_coco(path: Path, class_count: int | None) -> Listing:
                 f'{file}: this JSON is not supported: it lacks COCO\'s list "images". {SUPPORTED}'
             )
         try:
-            indices = _class_indices(description, names, class_count)
-            listing.entries += _entries(file, description, indices, part, listing)
+            indices = _class_indices(description, names, listing.class_count)
+            entries += _entries(file, description, indices, part, listing)
         except _MALFORMED as error:
             raise NeutronKitError(f"{file}: invalid COCO file: {_reason(error)}.") from error
     listing.class_names = names
-    return listing
+    return entries
 
 
 def _files_by_part(folder: Path, listing: Listing) -> dict[Path, Part | None]:
@@ -127,7 +128,7 @@ def _entries(
     is_labelled = bool(class_indices) and "annotations" in description
     if not is_labelled:
         listing.warnings.append(f'{file}: no labels: it lacks "annotations" or "categories".')
-    images = listing.thinned(description["images"], part)
+    images = listing.thinned_part(description["images"], part)
     if unnamed := [each["id"] for each in images if not isinstance(each["file_name"], str)]:
         raise ValueError(f'image {unnamed[0]} has no "file_name"')
     folder = _photo_folder(file, [image["file_name"] for image in images])

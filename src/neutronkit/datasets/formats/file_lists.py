@@ -2,30 +2,39 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from neutronkit.datasets import file_types
-from neutronkit.datasets.formats.delimited import DelimitedText, heading_key, label_column
-from neutronkit.datasets.listing import Entry, Label, Listing
-from neutronkit.datasets.text_files import read_lines, written_path
+from neutronkit.datasets.listing import Entry, Listing, labels_from_cells
+from neutronkit.datasets.text_files import errors_in, read_lines, read_text, written_path
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Tensor
+from neutronkit.frontends.delimited import LABEL_HEADINGS, Rows, heading_key, label_column
 from neutronkit.wording import counted, some
 
 _SUFFIX = "|".join(map(re.escape, file_types.SAMPLES))
 _FILE_THEN_LABEL = re.compile(rf"""["']?(.+?(?:{_SUFFIX}))["']?(?:[\s,;]+(.*))?""", re.IGNORECASE)
+_FILE_NAME = re.compile(rf"\w?({_SUFFIX})\b", re.IGNORECASE)
+_HEADINGS = (*LABEL_HEADINGS, "text", "transcript", "transcription", "words", "gt")
 
 
-def read_file_list(path: Path, inputs: Sequence[Tensor]) -> Listing:
-    listing = Listing()
+def is_file_list(path: Path) -> bool:
+    if file_types.suffix(path) not in (*file_types.TABLES, ".txt", ".lst", ".list"):
+        return False
+    lines = [line for line in read_text(path).split("\n", 50)[:50] if line.strip(" \t,;")]
+    return any(map(_FILE_NAME.search, lines[-5:]))
+
+
+def read_file_list(path: Path, listing: Listing) -> list[Entry]:
+    inputs, entries, labelled = listing.inputs, list[Entry](), dict[int, str]()
     folders = [path.parent, Path(), *file_types.contents(path.parent)[1], path.parent / ".."]
     headings: list[str] = []
     missing: list[str] = []
-    for number, cells in _rows(path):
+    for number, cells in _rows(path, listing.target == "text"):
         names = [cell for cell in cells if _is_file_name(cell)]
-        if not names and not listing.entries and not missing:
-            headings = cells if label_column(headings) is None else headings
+        if not names and not entries and not missing:
+            headings = cells if label_column(headings, _HEADINGS) is None else headings
             continue
         if not names and cells == headings:  # lists that were joined end to end
             continue
@@ -38,13 +47,18 @@ def read_file_list(path: Path, inputs: Sequence[Tensor]) -> Listing:
         if None in files:
             missing.append(f"{names[files.index(None)]} (line {number})")
             continue
-        label = _label(cells, headings, f"{path}, line {number}")
-        listing.entries.append(Entry([[file] for file in files if file], label))
+        if label := _label(cells, headings, f"{path}, line {number}"):
+            labelled[len(entries)] = label
+        entries.append(Entry([[file] for file in files if file]))
     if missing:
         raise NeutronKitError(
             f"{path}: no such file: {some(missing)}. A path is taken from the list's folder."
         )
-    return listing
+    with errors_in(path):
+        labels = labels_from_cells(list(labelled.values()), listing.target)
+    for at, found in zip(labelled, () if labels is None else labels, strict=False):
+        entries[at] = replace(entries[at], label=found)
+    return listing.thinned(entries)
 
 
 def listed_files(path: Path, *folders: Path) -> list[Path]:
@@ -57,19 +71,21 @@ def listed_files(path: Path, *folders: Path) -> list[Path]:
     return [file for file in files if file]
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    text = DelimitedText(path)
-    lines = dict(read_lines(path))
-    for number, cells in text:
-        line = lines[number]
+def _rows(path: Path, has_transcripts: bool) -> Iterator[tuple[int, list[str]]]:
+    rows = Rows(read_text(path))
+    has_headings = False
+    for number, line in rows.lines():
+        line, cells = line.strip(), rows.cells(line)
+        match = _FILE_THEN_LABEL.fullmatch(line)
+        has_headings |= not match and len(cells) > 1 and label_column(cells, _HEADINGS) is not None
         if _is_file_name(line) and written_path(line, path.parent, Path()):
-            yield number, [line]  # a name may have spaces and commas in it
-        elif _is_split_well(cells, text.delimiter, path.parent):
-            yield number, cells
-        elif match := _FILE_THEN_LABEL.fullmatch(line):
-            yield number, [match[1], *([match[2].strip("\"'")] if match[2] else [])]
-        else:
-            yield number, cells
+            cells = [line]  # a name may have spaces and commas in it
+        elif match and has_transcripts and not has_headings:
+            rest = line[match.end(1) :].lstrip("\"'")[1:].strip()  # commas and all
+            cells = [match[1], cells[1] if len(cells) == 2 and rest[:1] == '"' else rest]
+        elif match and not _is_split_well(cells, rows.delimiter, path.parent):
+            cells = [match[1], *([match[2].strip("\"'")] if match[2] else [])]
+        yield number, cells
 
 
 def _is_split_well(cells: list[str], delimiter: str, folder: Path) -> bool:
@@ -84,14 +100,14 @@ def _is_file_name(text: str) -> bool:
     return os.path.splitext(text)[1].lower() in file_types.SAMPLES
 
 
-def _label(cells: list[str], headings: list[str], where: str) -> Label | None:
+def _label(cells: list[str], headings: list[str], where: str) -> str | None:
     keys = list(map(heading_key, headings))
     if "xmin" in keys:
         raise NeutronKitError(
             f"{where}: boxes in a table are not supported. Export them as COCO JSON, Pascal VOC "
             "or Ultralytics text files."
         )
-    if (at := label_column(headings)) is not None:
+    if (at := label_column(headings, _HEADINGS)) is not None:
         others = cells[at : at + 1]
     else:
         others = [cell for cell in cells if not _is_file_name(cell)]

@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from neutronkit.datasets import file_types
 from neutronkit.datasets.dataset import Part
 from neutronkit.datasets.file_types import contents, suffix, with_suffix
 from neutronkit.datasets.formats.named_arrays import array_entries, folder_name, names_labels
-from neutronkit.datasets.formats.tables import table_entry
-from neutronkit.datasets.listing import Entry, Listing, part_named
+from neutronkit.datasets.formats.tables import table_entries
+from neutronkit.datasets.listing import Entry, Item, Listing, part_named
 from neutronkit.datasets.media.array_files import open_npy, open_npz
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Tensor
@@ -27,36 +28,61 @@ _FAMILIES = (
 _PART_FOLDER = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?)[0-9]*", re.IGNORECASE)
 
 
-def read_file(path: Path, inputs: Sequence[Tensor]) -> Listing:
-    listing = Listing()
-    listing.entries = _file_entries(path, path, inputs, listing)
-    return listing
+def read_file(file: Path, listing: Listing, root: Path | None = None) -> list[Entry]:
+    if suffix(file) == ".npz":
+        return array_entries(open_npz(file), listing, str(file))
+    if len(names := [tensor.name for tensor in listing.inputs]) > 1:
+        found = input_folders(root or file, names)
+        missing = [folder_name(name) for name, at in zip(names, found, strict=True) if not at]
+        raise NeutronKitError(
+            f"{root or file}: the model has {len(names)} inputs, so the data set needs a "
+            f"subfolder for each. Missing: {', '.join(missing)}."
+        )
+    if suffix(file) in (*file_types.TABLES, ".txt"):
+        return table_entries(file, listing.inputs[0], listing)
+    return [Entry([[file]])]
 
 
-def read_folder(folder: Path, inputs: Sequence[Tensor]) -> Listing:
-    listing = Listing(has_class_folders=True)
-    files = _sample_files(folder, listing)
+def read_folder(folder: Path, listing: Listing) -> list[Entry]:
+    files, depth = _sample_files(folder, listing), len(folder.parts)
     if all(suffix(f) == ".npy" and f.parent == folder for f in files) and names_labels(
         [file.stem for file in files]
     ):
-        arrays = {file.stem: open_npy(file) for file in files}
-        return Listing(array_entries(arrays, inputs, str(folder)), warnings=listing.warnings)
-    for file in files:
-        below = file.parent.relative_to(folder).parts
-        part = folder_part(below[0]) if below else None
-        classes = "/".join(below[1:] if part else below)
-        for entry in _file_entries(file, folder, inputs, listing):
-            if entry.labels is not None:
-                listing.has_class_folders = False
-            listing.entries.append(replace(entry, label=classes or None, part=entry.part or part))
-    return listing
+        return array_entries({file.stem: open_npy(file) for file in files}, listing, str(folder))
+    places = [file.parts[depth:-1] for file in files]
+    parts = _parts(set(places))
+    listed = []
+    for file, below in zip(files, places, strict=True):
+        part = parts.get(below[0]) if below else None
+        listed.append(Entry([[file]], "/".join(below[1:] if part else below) or None, part=part))
+    entries = [
+        replace(entry, label=file.label, part=entry.part or file.part)
+        for file in listing.thinned(listed)
+        for entry in read_file(cast(Path, file.items[0][0]), listing, folder)
+    ]
+    listing.has_class_folders = all(entry.labels is None for entry in entries)
+    return entries
 
 
-def read_input_folders(folder: Path, inputs: Sequence[Tensor]) -> Listing:
-    listing = Listing()
-    found = input_folders(folder, [tensor.name for tensor in inputs])
-    listing.entries = [Entry([_sample_files(path, listing) for path in found if path])]
-    return listing
+def _parts(places: set[tuple[str, ...]]) -> dict[str, Part | None]:
+    """The part that each subfolder is. Beside `bus` and `car`, `train` is a class."""
+    parts = {below[0]: folder_part(below[0]) for below in places if below}
+    has_classes = any(len(below) > 1 and parts[below[0]] for below in places)
+    return (
+        parts if has_classes or all(parts.values()) or {"train", "val"} <= {*parts.values()} else {}
+    )
+
+
+def read_input_folders(folder: Path, listing: Listing) -> list[Entry]:
+    found = input_folders(folder, [tensor.name for tensor in listing.inputs])
+    files = [_sample_files(path, listing) for path in found if path]
+    return [Entry([_items(*pair, listing) for pair in zip(files, listing.inputs, strict=True)])]
+
+
+def _items(files: list[Path], tensor: Tensor, listing: Listing) -> Sequence[Item]:
+    if suffix(files[0]) not in file_types.TABLES:
+        return files
+    return [entry.items[0][0] for file in files for entry in table_entries(file, tensor, listing)]
 
 
 def input_folders(folder: Path, input_names: Sequence[str]) -> list[Path | None]:
@@ -79,22 +105,9 @@ def part_folders(folder: Path) -> list[Path]:
     return [folder, *(path for path in contents(folder)[1] if folder_part(path.name))]
 
 
-def _file_entries(
-    file: Path, root: Path, inputs: Sequence[Tensor], listing: Listing
-) -> list[Entry]:
-    if suffix(file) == ".npz":
-        return array_entries(open_npz(file), inputs, str(file))
-    if len(inputs) > 1:
-        names = [tensor.name for tensor in inputs]
-        found = input_folders(root, names)
-        missing = [folder_name(name) for name, at in zip(names, found, strict=True) if not at]
-        raise NeutronKitError(
-            f"{root}: the model has {len(inputs)} inputs, so the data set needs a "
-            f"subfolder for each. Missing: {', '.join(missing)}."
-        )
-    if suffix(file) in (*file_types.TABLES, ".txt"):
-        return [table_entry(file, inputs[0], listing.notes)]
-    return [Entry([[file]])]
+def part_of(file: Path, root: Path) -> Part | None:
+    """The part that a folder above a file names."""
+    return next(filter(None, map(folder_part, file.parts[len(root.parts) : -1])), None)
 
 
 def _sample_files(folder: Path, listing: Listing) -> list[Path]:

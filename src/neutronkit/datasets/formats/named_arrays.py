@@ -1,14 +1,13 @@
 """Arrays by name, as in an .npz file: one for each input, and perhaps labels."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from neutronkit.datasets.listing import Entry, Label, part_named
-from neutronkit.datasets.media.array_files import NamedArray
+from neutronkit.datasets.dataset import Part
+from neutronkit.datasets.listing import Entry, Listing, labels_from_array, part_named
+from neutronkit.datasets.media.array_files import NamedArray, in_memory
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Tensor
 
 _SAMPLE_WORDS = ("x", "xs", "images", "image", "imgs", "data", "inputs", "input", "features")
 _LABEL_WORDS = ("y", "labels", "label", "ys", "targets", "target")
@@ -27,30 +26,37 @@ def names_labels(keys: Sequence[str]) -> bool:
     return bool(words & {*_LABEL_WORDS} and words & {*_SAMPLE_WORDS})
 
 
-def array_entries(
-    arrays: Mapping[str, NamedArray], inputs: Sequence[Tensor], where: str
-) -> list[Entry]:
+def array_entries(arrays: Mapping[str, NamedArray], listing: Listing, where: str) -> list[Entry]:
     """One entry, or one for each part with names such as x_train and x_test."""
-    names = [tensor.name for tensor in inputs]
+    names = [tensor.name for tensor in listing.inputs]
     label_key = next((key for key in _matching(arrays, _LABEL_WORDS, "") if key not in names), None)
     if keys := _input_keys([key for key in arrays if key != label_key], names):
         if keys == ["arr_0"] and not label_key and _is_column(arrays, "arr_1", "arr_0"):
             label_key = "arr_1"  # np.savez(file, x, y)
-        labels = _labels(arrays[label_key]) if label_key else None
-        return [Entry([[arrays[key]] for key in keys], labels=labels)]
+        return [_entry([arrays[key] for key in keys], arrays.get(label_key or ""), None, listing)]
     entries = []
     for part in dict.fromkeys(_split_key(key)[0] for key in arrays) if len(names) == 1 else ():
         samples = _matching(arrays, (names[0].lower(), *_SAMPLE_WORDS), part)
-        label_keys = _matching(arrays, _LABEL_WORDS, part)
+        targets = next((arrays[key] for key in _matching(arrays, _LABEL_WORDS, part)), None)
         if samples:
-            labels = _labels(arrays[label_keys[0]]) if label_keys else None
-            entries.append(Entry([[arrays[samples[0]]]], labels=labels, part=part_named([part])))
+            entries.append(_entry([arrays[samples[0]]], targets, part_named([part]), listing))
     if not entries:
         raise NeutronKitError(
             f"{where}: it needs an array for each input ({', '.join(names)}), "
             f"but has {', '.join(arrays) or 'none'}."
         )
     return entries
+
+
+def _entry(
+    samples: list[NamedArray], targets: NamedArray | None, part: Part | None, listing: Listing
+) -> Entry:
+    shape = samples[0].shape
+    is_nested = len(shape) > 2 and math.prod(shape[2:]) == listing.inputs[0].size
+    if targets and is_nested and targets.shape[:2] == shape[:2]:  # of recordings, or of batches
+        targets = in_memory(targets.name, targets.read().reshape(-1, *targets.shape[2:]))
+    labels = labels_from_array(targets, listing.target) if targets else None
+    return Entry([[array] for array in samples], labels=labels, part=part)
 
 
 def _input_keys(offered: list[str], names: list[str]) -> list[str] | None:
@@ -76,21 +82,3 @@ def _is_column(arrays: Mapping[str, NamedArray], key: str, beside: str) -> bool:
     if len(arrays) != 2 or key not in arrays:
         return False
     return arrays[key].shape == arrays[beside].shape[:1] and arrays[key].dtype.kind in "iuSU"
-
-
-def _labels(stored: NamedArray) -> list[Label] | None:
-    """From indices, names or one-hot rows. Other targets, such as boxes, give none."""
-    if sum(size > 1 for size in stored.shape) > 2:
-        return None
-    labels = stored.read()
-    if labels.dtype.kind in "SUO":
-        words = labels.reshape(-1).tolist()
-        return [w.decode(errors="replace") if isinstance(w, bytes) else str(w) for w in words]
-    if labels.ndim == 2 and labels.shape[1] > 1 and np.isin(labels, (0, 1)).all():
-        if not (labels.sum(axis=1) == 1).all():
-            return None  # several classes at once
-        labels = labels.argmax(axis=1)
-    with np.errstate(invalid="ignore"):
-        if labels.squeeze().ndim > 1 or labels.dtype.kind not in "biuf" or (labels % 1).any():
-            return None
-    return [int(label) for label in labels.reshape(-1)]

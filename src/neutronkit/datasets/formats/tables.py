@@ -1,172 +1,151 @@
-"""CSV tables of numbers: a row for each sample, and perhaps a column of labels."""
+"""Tables of numbers: a sample on each row, or a sensor's reading, and perhaps their targets."""
 
 import re
-import unicodedata
-from collections import Counter
-from itertools import islice
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 
-from neutronkit.datasets.formats.delimited import DelimitedText, heading_key, label_column
-from neutronkit.datasets.listing import Entry, Label
+from neutronkit.datasets.listing import Entry, Listing, labels_from_cells
 from neutronkit.datasets.media.array_files import in_memory
-from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Array, Tensor
+from neutronkit.datasets.text_files import errors_in, read_text
+from neutronkit.frontends.delimited import NumberTable, heading_key, is_number, label_column
+from neutronkit.frontends.windows import Windows
+from neutronkit.graph import Tensor
 from neutronkit.wording import counted, some
 
-_INDEX_HEADINGS = ("", "unnamed:0", "id", "index", "idx", "row", "time", "timestamp", "date")
-_NUMBER = re.compile(r"[-+\u2212]?([0-9.,]*[0-9][0-9.,]*(e[-+]?[0-9]+)?|inf(inity)?)", re.I)
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,][0-9]{3})+")
-_ROWS_SNIFFED = 1000
+_INDEX = re.compile(r"|unnamed:0|id|index|idx|row")
+_TIME = re.compile(r"(time(stamp)?|date(time)?|ts?|millis|seconds(elapsed)?)([mun]?s|[(\[].*)?")
+_TARGET = re.compile(r"(target|label|output).*|y[0-9]+")
+_SHORTEST_FLAT_WINDOW = 8
 
 
-def table_entry(path: Path, tensor: Tensor, notes: list[str]) -> Entry:
-    text = DelimitedText(path)
-    top = list(islice(text, _ROWS_SNIFFED))
-    start, headings = _start(path, [cells for _, cells in top], tensor)
-    body = [cells for _, cells in top[start:]]
-    width = max(len(headings), Counter(map(len, body)).most_common(1)[0][0])
-    body = [cells + [""] * (width - len(cells)) for cells in body]
-    columns, label_at = _columns(path, headings, body, width, tensor)
-    decimal_mark = _decimal_mark(path, [row[at] for row in body[:100] for at in columns])
-    rows, labels = [], []
-    for number, cells in islice(text, start, None):
-        if cells == headings:  # tables that were joined end to end
-            continue
-        if len(cells) > width or len(cells) <= max(*columns, label_at or 0):
-            raise NeutronKitError(
-                f"{path}, line {number}: it has {counted(len(cells), 'cell')}, and the table has "
-                f"{width} columns. Complete or remove the line."
-            )
-        rows.append(_numbers([cells[at] for at in columns], decimal_mark, f"{path}, line {number}"))
-        if label_at is not None:
-            labels.append(cells[label_at])
-    names = [headings[at] if at < len(headings) else str(at + 1) for at in range(width)]
-    label_note = "" if label_at is None else f", and the labels are column {names[label_at]}"
-    notes.append(f"a row's values are columns {some([names[at] for at in columns])}{label_note}.")
-    return Entry([[in_memory(str(path), np.stack(rows))]], labels=_classes(labels))
+def table_entries(path: Path, tensor: Tensor, listing: Listing) -> list[Entry]:
+    """The first table for an input settles its columns, and later ones are read by heading."""
+    with errors_in(path):
+        table = NumberTable(read_text(path))
+        columns, targets = _columns(table, tensor, listing.target == "numbers")
+        windows = listing.front_ends.setdefault(tensor.name, _windows(table, columns, tensor))
+        assert isinstance(windows, Windows)
+        if windows.columns and table.headings:
+            columns = list(windows.columns_in(table))
+            targets = _in_first_order(table, targets, listing)
+        readings, cells = table.read(columns, targets)
+        labels = labels_from_cells(cells, listing.target, len(targets))
+    names = [table.headings[at] if at < len(table.headings) else str(at + 1) for at in targets]
+    listing.notes.append(f"{windows}.")
+    listing.notes += [f"the labels are column {some(names)}."] if names else []
+    if windows.length == 1:
+        return [Entry([[in_memory(str(path), readings)]], labels=labels)]
+    # No window spans two classes. One with a number to predict takes that of its last row.
+    starts = _window_starts(labels if isinstance(labels, list) else [0] * len(readings), windows)
+    if not starts:
+        listing.warnings.append(f"skipped {path}, which has no window of {windows.length} rows.")
+        return []
+    rows = np.add.outer(starts, np.arange(windows.length))
+    values = windows.arranged(readings[rows]).reshape(len(starts), *tensor.shape)
+    labels = None if labels is None else [labels[last] for last in rows[:, -1]]
+    return [Entry([[in_memory(str(path), values)]], labels=labels, is_recording=True)]
 
 
-def _start(path: Path, rows: list[list[str]], tensor: Tensor) -> tuple[int, list[str]]:
-    """The index of the first row of numbers, and the headings above it if there are any."""
-    widths = Counter(len(cells) for cells in rows if _count_numbers(cells))
-    if not widths:
-        raise NeutronKitError(
-            f"{path}: it holds neither numbers nor the names of sample files. Input "
-            f"{tensor.name!r} takes a row of {tensor.size:,} numbers for each sample."
-        )
-    width = widths.most_common(1)[0][0]
-    usual = Counter(_count_numbers(c) for c in rows if len(c) == width and _count_numbers(c))
-    least = usual.most_common(1)[0][0]
-    start = next(i for i, cells in enumerate(rows) if 2 * _count_numbers(cells) > least)
-    first = rows[start]
-    counts_up = [cell for cell in first if _NUMBER.fullmatch(cell)]
-    if len(counts_up) > 2 and counts_up == list(map(str, range(len(counts_up)))) and rows[1:]:
-        is_named = len(counts_up) < len(first) and (not first[0] or label_column(first) is not None)
-        if is_named or len(counts_up) == len(first):
-            return start + 1, first  # pandas names columns 0, 1, 2 and so on
-    above = [cells for cells in rows[:start] if len(cells) >= width]
-    return start, next(
-        (c for c in above if label_column(c) is not None), above[-1] if above else []
-    )
+def _in_first_order(table: NumberTable, targets: list[int], listing: Listing) -> list[int]:
+    keys = {heading_key(table.headings[at]): at for at in targets if at < len(table.headings)}
+    listing.target_headings = listing.target_headings or list(keys)
+    is_same = targets and keys.keys() == set(listing.target_headings)
+    return [keys[key] for key in listing.target_headings] if is_same else targets
 
 
-def _count_numbers(cells: list[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+def _window_starts(classes: Sequence[object], windows: Windows) -> list[int]:
+    ends = np.cumsum([0, *(sum(1 for _ in run) for _, run in groupby(classes))])
+    runs = (range(start, end - windows.length + 1, windows.hop) for start, end in pairwise(ends))
+    return [start for run in runs for start in run]
+
+
+def _windows(table: NumberTable, columns: list[int], tensor: Tensor) -> Windows:
+    sizes, length = [size for size in tensor.shape if size > 1], tensor.size // len(columns)
+    names = tuple(table.headings[at] for at in columns) if table.headings[max(columns) :] else ()
+    channels_first = len(sizes) > 1 and sizes[0] == len(columns) != sizes[-1]
+    return Windows(length, length, names, tuple(columns), channels_first)
 
 
 def _columns(
-    path: Path, headings: list[str], body: list[list[str]], width: int, tensor: Tensor
-) -> tuple[list[int], int | None]:
-    """The columns that hold values, and the one that holds labels."""
-    columns = list(range(width))
-    # A table may also be one sample, with a row for each time step.
-    fitting = {tensor.size, *([size for size in tensor.shape if size > 1][1:][-1:])}
-    label_at = label_column(headings)
-    keys = list(map(heading_key, headings))
-    if label_at is not None and keys[label_at] == "y" and (width in fitting or "z" in keys):
-        label_at = None  # an axis
-    if label_at is not None:
-        columns.remove(label_at)
-    if len(columns) not in fitting or "" in keys:
-        columns = [at for at in columns if at >= len(keys) or keys[at] not in _INDEX_HEADINGS]
-    if len(columns) not in fitting and (label_at is not None or len(columns) > tensor.size + 1):
-        columns = [at for at in columns if _count_numbers([cells[at] for cells in body])]  # remarks
-    if label_at is None and len(columns) == tensor.size + 1:
-        label_at = _unnamed_label_column(path, body, columns, tensor)
-        columns.remove(label_at)
-    if len(columns) not in fitting:
-        raise NeutronKitError(
-            f"{path}: it has {counted(len(columns), 'column')} of values, but input "
-            f"{tensor.name!r} of shape {list(tensor.shape)} takes {tensor.size:,}. "
-            "Give each sample one row, and remove the other columns."
+    table: NumberTable, tensor: Tensor, wants_numbers: bool
+) -> tuple[list[int], list[int]]:
+    """The columns of the input's values, and those of the target."""
+    keys = dict(enumerate(map(heading_key, table.headings)))
+    times = {at for at, key in keys.items() if _TIME.fullmatch(key)}
+    indices = {at for at, key in keys.items() if _INDEX.fullmatch(key)}
+    words = {at for at in range(table.width) if not any(map(is_number, table.top(at)))}
+    label_at = label_column(table.headings)
+    targets = [] if label_at is None else [label_at]
+    counts = _column_counts(tensor, bool(times))
+    if targets and keys[targets[0]] == "y" and "z" in keys.values():
+        targets = []  # an axis
+
+    def values(*left_out: set[int]) -> list[int]:
+        return sorted(set(range(table.width)).difference(targets, *left_out))
+
+    # A column such as `time` is a value only if a row would lack one without it.
+    if "" not in keys.values() and len(values()) == tensor.size and not words & {*values()}:
+        return values(), targets
+    columns = values(times, indices)
+    if targets and keys[targets[0]] == "y" and len(columns) + 1 in counts - {2}:
+        return sorted([*columns, *targets]), []  # an axis too
+    if len(columns) - 1 in counts and not targets and _counts_up(table.top(columns[0])):
+        del columns[0]
+    if len(columns) not in counts and (targets or len(columns) - 1 not in counts):
+        columns = [at for at in columns if at not in words]  # remarks
+    named = [at for at in columns if _TARGET.fullmatch(keys.get(at, ""))]
+    if len(columns) in counts:
+        return columns, targets
+    if len(columns) - len(named) in counts:
+        extra = named
+    elif not targets and wants_numbers and len(columns) > tensor.size:
+        extra = columns[tensor.size :]
+    elif not targets and len(columns) - 1 in counts - {1} | {tensor.size}:
+        extra = [_unnamed_label_column(table, columns, words, tensor)]
+    else:
+        raise ValueError(
+            f"it has {counted(len(columns), 'column')} of values, but input {tensor.name!r} of "
+            f"shape {list(tensor.shape)} takes {tensor.size:,}. Give each sample one row, or "
+            "each channel one column, and remove the other columns"
         )
-    return columns, label_at
+    return [at for at in columns if at not in extra], sorted([*targets, *extra])
+
+
+def _column_counts(tensor: Tensor, has_times: bool) -> set[int]:
+    """A row is a whole sample, or one reading of each channel."""
+    sizes = [size for size in tensor.shape if size > 1]
+    if len(sizes) > 1:
+        return {tensor.size, sizes[0], sizes[-1]}
+    # A flat input does not show its channels, so only a logger's table is cut into windows.
+    most = tensor.size // _SHORTEST_FLAT_WINDOW
+    channels = range(1, (most if has_times else min(most, 1)) + 1)
+    return {tensor.size, *(count for count in channels if tensor.size % count == 0)}
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether a column without a telling heading is an index or a time."""
+    try:
+        return len(cells) > 7 and bool((np.diff(np.array(cells, float)) > 0).all())
+    except ValueError:
+        return False
 
 
 def _unnamed_label_column(
-    path: Path, body: list[list[str]], columns: list[int], tensor: Tensor
+    table: NumberTable, columns: list[int], words: set[int], tensor: Tensor
 ) -> int:
     """The first or the last column, if just one of them looks like classes."""
-    ends = {at: [cells[at] for cells in body] for at in (columns[0], columns[-1])}
-    worded = [at for at, cells in ends.items() if not _count_numbers(cells)]
-    whole = [at for at, cells in ends.items() if len(set(cells)) > 1 and _classes(cells)]
+    ends = {at: labels_from_cells(table.top(at), "class") for at in (columns[0], columns[-1])}
+    classes = {at: set(found) for at, found in ends.items() if isinstance(found, list)}
+    whole = [at for at in classes if len(classes[at]) > 1]
     if len(whole) == 2:  # beside whole-numbered pixels, classes still count up without gaps
-        whole = [at for at in whole if _has_no_gaps(ends[at])]
-    if len(candidates := worded or whole) != 1:
-        raise NeutronKitError(
-            f"{path}: it has one column more than the {tensor.size:,} values of input "
-            f"{tensor.name!r}, and the labels could be the first or the last. Add a line of "
-            "headings that calls their column `label`."
+        counts = {at: len(classes[at]) for at in whole if len(classes[at]) > 2}
+        whole = [at for at, n in counts.items() if classes[at] in ({*range(n)}, {*range(1, n + 1)})]
+    if len(candidates := [at for at in columns if at in words] or whole) != 1:
+        raise ValueError(
+            f"it has one column more than input {tensor.name!r} takes, and the labels could be "
+            "the first or the last. Add a line of headings that calls their column `label`"
         )
     return candidates[0]
-
-
-def _has_no_gaps(cells: list[str]) -> bool:
-    classes = set(_classes(cells) or ())
-    return len(classes) > 2 and any(classes == set(range(i, i + len(classes))) for i in (0, 1))
-
-
-def _classes(cells: list[str]) -> list[Label] | None:
-    """None for a column of other targets, such as a regression's."""
-    if not cells or not all(map(_NUMBER.fullmatch, cells)):
-        return [unicodedata.normalize("NFC", cell) for cell in cells] or None
-    whole = [re.fullmatch(r"([-+]?[0-9]{1,9})([.,]0*)?", cell) for cell in cells]
-    if all(whole):
-        return [int(match[1]) for match in whole if match]
-    try:
-        numbers = np.array(cells, np.float64)  # np.savetxt writes 3.000e+00
-    except ValueError:
-        return None
-    is_whole = np.isfinite(numbers).all() and not (numbers % 1).any()
-    return [int(number) for number in numbers] if is_whole else None
-
-
-def _decimal_mark(path: Path, cells: list[str]) -> str:
-    with_comma = [cell for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
-    if not with_comma:
-        return "."
-    if any("." in cell for cell in cells) or all(map(_THOUSANDS.fullmatch, with_comma)):
-        raise NeutronKitError(
-            f"{path}: the comma in {with_comma[0]!r} could mark decimals or thousands. "
-            "Save the numbers with a decimal point, and without thousands separators."
-        )
-    return ","
-
-
-def _numbers(cells: list[str], decimal_mark: str, where: str) -> Array:
-    try:
-        if decimal_mark == "." and not np.isnan(values := np.array(cells, np.float64)).any():
-            return values
-    except ValueError:
-        pass
-    return np.array([_number(cell, decimal_mark, where) for cell in cells])
-
-
-def _number(cell: str, decimal_mark: str, where: str) -> float:
-    other_mark = "," if decimal_mark == "." else "."
-    if _NUMBER.fullmatch(cell) and other_mark not in cell and cell.count(decimal_mark) < 2:
-        return float(cell.replace(",", ".").replace("\u2212", "-"))
-    found = f"{cell!r} is not a plain number" if cell else "a cell is empty"
-    raise NeutronKitError(f"{where}: {found}. Correct or remove the line.")

@@ -13,7 +13,7 @@ from neutronkit.datasets.class_names import names_from, read_class_names
 from neutronkit.datasets.dataset import Part
 from neutronkit.datasets.file_types import IMAGES, contents, subfolder, suffix, walk, with_suffix
 from neutronkit.datasets.formats.file_lists import listed_files
-from neutronkit.datasets.formats.folders import folder_part, part_folders
+from neutronkit.datasets.formats.folders import part_folders, part_of
 from neutronkit.datasets.listing import Entry, Listing, MarkedObject, Marks
 from neutronkit.datasets.text_files import read_lines, read_text, read_yaml, written_path
 from neutronkit.errors import NeutronKitError
@@ -45,8 +45,8 @@ def is_in(folder: Path, photos: Sequence[Path]) -> bool:
     return any(re.match(r"\s*[0-9]+( +[01]?\.?[0-9]+){4}", read_text(text)) for text in beside)
 
 
-def read_ultralytics(path: Path) -> Listing:
-    listing = Listing()
+def read_ultralytics(path: Path, listing: Listing) -> list[Entry]:
+    entries = []
     keypoint_shape = None
     if description := description_in(path) if path.is_dir() else path:
         settings = _settings(description)
@@ -61,7 +61,7 @@ def read_ultralytics(path: Path) -> Listing:
         photos = [photo for photo in parts if parts[photo] == part]
         for photo in photos:
             note_input(photo)
-        labels = {photo: _label_file(photo) for photo in listing.thinned(photos, part)}
+        labels = {photo: _label_file(photo) for photo in listing.thinned_part(photos, part)}
         is_labelled = any(labels.values())
         if not is_labelled:
             listing.warnings.append(
@@ -71,10 +71,8 @@ def read_ultralytics(path: Path) -> Listing:
         for photo, file in labels.items():
             # Among labelled photos, one without a file shows only background.
             marks = Marks(reader.read(file) if file else [], is_relative=True)
-            listing.entries.append(
-                Entry([[photo]], marks=marks if is_labelled else None, part=part)
-            )
-    return listing
+            entries.append(Entry([[photo]], marks=marks if is_labelled else None, part=part))
+    return entries
 
 
 def class_names_beside(folder: Path) -> tuple[str, ...]:
@@ -158,8 +156,7 @@ def _found_photos(folder: Path) -> _Parts:
     for place in part_folders(folder):
         images = subfolder(place, "images")
         for photo in with_suffix(walk(images) if images else contents(place)[0], IMAGES):
-            named = map(folder_part, photo.relative_to(folder).parts[:-1])
-            parts[photo] = next(filter(None, named), None)
+            parts[photo] = part_of(photo, folder)
     return parts
 
 

@@ -34,17 +34,16 @@ def is_image_set(path: Path) -> bool:
     return path.absolute().parent.parent.name.lower() == "imagesets"
 
 
-def read_voc(path: Path) -> Listing:
+def read_voc(path: Path, listing: Listing) -> list[Entry]:
     root = path if path.is_dir() else path.absolute().parents[2]
     names = list(class_names_beside(root))
-    listing = Listing(class_names=names, has_class_order=bool(names))
+    listing.class_names, listing.has_class_order = names, bool(names)
+    entries = []
     chosen = None if path.is_dir() else _image_set(path)
     for place in part_folders(root):
         part = None if place == root else folder_part(place.name)
-        listing.entries += _entries(place, part, chosen, names, listing)
-    if _counts_from_one(listing.entries):
-        listing.entries = list(map(_from_zero, listing.entries))
-    return listing
+        entries += _entries(place, part, chosen, names, listing)
+    return list(map(_from_zero, entries)) if _counts_from_one(entries) else entries
 
 
 def _entries(

@@ -1,8 +1,8 @@
 """Frames of a WAV or FLAC file, as a mono waveform from -1 to 1."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,7 @@ from neutronkit.files import note_input
 from neutronkit.graph import Array
 from neutronkit.limits import MAX_AUDIO_VALUES
 
-_MARGIN = 512
-"""Resampling by FFT rings at the ends, so this many more values are read on each side."""
+_BLOCK_SECONDS = 4
 
 
 class Sound:
@@ -32,23 +31,25 @@ class Sound:
 
     def read(self, start: int, length: int) -> Array:
         """Silence follows the end of the sound."""
-        if self.rate == self.stored_rate:
-            return self._stored(start, length)
-        # In one period, a whole number of values passes at both rates.
-        period = math.gcd(self.rate, self.stored_rate)
-        new, old = self.rate // period, self.stored_rate // period
-        first, last = (start - _MARGIN) // new, -((start + length + _MARGIN) // -new)
-        spectrum = np.fft.rfft(self._stored(first * old, (last - first) * old))
-        resampled = np.fft.irfft(spectrum, (last - first) * new) * (new / old)
-        return resampled[start - first * new :][:length].astype(np.float32)
+        size, end = _BLOCK_SECONDS * self.rate, min(start + length, self.length)
+        parts = [
+            _block(self, block)[max(0, start - block * size) : end - block * size]
+            for block in range(start // size, -(end // -size))
+        ]
+        return np.concatenate([*parts, np.zeros(length - sum(map(len, parts)), np.float32)])
 
-    def _stored(self, start: int, length: int) -> Array:
-        values, lead = np.zeros(length, np.float32), max(0, -start)
+    def decode(self, start: int, end: int) -> Array:
+        """Between two whole seconds. One more on each side lets the resampler's filter settle."""
+        import soxr
+
+        margin = int(self.rate != self.stored_rate)
+        first = max(0, start - margin)
         with self._opened() as file:
-            file.seek(min(start + lead, file.frames - 1))
-            mono = file.read(length - lead, "float32", always_2d=True).mean(axis=1)
-        values[lead : lead + len(mono)] = mono
-        return values
+            file.seek(first * self.stored_rate)
+            count = (end + margin - first) * self.stored_rate
+            mono: Array = file.read(count, "float32", always_2d=True).mean(axis=1)
+        mono = soxr.resample(mono, self.stored_rate, self.rate) if margin else mono
+        return mono[(start - first) * self.rate : (end - first) * self.rate]
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -60,3 +61,9 @@ class Sound:
         except (OSError, RuntimeError) as error:
             reason = getattr(error, "error_string", None) or str(error)
             raise Unreadable(self.path, f"cannot read the audio: {reason.rstrip('.')}") from error
+
+
+@lru_cache(maxsize=8)
+def _block(sound: Sound, index: int) -> Array:
+    """A stream's frames are read in order, and share the work of decoding."""
+    return sound.decode(index * _BLOCK_SECONDS, (index + 1) * _BLOCK_SECONDS)

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from neutronkit.datasets.dataset import spread
 from neutronkit.datasets.media.images import MOST_FRAMES, Picture, Unreadable
+from neutronkit.datasets.selection import spread
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import note_input
 from neutronkit.graph import Array
