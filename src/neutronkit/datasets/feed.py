@@ -12,7 +12,7 @@ import numpy as np
 
 from neutronkit.datasets.annotations import Photo
 from neutronkit.datasets.array_shapes import Stacking, stacking_of_pictures, stacking_of_values
-from neutronkit.datasets.image_input import ImageInput, Normalization, geometry_of
+from neutronkit.datasets.image_input import Geometry, Normalization, image_format
 from neutronkit.datasets.input_types import as_input_type
 from neutronkit.datasets.items import Opened
 from neutronkit.datasets.media.array_files import NamedArray
@@ -22,6 +22,8 @@ from neutronkit.datasets.media.spool import Spool
 from neutronkit.datasets.pixel_scale import Extent, PixelScale, pixel_scale
 from neutronkit.datasets.selection import spread
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.base import Input
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Tensor
 from neutronkit.preprocessing import Preprocessing
 
@@ -70,11 +72,12 @@ class Feed:
     ) -> None:
         """`items` is all that will be fed. What their values mean is decided for all at once."""
         self._tensor, self._how, self._is_only_input = tensor, how, is_only_input
-        self._geometry = geometry_of(tensor, how.layout)
+        self._geometry = Geometry.of(tensor.shape, how.layout)
         self._arrays = [item for item in items if isinstance(item, NamedArray)]
         self._pictures = [picture for item in items if isinstance(item, list) for picture in item]
         self._rates = {item.rate for item in items if isinstance(item, Sound)}
         self._scales: dict[Depth, PixelScale] = {"8-bit": PixelScale()}
+        self._real_input = Input(tensor.name, tensor.shape, np.dtype(np.float32))
         self._cache = Spool()
         self.notes: dict[str, None] = {}  # an ordered set
         self.warnings: list[str] = []
@@ -102,8 +105,8 @@ class Feed:
         return lambda: as_input_type(read(), tensor, name)
 
     @cached_property
-    def _images(self) -> ImageInput:
-        images = ImageInput(self._tensor, self._how)
+    def _images(self) -> ImageFormat:
+        images = image_format(self._tensor.shape, self._how, self._tensor.name)
         self.notes[f"image preprocessing: {images}."] = None
         self.is_preprocessed = True
         return images
@@ -118,16 +121,16 @@ class Feed:
             return images.fit(pixels())
 
         fitted = self._cache.cached(fit) if picture.path else fit
-        place = images.placement(picture.size)
+        place = images.place(picture.size)
         photo = Photo(
             picture.path,
             *picture.size,
-            images.geometry.size,
+            images.size,
             place.scale,
             place.offset,
             lambda: _for_display(pixels()),
         )
-        read = self._typed(lambda: images.values(fitted()), picture.name)
+        read = self._typed(lambda: images.values(fitted(), self._real_input), picture.name)
         return Value(picture.name, read, recording, photo)
 
     def _file_scale(self, depth: Depth) -> PixelScale:
@@ -231,7 +234,7 @@ class Feed:
         self, read: Callable[[], Array], scale: PixelScale, name: str
     ) -> Callable[[], Array]:
         normalization = self._normalization
-        return lambda: normalization.apply(scale.pixels(read(), name), -1)
+        return lambda: normalization.apply(scale.pixels(read(), name))
 
     @cached_property
     def _normalization(self) -> Normalization:

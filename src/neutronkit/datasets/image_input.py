@@ -6,13 +6,12 @@ from typing import Literal
 import numpy as np
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.frontends.base import Input
 from neutronkit.frontends.image import ImageFormat, formula
-from neutronkit.graph import Array, Shape, Tensor
+from neutronkit.graph import Array, Shape
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.wording import counted
 
-_SHARED = ("resize", "crop", "pad_value")
+_SHARED = ("resize", "crop", "pad_value", "interpolation")
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,6 @@ class Geometry:
         return None
 
 
-def geometry_of(tensor: Tensor, layout: str | None) -> Geometry | None:
-    return Geometry.of(tensor.shape, layout)
-
-
 class Normalization:
     """(p - mean) / std, for values from 0 to 255 with this many channels."""
 
@@ -53,7 +48,7 @@ class Normalization:
     def __str__(self) -> str:
         return formula(self.mean, self.std)
 
-    def apply(self, pixels: Array, channel_axis: int) -> Array:
+    def apply(self, pixels: Array) -> Array:
         mean, std = np.array([self.mean, self.std], np.float32)
         return np.asarray((pixels - mean) / std, np.float32)
 
@@ -77,18 +72,3 @@ def as_preprocessing(image: ImageFormat) -> Preprocessing:
     options = {name: getattr(image, name) for name in ("color", *_SHARED)}
     mean, std = (v[0] if len(set(v)) == 1 else v for v in (image.mean, image.std))
     return Preprocessing(mean=mean, std=std, **options)
-
-
-class ImageInput:
-    """Gives one input's real values."""
-
-    def __init__(self, tensor: Tensor, how: Preprocessing) -> None:
-        self.geometry = image = image_format(tensor.shape, how, tensor.name)
-        self.placement, self.fit = image.place, image.fit
-        self._port = Input(tensor.name, tensor.shape, np.dtype(np.float32))
-
-    def __str__(self) -> str:
-        return str(self.geometry)
-
-    def values(self, fitted: Array) -> Array:
-        return self.geometry.values(fitted, self._port)

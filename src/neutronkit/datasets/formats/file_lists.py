@@ -82,7 +82,8 @@ def _rows(path: Path, has_transcripts: bool) -> Iterator[tuple[int, list[str]]]:
             cells = [line]  # a name may have spaces and commas in it
         elif match and has_transcripts and not has_headings:
             rest = line[match.end(1) :].lstrip("\"'")[1:].strip()  # commas and all
-            cells = [match[1], cells[1] if len(cells) == 2 and rest[:1] == '"' else rest]
+            is_quoted = rows.delimiter != "\t" and re.fullmatch('"([^"]|"")*"', rest)
+            cells = [match[1], rest[1:-1].replace('""', '"') if is_quoted else rest]
         elif match and not _is_split_well(cells, rows.delimiter, path.parent):
             cells = [match[1], *([match[2].strip("\"'")] if match[2] else [])]
         yield number, cells

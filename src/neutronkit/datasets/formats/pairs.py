@@ -15,9 +15,11 @@ from neutronkit.datasets.listing import Entry, Listing
 from neutronkit.files import note_input
 from neutronkit.wording import some
 
+_PHOTOS = {"images", "image", "imgs", "img", "jpegimages", "photos", "rgb", "input", "inputs"}
 _SOURCES = {
-    *("images", "image", "imgs", "img", "jpegimages", "photos", "rgb", "colors", "input", "inputs"),
-    *("lr", "low", "lq", "bicubic", "x2", "x3", "x4", "x8", "noisy", "mix", "blur", "degraded"),
+    *_PHOTOS,
+    *("lr", "low", "lq", "bicubic", "x2", "x3", "x4", "x8", "colors"),
+    *("noisy", "mix", "blur", "degraded"),
 }
 _TRUTHS = {"gt", "ground", "truth", "groundtruth", "label", "labels"}
 _MASKS = {
@@ -63,7 +65,8 @@ def _pairs(
     words = {file: _WORD.findall(path) for file, path in zip(files, paths, strict=True)}
     targets = {file: None for file in files if any(word in target_words for word in words[file])}
     sources = [file for file in files if file not in targets] if targets else []
-    named = [file for file in sources if _SOURCES.intersection(words[file])]
+    source_words = _PHOTOS if target_words is _MASKS else _SOURCES
+    named = [file for file in sources if source_words.intersection(words[file])]
     if not (named or is_expected):  # `mask` and `face` may be classes, each with a 1.jpg
         marked = (f for f in targets if "masks" in words[f] or words[f][-1] in target_words)
         targets = dict.fromkeys(marked)

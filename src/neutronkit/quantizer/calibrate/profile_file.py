@@ -3,24 +3,23 @@
 Reading is tolerant of what spreadsheets do to such a file. docs/accuracy.md has the format.
 """
 
-import codecs
-import csv
-import math
 import re
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import dropwhile
+from operator import not_
 
 import numpy as np
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded
+from neutronkit.frontends.delimited import Rows, decimal_mark, numbers
+from neutronkit.frontends.plain_text import decode_text
 from neutronkit.quantizer.calibrate.histogram import Histogram
 
 VERSION = 1
 _HEADER = re.compile(r"neutronkit\s+profile\s+v(\d{1,9})([^\n]*)", re.IGNORECASE)
 _FIELD = re.compile(r"(\w+)=(\w{1,18})")
-_INDEX = re.compile(r"[0-9]{1,9}([.,]0+)?")
-_SEPARATORS = "\t;|,"  # the comma is last, as it may be a decimal mark beside any other
+_INDEX = re.compile(r"'?[0-9]{1,9}([.,]0+)?")
 _AGAIN = "Use the file as tflite-profiler wrote it, or profile the model again."
 
 
@@ -58,8 +57,8 @@ def read_profile(file: Loaded) -> Profile:
     try:
         text = _decode(file.data)
         fields = _header(text)
-        rows = _rows(text.splitlines())
-    except (ValueError, csv.Error) as error:
+        rows = _rows(text)
+    except ValueError as error:
         raise NeutronKitError(f"{file.name}: {error}. {_AGAIN}") from None
     samples = fields.get("samples", "")
     count = int(samples) if samples.isdecimal() else None
@@ -71,12 +70,7 @@ def _decode(data: bytes) -> str:
         raise ValueError("this is a workbook or an archive, and a profile must be saved as CSV")
     if data[4:8] == b"TFL3":
         raise ValueError("this is a TFLite model, not its profile")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Only title rows can hold anything but ASCII, so their encoding does not matter.
-    text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
-    if "\0" in text:
-        raise ValueError("this is binary data, not a profile in CSV")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{MINUS SIGN}", "-")
+    return decode_text(data)
 
 
 def _header(text: str) -> dict[str, str]:
@@ -88,70 +82,30 @@ def _header(text: str) -> dict[str, str]:
     return dict(_FIELD.findall(found[2].lower()))
 
 
-def _rows(lines: list[str]) -> dict[int, Histogram]:
-    separator = _separator(lines)
-    table = {number: _cells(line, separator) for number, line in enumerate(lines, 1)}
+def _rows(text: str) -> dict[int, Histogram]:
+    table = {number: list(dropwhile(not_, cells)) for number, cells in Rows(text)}
     # The other lines are blank, titles or footers.
     table = {n: cells for n, cells in table.items() if cells[1:] and _INDEX.fullmatch(cells[0])}
     if not table:
         raise ValueError("no line has the form `index,min,max,counts...` of a profile")
-    decimal_mark = _decimal_mark([cell for cells in table.values() for cell in cells[1:3]])
+    mark = decimal_mark(cell for cells in table.values() for cell in cells[1:3])
     rows: dict[int, Histogram] = {}
     for number, cells in table.items():
         try:
-            index, *numbers = _numbers(cells, decimal_mark)
+            index, *values = numbers(cells, mark)
             if index in rows:
                 raise ValueError(f"tensor {index:.0f} has two rows; to merge, repeat --profile")
-            rows[int(index)] = _histogram(numbers)
+            rows[int(index)] = _histogram(values)
             _check_bins(rows[int(index)], next(iter(rows.values())))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     return rows
 
 
-def _separator(lines: list[str]) -> str:
-    """The one that follows the index on most lines."""
-    start = re.compile(rf"[\s\"',;|]*?[0-9]+(?:[.]0+)?[\"' ]*([{_SEPARATORS}])")
-    rows = [line for line in lines if start.match(line)]
-    return next((s for s in _SEPARATORS if sum(s in row for row in rows) * 2 > len(rows)), ",")
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    """Without the empty ones that a spreadsheet adds at either end."""
-    line = line.strip()
-    if line.startswith('"') and line.count('"') == 2 and line.rstrip(separator).endswith('"'):
-        line = line.replace('"', "")  # the whole row went into one cell
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    cells = [cell.strip().lstrip("'") for cell in cells]
-    filled = [at for at, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1] if filled else []
-
-
-def _decimal_mark(cells: list[str]) -> str:
-    """The mark that comes last in most numbers, where it could not be one of thousands."""
-    found = (re.search(r"([.,])(?!\d{3}$)[^.,]*$", cell) for cell in cells)
-    marks = [match[1] for match in found if match]
-    return max(".,", key=marks.count)
-
-
-def _numbers(cells: list[str], decimal_mark: str) -> list[float]:
-    thousands = "'\\s" + ".,".replace(decimal_mark, "")
-    grouped = re.compile(rf"-?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([.,]\d*)?")
-
-    def number(cell: str) -> float:
-        digits = re.sub(f"[{thousands}]", "", cell) if grouped.fullmatch(cell) else cell
-        with suppress(ValueError):
-            if not math.isnan(value := float(digits.replace(",", "."))):
-                return value
-        raise ValueError(f"{cell[:40]!r} is not a plain number" if cell else "a cell is empty")
-
-    return [float(cell) if cell.isdecimal() else number(cell) for cell in cells]
-
-
-def _histogram(numbers: list[float]) -> Histogram:
-    if len(numbers) < 2:
+def _histogram(values: list[float]) -> Histogram:
+    if len(values) < 2:
         raise ValueError("the row has no maximum: the file may be cut short")
-    low, high, counts = numbers[0], numbers[1], np.array(numbers[2:])
+    low, high, counts = values[0], values[1], np.array(values[2:])
     if low > high:
         raise ValueError(f"the minimum {low:g} is above the maximum {high:g}")
     if not np.all((counts >= 0) & (counts < 1e30)):

@@ -1,3 +1,0 @@
-"""Moved to neutronkit.preprocessing."""
-
-from neutronkit.preprocessing import Preprocessing as Preprocessing
