@@ -266,8 +266,8 @@ def test_recordings_stay_whole_and_keep_infinities():
     frames[..., -1] = -np.inf
     dataset = open_dataset({"x": frames, "state": np.zeros((15, 7))}, [GREY])
     split = split_dataset(dataset)
-    assert list(map(len, split.calibration.recordings())) == [3] * 2
-    assert np.isinf(values(split.evaluation)).sum() == 9
+    assert list(map(len, split.calibration.recordings())) == [3] * 3
+    assert np.isinf(values(split.evaluation)).sum() == 6
 
 
 def test_input_ranges_are_in_real_values():

@@ -68,6 +68,8 @@ class _Splitter:
     ) -> None:
         self._dataset, self._seed = dataset, seed
         self._most_calibration, self._most_evaluation = most_calibration, most_evaluation
+        # Half, unless calibration wants more, as a stream's does to see how far its states go.
+        self._held_out = min(max(most_evaluation / (most_evaluation + most_calibration), 0.2), 0.5)
         self._origins = dataset.origins or [Origin()] * len(dataset)
         self._frequency = Counter(name for origin in self._origins for name in origin.classes)
         self._digest = cache(self._read_digest)
@@ -112,9 +114,10 @@ class _Splitter:
             else:
                 whole.append(group)
                 classes.append(name if counts[name] > 1 else None)
-        half = pick(classes, len(whole) // 2, seed=self._seed)
-        used = pick([classes[at] for at in half], self._most_calibration, least=RARE)
-        chosen = {half[at] for at in used}
+        count = max(int(len(whole) * self._held_out), len(set(classes)))
+        rest = sorted({*range(len(whole))} - {*pick(classes, count, seed=self._seed)})
+        used = pick([classes[at] for at in rest], self._most_calibration, least=RARE)
+        chosen = {rest[at] for at in used}
         for at, group in enumerate(whole):
             (first if at in chosen else second).extend(group)
         return self._limited(_in_order(first), _in_order(second))
@@ -125,9 +128,9 @@ class _Splitter:
         for run in clip:
             by_class[self._rarest_class([run])].append(run)
         for at, runs in enumerate(by_class.values()):
-            if len(runs) == 1 and (middle := len(runs[0]) // 2):
+            if len(runs) == 1 and (middle := int(len(runs[0]) * (1 - self._held_out))):
                 runs = [runs[0][:middle], runs[0][middle:]]
-            count = len(runs) // 2 or at % 2
+            count = int(len(runs) * (1 - self._held_out)) or at % 2
             first += runs[:count]
             second += runs[count:]
 
