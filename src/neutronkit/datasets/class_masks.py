@@ -1,6 +1,6 @@
 """Reading mask images as class indices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -21,15 +21,21 @@ _VOID = 255
 class MaskReader:
     """Decides once, for all masks, whether white is the foreground or has no label."""
 
-    def __init__(self, paths: Sequence[Path], class_count: int | None) -> None:
+    def __init__(
+        self, paths: Sequence[Path], class_count: int | None, mapping: Mapping[int, int]
+    ) -> None:
+        """`mapping` has the classes of those stored values that are not their own."""
+        self._table = np.arange(1 << 16, dtype=np.int32)
+        for value in filter(range(1 << 16).__contains__, mapping):
+            self._table[value] = mapping[value]
         # A model with one output channel tells the foreground from the background.
         self._class_count = class_count and max(class_count, 2)
-        seen = (_stored(paths[index]) for index in spread(len(paths), _MASKS_SEEN))
+        seen = (self._values(paths[index]) for index in spread(len(paths), _MASKS_SEEN))
         counts: dict[int, int] = {}
         for mask in seen:
             for value, count in zip(*np.unique(mask, return_counts=True), strict=True):
                 counts[int(value)] = counts.get(int(value), 0) + int(count)
-        self._is_binary = _is_black_and_white(counts)
+        self._is_binary = len(mapping) < 3 and _is_black_and_white(counts)
         if self._is_binary and (self._class_count or 2) > 2:
             raise Unmatched(
                 f"the masks are black and white, and the model has {class_count} classes. "
@@ -43,13 +49,17 @@ class MaskReader:
 
     def _read(self, path: Path, size: Size) -> Array:
         try:
-            mask = resized_mask(_stored(path), size)
+            mask = resized_mask(self._values(path), size)
             if self._is_binary:
                 return (mask >= 128).astype(np.int32)
             self._check_classes(mask, "it has")
         except Unmatched as error:
             raise NeutronKitError(f"{path}: {error}") from None
         return np.where(self._is_void(mask), IGNORED, mask).astype(np.int32)
+
+    def _values(self, path: Path) -> Array:
+        stored = _stored(path)
+        return np.where(stored < 0, IGNORED, self._table.take(stored, mode="clip"))
 
     def _is_void(self, values: Array) -> Array:
         void = 65535 if (self._class_count or 0) > _VOID else _VOID

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
+from neutronkit.datasets.annotations import IGNORED
 from neutronkit.datasets.class_names import ClassIndex
 from neutronkit.datasets.known_classes import COCO_CLASSES, VOC_CLASSES, usual_orders
 from neutronkit.datasets.listing import Listing
@@ -79,15 +80,20 @@ class ModelClasses:
                 raise Unmatched(f"they have a class {max(used)}, and the model has {self.count}.")
             return {index: index for index in used}
         if not self.names and listing.has_class_order and self.count in (None, len(own)):
-            self.names = own
-            if own != COCO_CLASSES and sorted(own) == sorted(COCO_CLASSES):
-                listing.warnings.append(
-                    "the data set has COCO's classes in another order, which is taken as the "
-                    "model's. If the model was trained on COCO itself, give --labels."
-                )
+            # Exporters sort classes by name, and a model of all COCO's has COCO's own order.
+            self.names = COCO_CLASSES if sorted(own) == sorted(COCO_CLASSES) else own
         if not self.names:
             self.names = self._usual_names(own, used, listing)
         return self._by_name(own, used, listing)
+
+    def of_mask_values(self, listing: Listing) -> dict[int, int]:
+        """The model's class for each stored value that is not its own class."""
+        stored, indices = listing.mask_values or {}, range(len(listing.class_names))
+        if listing.mask_values is None or len(indices) < 2:
+            return dict(stored)
+        matched = self.of_objects(indices, listing)
+        table = {index: matched.get(index, IGNORED) for index in indices}
+        return table | {value: table.get(index, IGNORED) for value, index in stored.items()}
 
     def _usual_names(
         self, own: Sequence[str], used: Collection[int], listing: Listing

@@ -21,7 +21,7 @@ SAMPLES = (*IMAGES, *RAW, *ARRAYS, *AUDIO, *VIDEOS)
 SUPPORTED = (
     "A data set is made of images (JPEG, PNG, BMP, WebP, GIF, AVIF, PPM, TIFF), videos, WAV or "
     "FLAC audio, .npy, .npz, .bin or .csv files, a text list of files, an Ultralytics YAML, a "
-    "COCO JSON, or a Pascal VOC folder."
+    "COCO JSON, a Pascal VOC folder, or an export of CVAT or Label Studio."
 )
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
 

@@ -11,7 +11,7 @@ from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.images import Picture, Unreadable, open_image
 from neutronkit.datasets.media.video import open_video
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Tensor
+from neutronkit.graph import Array, Tensor
 from neutronkit.preprocessing import Preprocessing
 
 Opened = NamedArray | list[Picture] | Sound | Unreadable
@@ -40,6 +40,13 @@ def only_array(path: Path) -> NamedArray:
     if len(arrays) != 1:
         raise NeutronKitError(f"{path}: it must hold one array, and has {len(arrays)}.")
     return arrays[0]
+
+
+def read_map(path: Path) -> Array:
+    """A picture's stored values, or an array in its place, as [height, width, channels]."""
+    if file_types.suffix(path) in file_types.IMAGES:
+        return open_image(path)[0].read()
+    return np.atleast_3d(only_array(path).read().squeeze())
 
 
 def _raw(path: Path, tensor: Tensor, may_be_pixels: bool) -> NamedArray:

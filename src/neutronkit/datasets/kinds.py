@@ -11,6 +11,7 @@ from neutronkit.datasets.formats import (
     file_lists,
     folders,
     iterables,
+    labelling_tools,
     pairs,
     ultralytics,
     voc,
@@ -53,6 +54,8 @@ def _read_path(path: Path, listing: Listing) -> list[Entry]:
 def _file_reader(path: Path) -> _Reader:
     if suffix(path) in (".yaml", ".yml"):
         return ultralytics.read_ultralytics
+    if labelling_tools.is_export(path):
+        return labelling_tools.read_export
     if suffix(path) == ".json":
         return coco.read_coco
     if voc.is_image_set(path):
@@ -77,9 +80,16 @@ def _labelled_reader(folder: Path, listing: Listing) -> _Reader | None:
         return ultralytics.read_ultralytics
     if coco.descriptions_in(folder):
         return coco.read_coco
+    if export := labelling_tools.export_in(folder):
+        return lambda *_: labelling_tools.read_export(export, listing)
     places = [(p, with_suffix(contents(p)[0], IMAGES)) for p in folders.part_folders(folder)]
     if any(voc.is_in(*place) for place in places):
         return voc.read_voc
     if entries := pairs.paired_entries(folder, listing):
         return lambda *_: entries
-    return ultralytics.read_ultralytics if any(ultralytics.is_in(*p) for p in places) else None
+    if any(ultralytics.is_in(*place) for place in places):
+        return ultralytics.read_ultralytics
+    if listed := file_lists.list_in(folder):
+        listing.notes.append(f"the samples and their labels are those in {listed.name}.")
+        return lambda *_: file_lists.read_file_list(listed, listing)
+    return None

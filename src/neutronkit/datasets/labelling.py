@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from neutronkit.datasets import file_types
-from neutronkit.datasets.annotations import Signal
+from neutronkit.datasets.annotations import ClassMask, Signal
 from neutronkit.datasets.class_masks import MaskReader
 from neutronkit.datasets.class_matching import ModelClasses, Unmatched, anomaly_classes
+from neutronkit.datasets.class_names import ClassIndex
 from neutronkit.datasets.dataset import LabelKind, Sample
 from neutronkit.datasets.feed import Value
-from neutronkit.datasets.items import only_array
+from neutronkit.datasets.items import only_array, read_map
 from neutronkit.datasets.listing import Entry, Label, Listing
 from neutronkit.datasets.media.audio import Sound
-from neutronkit.datasets.media.images import open_image, open_mask
+from neutronkit.datasets.media.images import open_mask
 from neutronkit.datasets.objects import ObjectMaker, check_size
 from neutronkit.graph import Array
 from neutronkit.wording import counted
@@ -46,15 +47,20 @@ class Labeller:
         if marks := [entry.marks for entry in entries if entry.marks]:
             used = {each.class_index for photo in marks for each in photo.objects}
             with self._unless_unmatched("boxes"):
-                self._objects = ObjectMaker(marks, model.of_objects(used, listing))
-                self.kinds |= self._objects.kinds
-                if self._objects.has_masks and self._objects.without_outline:
-                    lacking = counted(self._objects.without_outline, "object")
-                    listing.notes.append(f"the box stands in for the outline of {lacking}.")
+                matched = model.of_objects(used, listing)
+                self._objects = objects = ObjectMaker(marks, matched, listing.keypoint_sigmas)
+                self.kinds |= objects.kinds
+                if objects.without_outline and not objects.has_masks:
+                    lacking = counted(objects.without_outline, "object")
+                    listing.notes.append(f"masks are not judged: {lacking} have only a box.")
         if masks := [entry.mask for entry in entries if entry.mask]:
             with self._unless_unmatched("masks"):
-                self._masks = MaskReader(masks, model.count)
-                self.kinds.add("class_mask")
+                self._masks = MaskReader(masks, model.count, model.of_mask_values(listing))
+        self._background = ClassIndex(model.names).find("background")
+        is_semantic = self._background is not None or model.count == 1
+        self._draws_masks = "instance_masks" in self.kinds and is_semantic and not masks
+        if self._masks or self._draws_masks:
+            self.kinds.add("class_mask")
 
     @contextmanager
     def _unless_unmatched(self, what: str, is_minor: bool = False) -> Iterator[None]:
@@ -80,6 +86,9 @@ class Labeller:
         if self._masks and entry.mask:
             check_size(value.name, size, open_mask(entry.mask).size)
             sample = replace(sample, mask=self._masks.mask(entry.mask, size))
+        elif self._draws_masks and self._objects and entry.marks:
+            draw = partial(self._objects.class_mask, entry.marks, size, self._background)
+            sample = replace(sample, mask=ClassMask(Path(value.name), draw))
         return self._labelled(sample, entry.label_at(index), index, value)
 
     def _labelled(self, sample: Sample, label: Label | None, index: int, value: Value) -> Sample:
@@ -109,14 +118,11 @@ class Labeller:
 
 def _read_signal(path: Path, index: int, value: Value) -> Array:
     """The part of a target's file that belongs to a sample."""
-    if file_types.suffix(path) in file_types.IMAGES:
-        pictures = open_image(path)
-        return pictures[min(index, len(pictures) - 1)].read()
     if file_types.suffix(path) in file_types.AUDIO:
         start, length, rate = value.stretch or (0, 0, None)
         sound = Sound(path, rate)
         return sound.read(start, length or sound.length)
+    if file_types.suffix(path) in file_types.IMAGES or (value.photo and value.photo.path):
+        return read_map(path)
     array = only_array(path)
-    if value.photo and value.photo.path:
-        return np.atleast_3d(array.read().squeeze())
     return array.item(index, 1) if value.name.endswith(f"[{index}]") else array.read()

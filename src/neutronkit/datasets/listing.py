@@ -102,6 +102,9 @@ class Listing:
     """Whether that order means anything. Pascal VOC gives only names."""
     has_class_folders: bool = False
     """Whether the labels are the paths of folders, which need not be classes at all."""
+    keypoint_sigmas: Array | None = None
+    mask_values: Mapping[int, int] | None = None
+    """If the masks' values are indices of `class_names`: those that stand for another index."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unopened: int = 0

@@ -16,16 +16,24 @@ from neutronkit.graph import Array
 from neutronkit.limits import MAX_IMAGE_PIXELS
 
 Size = tuple[int, int]
+_LEAST_OUTLINED = 0.99
+"""COCO itself has a few objects without an outline. Their box stands in for it."""
 
 
 class ObjectMaker:
     """Gives all photos of a data set the same kinds of labels, in the model's classes."""
 
-    def __init__(self, all_marks: Sequence[Marks], model_classes: Mapping[int, int]) -> None:
-        self._model_classes = model_classes
+    def __init__(
+        self, all_marks: Sequence[Marks], model_classes: Mapping[int, int], sigmas: Array | None
+    ) -> None:
+        self._model_classes, self._sigmas = model_classes, sigmas
         objects = [each for marks in all_marks for each in marks.objects]
-        self.without_outline = sum(each.outline is None for each in objects)
-        self.has_masks = self.without_outline < len(objects)
+        outlines = [each.outline for each in objects if each.outline]
+        self.without_outline = len(objects) - len(outlines) if outlines else 0
+        self.has_masks = len(outlines) > _LEAST_OUTLINED * len(objects)
+        self._has_corners = bool(outlines) and all(
+            isinstance(outline, Sequence) and [*map(len, outline)] == [4] for outline in outlines
+        )
         self.keypoint_count = max(
             (len(each.keypoints) for each in objects if each.keypoints is not None), default=0
         )
@@ -45,7 +53,19 @@ class ObjectMaker:
             np.array([_area(each) for each in objects], np.float64) * scale.prod(),
             self._keypoints(objects) * [*scale, 1] if self.keypoint_count else None,
             tuple(drawings) if self.has_masks else None,
+            self._sigmas,
+            np.reshape(list(map(_outline, objects)), (-1, 4, 2)) * scale
+            if self._has_corners
+            else None,
         )
+
+    def class_mask(self, marks: Marks, size: Size, background: int | None) -> Array:
+        """The objects' outlines as a class for each pixel, or as 0 and 1 without a background."""
+        objects = self.make(marks, size)
+        mask = np.full(size[::-1], background or 0, np.int32)
+        for at in np.argsort(-objects.areas):  # a small object lies on top of a large one
+            mask[objects.mask(at)] = 1 if background is None else objects.classes[at]
+        return mask
 
     def _keypoints(self, objects: Sequence[MarkedObject]) -> Array:
         points = np.zeros((len(objects), self.keypoint_count, 3))

@@ -1,18 +1,24 @@
 """Reading text as editors and spreadsheets save it, and the formats that are built on text."""
 
+import codecs
 import json
 import os
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import cause_of, note_input
 from neutronkit.frontends import plain_text
 from neutronkit.limits import MAX_TEXT_BYTES, MAX_YAML_BYTES
 from neutronkit.wording import one_line
+
+_BYTES_SNIFFED = 1 << 20
+_MOST_PARSED_WHOLE = 4 << 20
 
 
 @contextmanager
@@ -50,6 +56,49 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise NeutronKitError(f"{path}: this is not valid JSON: {one_line(error)}.") from error
+
+
+def json_lists(path: Path) -> Callable[[str], Iterable[Any]]:
+    """A function that gives the items of one of a JSON object's lists. A large file is streamed."""
+    if path.stat().st_size <= _MOST_PARSED_WHOLE:
+        whole = read_json(path)
+        return lambda key: (whole.get(key) if isinstance(whole, dict) else None) or ()
+    import ijson
+
+    def items(key: str) -> Iterator[Any]:
+        with path.open("rb") as file:
+            file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+            try:
+                yield from ijson.items(file, f"{key}.item", use_float=True)
+            except ijson.JSONError as error:
+                reason = one_line(error)[:100]
+                raise NeutronKitError(f"{path}: this is not valid UTF-8 JSON: {reason}.") from error
+
+    note_input(path)
+    return items
+
+
+def read_ends(path: Path) -> str:
+    """The ASCII at both ends of a file, by which its format can be told."""
+    with errors_in(path), path.open("rb") as file:
+        start = file.read(_BYTES_SNIFFED)
+        file.seek(max(len(start), path.stat().st_size - _BYTES_SNIFFED))
+        return (start + file.read()).replace(b"\0", b"").decode("ascii", "ignore")
+
+
+def read_xml(path: Path, most_bytes: int = MAX_YAML_BYTES) -> ElementTree.Element:
+    """Tags are in lower case, without their namespace."""
+    # The text is decoded already, and the declaration often names another encoding.
+    text = re.sub(r"^\s*<\?xml[^>]*\?>", "", read_text(path, most_bytes))
+    try:
+        if "<!ENTITY" in text:
+            raise ElementTree.ParseError("entities are not supported")
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise NeutronKitError(f"{path}: this is not valid XML: {error}.") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
 
 
 def read_yaml(path: Path) -> Any:

@@ -1,8 +1,8 @@
 """COCO's JSON: boxes, crowds, polygons, run-length masks and key points."""
 
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,16 @@ import numpy as np
 from neutronkit.datasets.dataset import Part
 from neutronkit.datasets.file_types import SUPPORTED, contents, subfolder, with_suffix
 from neutronkit.datasets.formats.folders import folder_part, part_folders
+from neutronkit.datasets.formats.photo_places import find_photo, photo_folder
 from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS
 from neutronkit.datasets.listing import Entry, Listing, MarkedObject, Marks, Outline, part_named
 from neutronkit.datasets.objects import draw_runs, run_lengths
-from neutronkit.datasets.selection import spread
-from neutronkit.datasets.text_files import read_json, written_path
+from neutronkit.datasets.text_files import json_lists, read_ends
 from neutronkit.errors import NeutronKitError
+from neutronkit.files import note_input
 from neutronkit.graph import Array
 from neutronkit.wording import counted, some
 
-_BYTES_SNIFFED = 1 << 20
 _LARGEST_TRAINING_FILE = 100 << 20
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
 
@@ -33,29 +33,19 @@ def descriptions_in(folder: Path) -> list[Path]:
 
 
 def _looks_like_coco(path: Path) -> bool:
-    with path.open("rb") as file:
-        ends = file.read(_BYTES_SNIFFED)
-        file.seek(max(0, path.stat().st_size - _BYTES_SNIFFED))
-        ends = (ends + file.read()).replace(b"\0", b"")
-    return b'"categories"' in ends and (b'"image_id"' in ends or b'"file_name"' in ends)
+    ends = read_ends(path)
+    return '"categories"' in ends and ('"image_id"' in ends or '"file_name"' in ends)
 
 
 def read_coco(path: Path, listing: Listing) -> list[Entry]:
     entries = []
     files = _files_by_part(path, listing) if path.is_dir() else {path: None}
-    names: list[str] = []
+    listing.class_names = names = list[str]()
     for file, part in files.items():
-        description = read_json(file)
-        if not isinstance(description, dict) or not isinstance(description.get("images"), list):
-            raise NeutronKitError(
-                f'{file}: this JSON is not supported: it lacks COCO\'s list "images". {SUPPORTED}'
-            )
         try:
-            indices = _class_indices(description, names, listing.class_count)
-            entries += _entries(file, description, indices, part, listing)
+            entries += _entries(file, part, names, listing)
         except _MALFORMED as error:
             raise NeutronKitError(f"{file}: invalid COCO file: {_reason(error)}.") from error
-    listing.class_names = names
     return entries
 
 
@@ -72,7 +62,7 @@ def _files_by_part(folder: Path, listing: Listing) -> dict[Path, Part | None]:
             f"{folder}: it has several COCO files: {some([file.name for file in parts])}. "
             "Give the one to use as the data set."
         )
-    if "val" in parts.values():  # parsing COCO's own train file takes gigabytes
+    if "val" in parts.values():  # COCO's own train file takes long to scan
         huge = [file for file in parts if file.stat().st_size > _LARGEST_TRAINING_FILE]
         parts = {file: part for file, part in parts.items() if part == "val" or file not in huge}
     listing.notes.append(f"labels from {some([str(file.relative_to(folder)) for file in parts])}.")
@@ -89,11 +79,10 @@ def _id(value: object) -> str:
 
 
 def _class_indices(
-    description: dict[str, Any], names: list[str], class_count: int | None
+    listed: Iterable[Any], used: Collection[str], names: list[str], class_count: int | None
 ) -> dict[str, int]:
     """The index in `names` of each category id. New names are added, in the order of their ids."""
-    categories = sorted(description.get("categories") or [], key=lambda c: int(_id(c["id"])))
-    used = {_id(each.get("category_id")) for each in description.get("annotations") or []}
+    categories = sorted(listed, key=lambda c: int(_id(c["id"])))
     parents = {category.get("supercategory") for category in categories[1:]}
     if categories and parents == {categories[0].get("name")} and len(categories) != class_count:
         # Roboflow lists the project itself as a first category, without objects.
@@ -109,71 +98,49 @@ def _class_indices(
     return {key: names.index(name) for key, name in by_id.items()}
 
 
-def _entries(
-    file: Path,
-    description: dict[str, Any],
-    class_indices: Mapping[str, int],
-    part: Part | None,
-    listing: Listing,
-) -> list[Entry]:
-    annotations: dict[str, list[Any]] = {_id(image["id"]): [] for image in description["images"]}
-    if len(annotations) != len(description["images"]):
-        raise ValueError("two images have the same id")
-    orphans = 0
-    for annotation in description.get("annotations") or []:
+def _entries(file: Path, part: Part | None, names: list[str], listing: Listing) -> list[Entry]:
+    """Only the annotations of the photos that will be used are kept."""
+    lists = json_lists(file)
+    images = {}
+    for image in lists("images"):
+        if not isinstance(image["file_name"], str):
+            raise ValueError(f'image {image["id"]} has no "file_name"')
+        if (key := _id(image["id"])) in images:
+            raise ValueError("two images have the same id")
+        images[key] = image["file_name"], image.get("width"), image.get("height")
+    if not images:
+        raise NeutronKitError(
+            f'{file}: this JSON is not supported: it lacks COCO\'s list "images". {SUPPORTED}'
+        )
+    annotations: dict[str, list[Any]] = {key: [] for key in listing.thinned_part([*images], part)}
+    used, orphans = set(), 0
+    for annotation in lists("annotations"):
         annotations.get(key := _id(annotation["image_id"]), []).append(annotation)
-        orphans += key not in annotations
+        used.add(annotation.get("category_id"))
+        orphans += key not in images
     if orphans:
         listing.warnings.append(f"{file}: ignored {counted(orphans, 'annotation')} of no image.")
-    is_labelled = bool(class_indices) and "annotations" in description
-    if not is_labelled:
+    indices = _class_indices(lists("categories"), {*map(_id, used)}, names, listing.class_count)
+    if not (is_labelled := bool(indices and used)):
         listing.warnings.append(f'{file}: no labels: it lacks "annotations" or "categories".')
-    images = listing.thinned_part(description["images"], part)
-    if unnamed := [each["id"] for each in images if not isinstance(each["file_name"], str)]:
-        raise ValueError(f'image {unnamed[0]} has no "file_name"')
-    folder = _photo_folder(file, [image["file_name"] for image in images])
+    folder = photo_folder(file, [images[key][0] for key in annotations])
     entries, missing = [], []
-    for image in images:
-        if (photo := _photo(image["file_name"], folder)) is None:
-            missing.append(image["file_name"])
+    for key, marked in annotations.items():
+        name, *sides = images[key]
+        width, height = (int(float(side or 0)) for side in sides)
+        if (photo := find_photo(name, folder)) is None:
+            missing.append(name)
             continue
-        size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))
-        marked = annotations[_id(image["id"])] if is_labelled else []
-        objects = [_object(annotation, class_indices) for annotation in marked]
-        marks = Marks(objects, size=size if all(size) else None) if is_labelled else None
-        entries.append(Entry([[photo]], marks=marks, part=part))
+        objects = [_object(annotation, indices) for annotation in marked if is_labelled]
+        marks = Marks(objects, size=(width, height) if width and height else None)
+        entries.append(Entry([[photo]], marks=marks if is_labelled else None, part=part))
+    for key in images.keys() - annotations.keys():
+        note_input(os.path.join(folder, images[key][0]))
     if missing:
         listing.warnings.append(
             f"{file}: skipped photos that are not in {folder}: {some(missing)}."
         )
     return entries
-
-
-def _photo(name: str, folder: Path) -> Path | None:
-    return written_path(name, folder) or written_path(PureWindowsPath(name).name, folder)
-
-
-def _photo_folder(file: Path, names: Sequence[str]) -> Path:
-    """COCO does not say where its photos are. Take the nearby folder that has the most of them."""
-    home, part = file.parent, file.stem.rpartition("_")[2]
-    above = Path(os.path.normpath(home / ".."))
-    places = [root / below for root in (home, above) for below in (part, f"images/{part}")]
-    places += [home, home / "images", *contents(home)[1], above / "images", above]
-    if home.absolute().name.lower() == "annotations":
-        places += contents(above)[1]
-    probes = [names[index] for index in spread(len(names), 2000)]
-    best, most = home, 0
-    for place in filter(os.path.isdir, places):
-        if (found := sum(_photo(name, place) is not None for name in probes)) > most:
-            best, most = place, found
-        if most == len(probes):
-            break
-    if names and not most:
-        raise NeutronKitError(
-            f"{file}: cannot find its photos, such as {names[0]}. Put them beside it, or in a "
-            f"folder `images` or `{part}` beside it or beside its folder."
-        )
-    return best
 
 
 def _object(annotation: dict[str, Any], class_indices: Mapping[str, int]) -> MarkedObject:

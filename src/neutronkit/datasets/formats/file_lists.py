@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from neutronkit.datasets import file_types
 from neutronkit.datasets.listing import Entry, Listing, labels_from_cells
-from neutronkit.datasets.text_files import errors_in, read_lines, read_text, written_path
+from neutronkit.datasets.text_files import errors_in, read_ends, read_lines, read_text, written_path
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.delimited import LABEL_HEADINGS, Rows, heading_key, label_column
 from neutronkit.wording import counted, some
@@ -16,14 +17,28 @@ from neutronkit.wording import counted, some
 _SUFFIX = "|".join(map(re.escape, file_types.SAMPLES))
 _FILE_THEN_LABEL = re.compile(rf"""["']?(.+?(?:{_SUFFIX}))["']?(?:[\s,;]+(.*))?""", re.IGNORECASE)
 _FILE_NAME = re.compile(rf"\w?({_SUFFIX})\b", re.IGNORECASE)
+_LISTS = (*file_types.TABLES, ".txt", ".lst", ".list")
 _HEADINGS = (*LABEL_HEADINGS, "text", "transcript", "transcription", "words", "gt")
 
 
 def is_file_list(path: Path) -> bool:
-    if file_types.suffix(path) not in (*file_types.TABLES, ".txt", ".lst", ".list"):
+    if file_types.suffix(path) not in _LISTS:
         return False
-    lines = [line for line in read_text(path).split("\n", 50)[:50] if line.strip(" \t,;")]
+    lines = [line for line in read_ends(path)[:100_000].splitlines()[:50] if line.strip(" \t,;")]
     return any(map(_FILE_NAME.search, lines[-5:]))
+
+
+def list_in(folder: Path) -> Path | None:
+    """A folder's only list of files, if it also has their labels."""
+    texts = file_types.with_suffix(file_types.contents(folder)[0], _LISTS)
+    lists = list(filter(is_file_list, texts)) if len(texts) < 10 else []
+    if len(lists) != 1:
+        return None
+    rows = [cells for _, cells in islice(_rows(lists[0], has_transcripts=False), 10)]
+    is_boxes = any("xmin" in map(heading_key, cells) for cells in rows)
+    is_named = any(label_column(cells, _HEADINGS) is not None for cells in rows[:-1])
+    is_by_name = lists[0].stem.lower() in ("labels", "label", "gt")
+    return lists[0] if (is_named or is_by_name) and len(rows[-1]) > 1 and not is_boxes else None
 
 
 def read_file_list(path: Path, listing: Listing) -> list[Entry]:
@@ -64,7 +79,12 @@ def read_file_list(path: Path, listing: Listing) -> list[Entry]:
 def listed_files(path: Path, *folders: Path) -> list[Path]:
     """The files of a list that has nothing but their paths."""
     lines = [(number, line.strip('"')) for number, line in read_lines(path) if line[0] != "#"]
-    files = [written_path(line, path.parent, *folders) for _, line in lines]
+    files = [
+        # CVAT starts each line with a folder `data` that its archive does not have.
+        written_path(line, path.parent, *folders)
+        or written_path(line.removeprefix("data/"), path.parent)
+        for _, line in lines
+    ]
     missing = [f"{text} (line {n})" for (n, text), f in zip(lines, files, strict=True) if not f]
     if missing:
         raise NeutronKitError(f"{path}: no such file: {some(missing)}. Correct the list.")

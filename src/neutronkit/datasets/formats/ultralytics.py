@@ -2,28 +2,36 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from neutronkit.datasets.annotations import IGNORED, Signal
 from neutronkit.datasets.class_names import names_from, read_class_names
 from neutronkit.datasets.dataset import Part
 from neutronkit.datasets.file_types import IMAGES, contents, subfolder, suffix, walk, with_suffix
 from neutronkit.datasets.formats.file_lists import listed_files
 from neutronkit.datasets.formats.folders import part_folders, part_of
-from neutronkit.datasets.listing import Entry, Listing, MarkedObject, Marks
-from neutronkit.datasets.text_files import read_lines, read_text, read_yaml, written_path
+from neutronkit.datasets.formats.yolo_labels import LabelReader
+from neutronkit.datasets.items import read_map
+from neutronkit.datasets.listing import Entry, Listing, Marks, part_named
+from neutronkit.datasets.text_files import errors_in, read_text, read_yaml, written_path
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import note_input
 from neutronkit.graph import Array
-from neutronkit.limits import MAX_CLASSES, MAX_YAML_BYTES
+from neutronkit.limits import MAX_YAML_BYTES
 
 _Parts = dict[Path, Part | None]
-_OVERHANG = 0.5
-"""How far outside the photo, as a share of it, a coordinate may lie before it must be pixels."""
+_VAL_KEYS = ("val", "validation", "valid", "test")
+_CLASS_FILES = (
+    *("classes.txt", "labels/classes.txt", "obj.names", "classes.names", "labels.txt"),
+    "_darknet.labels",
+)
 
 
 def description_in(folder: Path) -> Path | None:
@@ -31,54 +39,106 @@ def description_in(folder: Path) -> Path | None:
     candidates = with_suffix(contents(folder)[0], (".yaml", ".yml"))
     for path in sorted(candidates, key=lambda path: path.stem != "data"):
         with suppress(NeutronKitError):
-            keys = set(re.findall(r"(?m)^\s*(\w+)\s*:", read_text(path, MAX_YAML_BYTES)))
-            if keys & {"train", "val"} and keys & {"names", "nc"}:
+            keys = set(re.findall(r"(?m)^\s*(\w+)\s*:", read_text(path, MAX_YAML_BYTES).lower()))
+            if keys & {"train", *_VAL_KEYS} and keys & {"names", "nc"}:
                 return path
     return None
+
+
+def _cvat_folders(folder: Path) -> list[Path]:
+    """CVAT's YOLO export has a folder such as obj_train_data for each subset."""
+    return [path for path in contents(folder)[1] if re.fullmatch("obj_.+_data", path.name)]
 
 
 def is_in(folder: Path, photos: Sequence[Path]) -> bool:
     """Whether labels/ lies beside images/, or files of boxes beside the photos."""
     if subfolder(folder, "images") and (labels := subfolder(folder, "labels")):
         return bool(with_suffix(walk(labels), (".txt",)))
+    if _cvat_folders(folder):
+        return True
     beside = [text for photo in photos[:20] if (text := photo.with_suffix(".txt")).is_file()]
     return any(re.match(r"\s*[0-9]+( +[01]?\.?[0-9]+){4}", read_text(text)) for text in beside)
 
 
 def read_ultralytics(path: Path, listing: Listing) -> list[Entry]:
-    entries = []
-    keypoint_shape = None
+    settings: dict[str, Any] = {}
     if description := description_in(path) if path.is_dir() else path:
         settings = _settings(description)
         listing.class_names = _class_names(settings, description)
-        keypoint_shape = _keypoint_shape(settings, description)
         parts = _described_photos(settings, description, listing)
     else:
         listing.class_names = class_names_beside(path)
         parts = _found_photos(path)
-    reader = _LabelReader(len(listing.class_names), keypoint_shape)
-    for part in dict.fromkeys(parts.values()):
-        photos = [photo for photo in parts if parts[photo] == part]
-        for photo in photos:
-            note_input(photo)
-        labels = {photo: _label_file(photo) for photo in listing.thinned_part(photos, part)}
-        is_labelled = any(labels.values())
-        if not is_labelled:
+    entries = listing.thinned([Entry([[photo]], part=part) for photo, part in parts.items()])
+    with errors_in(description or path):
+        labelled = _labelling(settings, listing)
+    found = []
+    for part in dict.fromkeys(entry.part for entry in entries):
+        plain = [entry for entry in entries if entry.part == part]
+        given = list(map(labelled, plain))
+        if all(new is None for new in given):
             listing.warnings.append(
-                f"found no labels for the photos in {photos[0].parent}. They belong in a folder "
-                "`labels` beside `images`, in a .txt file for each photo."
+                f"found no labels for the photos in {_photo(plain[0]).parent}. They belong in a "
+                "folder `labels`, `masks` or `depth` beside `images`, in a file for each photo."
             )
-        for photo, file in labels.items():
-            # Among labelled photos, one without a file shows only background.
-            marks = Marks(reader.read(file) if file else [], is_relative=True)
-            entries.append(Entry([[photo]], marks=marks if is_labelled else None, part=part))
-    return entries
+        # Among photos with boxes, one without a file shows only background.
+        empty = Marks([], is_relative=True) if any(new and new.marks for new in given) else None
+        found += [new or replace(old, marks=empty) for new, old in zip(given, plain, strict=True)]
+    return found
+
+
+def _photo(entry: Entry) -> Path:
+    return cast(Path, entry.items[0][0])
+
+
+def _labelling(settings: dict[str, Any], listing: Listing) -> Callable[[Entry], Entry | None]:
+    """The function that adds a photo's labels, of each kind that the data set has."""
+    shape = _keypoint_shape(settings)
+    reader = LabelReader(len(listing.class_names), shape)
+    if "kpt_oks_sigmas" in settings:
+        listing.keypoint_sigmas = sigmas = np.array(settings["kpt_oks_sigmas"], float).ravel()
+        if not shape or len(sigmas) != shape[0] or not (sigmas > 0).all():
+            raise ValueError("`kpt_oks_sigmas` must have a positive number for each key point")
+    listing.mask_values = _label_mapping(settings.get("label_mapping", {}))
+    scale = float(settings.get("depth_scale", 1000))
+    farthest = float(settings.get("max_depth", 100))
+
+    def labelled(entry: Entry) -> Entry | None:
+        photo = _photo(entry)
+        boxes = _counterpart(photo, "labels", (".txt", ".TXT"))
+        mask = _counterpart(photo, settings.get("masks_dir", "masks"), (".png", photo.suffix))
+        depth = _counterpart(photo, "depth", (".png", ".npy"))
+        if depth:
+            note_input(depth)
+            entry = replace(
+                entry, label=Signal(str(depth), partial(_metres, depth, scale, farthest))
+            )
+        marks = Marks(reader.read(boxes), is_relative=True) if boxes else None
+        return replace(entry, marks=marks, mask=mask) if boxes or mask or depth else None
+
+    return labelled
+
+
+def _metres(path: Path, png_scale: float, farthest: float) -> Array:
+    """A depth map, with 0 where it has no valid depth."""
+    stored = read_map(path).astype(np.float32) / (1 if suffix(path) == ".npy" else png_scale)
+    return np.where(stored < farthest, stored, 0)
+
+
+def _label_mapping(mapping: Any) -> dict[int, int]:
+    try:
+        targets = (
+            IGNORED if to in ("ignore_label", "null", "~", "") else to for to in mapping.values()
+        )
+        return dict(zip(map(int, mapping), map(int, targets), strict=True))
+    except (ValueError, TypeError, AttributeError):
+        raise ValueError("`label_mapping` must map numbers to numbers or `ignore_label`") from None
 
 
 def class_names_beside(folder: Path) -> tuple[str, ...]:
     """The list of classes that labelling tools write beside their labels."""
-    names = ("classes.txt", "labels/classes.txt", "obj.names", "classes.names", "labels.txt")
-    found = next((folder / name for name in names if (folder / name).is_file()), None)
+    files = (place / name for place in part_folders(folder) for name in _CLASS_FILES)
+    found = next(filter(Path.is_file, files), None)
     return read_class_names(found) if found else ()
 
 
@@ -86,7 +146,7 @@ def _settings(description: Path) -> dict[str, Any]:
     found = read_yaml(description)
     items = found.items() if isinstance(found, dict) else ()
     settings = {key.lower(): value for key, value in items if value not in ("", "null", "~")}
-    if not settings.keys() & {"train", "val", "valid", "test"}:
+    if not settings.keys() & {"train", *_VAL_KEYS}:
         raise NeutronKitError(
             f"{description}: this does not describe a data set: it has neither `train` nor `val`."
         )
@@ -103,12 +163,12 @@ def _class_names(settings: dict[str, Any], description: Path) -> tuple[str, ...]
     return names
 
 
-def _keypoint_shape(settings: dict[str, Any], description: Path) -> tuple[int, int] | None:
+def _keypoint_shape(settings: dict[str, Any]) -> tuple[int, int] | None:
     if "kpt_shape" not in settings:
         return None
     match = re.fullmatch(r"\['([0-9]{1,5})', '([23])'\]", str(settings["kpt_shape"]))
     if not match:
-        raise NeutronKitError(f"{description}: `kpt_shape` must be [points, 2] or [points, 3].")
+        raise ValueError("`kpt_shape` must be [points, 2] or [points, 3]")
     return int(match[1]), int(match[2])
 
 
@@ -119,10 +179,11 @@ def _described_photos(settings: dict[str, Any], description: Path, listing: List
     name = Path(stated).name
     guesses = (written_path(stated, home, Path(), home / "datasets"), home, home / name)
     roots = [root for root in (*guesses, home / "datasets" / name) if root]
-    val_key = next((key for key in ("val", "valid", "test") if key in settings), "val")
+    val_key = next((key for key in _VAL_KEYS if key in settings), "val")
     keys: dict[str, Part] = {"train": "train", val_key: "val"}
     parts: _Parts = {}
-    by_real_path: dict[str, Path] = {}
+    by_real_path: dict[tuple[Path, str], Path] = {}
+    real = cache(Path.resolve)
     missing = []
     for key, part in keys.items():
         places = settings.get(key, [])
@@ -131,7 +192,7 @@ def _described_photos(settings: dict[str, Any], description: Path, listing: List
             if not photos:
                 missing.append(f"`{key}: {place}`")
             for photo in photos:
-                photo = by_real_path.setdefault(os.path.realpath(photo), photo)
+                photo = by_real_path.setdefault((real(photo.parent), photo.name), photo)
                 parts[photo] = part if parts.get(photo, part) == part else None
     problem = f"{description}: found no photos for {' or '.join(missing)}, looking in {roots[0]}."
     if not parts:
@@ -153,104 +214,20 @@ def _photos_at(place: str, roots: list[Path]) -> list[Path]:
 
 def _found_photos(folder: Path) -> _Parts:
     parts: _Parts = {}
-    for place in part_folders(folder):
+    for place in [*part_folders(folder), *_cvat_folders(folder)]:
         images = subfolder(place, "images")
+        part = None if place == folder else part_named([place.name])
         for photo in with_suffix(walk(images) if images else contents(place)[0], IMAGES):
-            parts[photo] = part_of(photo, folder)
+            parts[photo] = part_of(photo, folder) or part
     return parts
 
 
-def _label_file(photo: Path) -> Path | None:
-    """The last `images` in a photo's path becomes `labels`. Or the file is beside the photo."""
-    folders = list(Path(os.path.abspath(photo)).parent.parts)
-    places = [photo.parent]
+def _counterpart(photo: Path, folder: str, endings: Sequence[str]) -> Path | None:
+    """The photo's path with `folder` for its last `images`. A text file may also be beside it."""
+    folders = os.path.dirname(os.path.abspath(photo)).split(os.sep)
+    places = [str(photo.parent)] if ".txt" in endings else []
     if found := [at for at, name in enumerate(folders) if name.lower() == "images"]:
         above, below = folders[: found[-1]], folders[found[-1] + 1 :]
-        places[:0] = [Path(*above, name, *below) for name in ("labels", "Labels")]
-    files = (place / f"{photo.stem}{ending}" for place in places for ending in (".txt", ".TXT"))
-    return next((file for file in files if file.is_file()), None)
-
-
-class _LabelReader:
-    def __init__(self, class_count: int, keypoint_shape: tuple[int, int] | None) -> None:
-        self._class_count, self._keypoint_shape = class_count, keypoint_shape
-
-    def read(self, path: Path) -> list[MarkedObject]:
-        objects = {}
-        for number, line in read_lines(path):
-            if not (line := line.partition("#")[0].strip(" \t,;")):
-                continue
-            try:
-                values = _numbers(line)
-                objects[values.tobytes()] = self._object(values)  # as Ultralytics, drop repeats
-            except ValueError as error:
-                raise NeutronKitError(f"{path}, line {number}: {error}. Correct it.") from None
-        return list(objects.values())
-
-    def _object(self, values: Array) -> MarkedObject:
-        index, rest = int(values[0]), values[1:]
-        if index != values[0] or not 0 <= index < (self._class_count or MAX_CLASSES):
-            known = f" from 0 to {self._class_count - 1}" if self._class_count else ""
-            raise ValueError(f"its class is {values[0]:g}, and must be an index{known}")
-        if shape := self._keypoint_shape or _keypoints_seen(rest):
-            if rest.size != 4 + shape[0] * shape[1]:
-                raise ValueError(
-                    f"it has {values.size} numbers, and a class, a box and {shape[0]} key points "
-                    f"make {5 + shape[0] * shape[1]}"
-                )
-            return MarkedObject(index, _box(rest[:4]), keypoints=_keypoints(rest[4:], shape))
-        if rest.size == 4 or (rest.size == 5 and 0 <= rest[4] <= 1):  # the fifth is a score
-            return MarkedObject(index, _box(rest[:4]))
-        if rest.size < 6 or rest.size % 2:
-            raise ValueError(
-                f"it has {values.size} numbers. A line is a class and then x, y, width and "
-                "height, or the points of a polygon"
-            )
-        polygon = _relative(rest).reshape(-1, 2)
-        return MarkedObject(index, [*polygon.min(axis=0), *polygon.max(axis=0)], outline=[polygon])
-
-
-def _numbers(line: str) -> Array:
-    words = re.split(r"[,;]?\s+|;", line)
-    # Between spaces a comma is a decimal mark, and without them it parts the numbers.
-    words = [word.replace(",", ".") for word in words] if len(words) > 1 else line.split(",")
-    try:
-        values = np.array(words, np.float64)
-    except ValueError:
-        raise ValueError(f"{line[:60]!r} is not a class's index followed by numbers") from None
-    if not np.isfinite(values).all():
-        raise ValueError("it has a number that is not finite")
-    return values
-
-
-def _relative(coordinates: Array) -> Array:
-    if (outside := coordinates[abs(coordinates - 0.5) > 0.5 + _OVERHANG]).size:
-        raise ValueError(
-            f"it has the coordinate {outside[0]:g}, and they must be shares of the photo's size, "
-            "from 0 to 1"
-        )
-    return coordinates
-
-
-def _box(values: Array) -> list[float]:
-    x, y, width, height = _relative(values).tolist()
-    if min(width, height) < 0:
-        raise ValueError("its box has a negative size")
-    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-
-
-def _keypoints_seen(values: Array) -> tuple[int, int] | None:
-    """Without a YAML file, key points are told from a polygon by their visibility flags."""
-    flags = values[6::3]
-    if values.size > 6 and values.size % 3 == 1 and np.isin(flags, (0, 1, 2)).all():
-        return (flags.size, 3) if values.size % 2 or (flags == 2).any() else None
-    return None
-
-
-def _keypoints(values: Array, shape: tuple[int, int]) -> Array:
-    points = values.reshape(shape)
-    if shape[1] == 2:
-        is_marked = (points >= 0).all(axis=1) & points.any(axis=1)
-        points = np.column_stack([points, 2 * is_marked])
-    _relative(points[points[:, 2] > 0, :2])
-    return points
+        places[:0] = [os.sep.join([*above, name, *below]) for name in (folder, folder.title())]
+    files = (os.path.join(place, photo.stem + ending) for place in places for ending in endings)
+    return next((Path(file) for file in files if os.path.isfile(file)), None)

@@ -12,9 +12,9 @@ from neutronkit.datasets.file_types import IMAGES, contents, subfolder, walk, wi
 from neutronkit.datasets.formats.folders import folder_part, part_folders
 from neutronkit.datasets.formats.ultralytics import class_names_beside
 from neutronkit.datasets.listing import Entry, Listing, MarkedObject, Marks
-from neutronkit.datasets.text_files import read_lines, read_text
+from neutronkit.datasets.text_files import read_lines, read_text, read_xml
 from neutronkit.errors import NeutronKitError
-from neutronkit.limits import MAX_YAML_BYTES
+from neutronkit.files import note_input
 from neutronkit.wording import some
 
 _PHOTO_FOLDERS = ("jpegimages", "images", "imgs", "img")
@@ -53,15 +53,19 @@ def _entries(
     masks = {}
     if mask_folder := subfolder(folder, "segmentationclass"):
         masks = {mask.stem: mask for mask in with_suffix(walk(mask_folder), IMAGES)}
-    marks, missing = {}, []
-    for stem, file in _by_stem(folder, _XML_FOLDERS, (".xml",)).items():
-        if chosen is None or file.stem in chosen:
-            found, photo_name = _read_xml(file, names)
-            stem = stem if stem in photos else PureWindowsPath(photo_name).stem
-            if stem in photos:
-                marks[stem] = found
-            else:
-                missing.append(file.name)
+    marks, missing, parts = {}, [], _parts(folder)
+    files = _by_stem(folder, _XML_FOLDERS, (".xml",))
+    stems = [stem for stem, file in files.items() if chosen is None or file.stem in chosen]
+    opened = listing.thinned_part(stems, part, [parts.get(stem) for stem in stems])
+    for stem in set(stems).difference(opened):
+        for file in filter(None, (files[stem], photos.pop(stem, None), masks.get(stem))):
+            note_input(file)
+    for stem in opened:
+        found, photo_name = _read_xml(files[stem], names)
+        if (key := stem if stem in photos else PureWindowsPath(photo_name).stem) in photos:
+            marks[key] = found
+        else:
+            missing.append(files[stem].name)
     if missing:
         listing.warnings.append(f"{folder}: found no photo for {some(missing)}.")
     wanted = [stem for stem, photo in photos.items() if chosen is None or photo.stem in chosen]
@@ -71,7 +75,6 @@ def _entries(
         listing.warnings.append(
             f"{folder}: skipped photos without an XML file: {some(unlabelled)}."
         )
-    parts = _parts(folder)
     return [
         Entry(
             [[photos[stem]]],
@@ -105,20 +108,14 @@ def _parts(folder: Path) -> dict[str, Part]:
 
 def _read_xml(path: Path, names: list[str]) -> tuple[Marks, str]:
     """The objects, and the name of the photo. New classes are added to `names`."""
-    # The text is decoded already, and the declaration often names another encoding.
-    text = re.sub(r"^\s*<\?xml[^>]*\?>", "", read_text(path, MAX_YAML_BYTES))
+    root = read_xml(path)
     try:
-        if "<!ENTITY" in text:
-            raise ValueError("entities are not supported")
-        root = ElementTree.fromstring(text)
-        for element in root.iter():
-            element.tag = element.tag.rpartition("}")[2].lower()
         if root.tag != "annotation":
             raise ValueError(f"it holds <{root.tag}>, not <annotation>")
         sides = (_number(root, f"size/{side}", "0") for side in ("width", "height"))
         width, height = map(int, sides)
         objects = [_object(element, names) for element in root.findall("object")]
-    except (ElementTree.ParseError, ValueError) as error:
+    except ValueError as error:
         raise NeutronKitError(f"{path}: invalid Pascal VOC file: {error}.") from error
     size = (width, height) if width and height else None
     return Marks(objects, size=size), root.findtext("filename", "").strip()
