@@ -4,10 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
 import pytest
+from ai_edge_litert import interpreter as litert
 
 import neutronkit
 from neutronkit.graph import ABSENT, Builder, Quant
@@ -129,3 +133,54 @@ def test_a_command_that_crashes_says_what_was_running(tmp_path):
     )
     assert done.returncode == 2
     assert "error: LiteRT crashed while trying to run m.tflite (SIGABRT" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "reaction",
+    [
+        "os.abort()",  # as C++ does that meets a Python exception
+        "raise ImportError('initialization failed')",  # as an extension module does
+        "raise",
+    ],
+)
+def test_an_interrupt_is_no_crash(tmp_path, reaction):
+    (tmp_path / "m.tflite").write_bytes(one_operator("ADD", (0.1, 0.1, 0.1)))
+    script = (
+        "import os, signal, sys, time, neutronkit.cli.main as cli, neutronkit.cli.inspect as it\n"
+        "def run(args):\n"
+        "    try: os.killpg(0, signal.SIGINT); time.sleep(30)\n"
+        f"    except KeyboardInterrupt: {reaction}\n"
+        "it.run, sys.argv = run, ['neutronkit', 'inspect', 'm.tflite']\n"
+        "sys.exit(cli.main())"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+    )
+    assert (done.returncode, "error" in done.stderr) == (130, False)
+
+
+def test_work_in_a_thread_mutes_no_other_thread(monkeypatch, capfd):
+    loading, warned, real = threading.Event(), threading.Event(), litert.Interpreter
+
+    def load_slowly(**options):
+        loading.set()
+        warned.wait(30)
+        return real(**options)
+
+    monkeypatch.setattr(litert, "Interpreter", load_slowly)
+    with (
+        warnings.catch_warnings(record=True, action="always") as seen,
+        ThreadPoolExecutor() as pool,
+    ):
+        session = pool.submit(Session, one_operator("ADD", (0.1, 0.1, 0.1)))
+        loading.wait(30)
+        warnings.warn("the program's own", stacklevel=1)
+        os.write(2, b"its log")
+        warned.set()
+        session.result()
+    assert [str(warning.message) for warning in seen] == ["the program's own"]
+    assert "its log" in capfd.readouterr().err

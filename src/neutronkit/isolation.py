@@ -6,8 +6,10 @@ Linux only. Elsewhere the work runs in this process.
 
 import mmap
 import os
+import re
 import signal
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,9 +20,12 @@ from neutronkit.errors import NeutronKitError
 
 T = TypeVar("T")
 
+INTERRUPTED = 130
+"""The exit code."""
 CAN_FORK = sys.platform == "linux"
 _NOTE_BYTES = 1024
 _SET_PARENT_DEATH_SIGNAL = 1  # an option of Linux's prctl
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 _SAME_INTERRUPT = 0.5  # seconds
 _CAUSES = {
     "SIGABRT": "a failed internal check",
@@ -33,6 +38,7 @@ _CAUSES = {
 
 _note: mmap.mmap | None = None
 """In a forked process: memory shared with its parent, which says what is running."""
+_interrupted_at: float | None = None
 
 
 class Crash(NeutronKitError):
@@ -60,6 +66,22 @@ def native_call(library: str, doing: str) -> Iterator[None]:
         yield
     finally:
         _note[:] = before
+
+
+def ignore_warnings_from(*modules: str) -> None:
+    """`warnings.catch_warnings` would mute every thread, and for good if two of them overlap."""
+    for module in modules:
+        warnings.filterwarnings("ignore", module=rf"{re.escape(module)}(\.|$)")
+
+
+def may_mute_streams() -> bool:
+    """Whether no thread of a calling program could lose what it prints."""
+    return _note is not None or threading.active_count() == 1
+
+
+def was_interrupted() -> bool:
+    """Native code may turn a KeyboardInterrupt into any other exception, or into an abort."""
+    return _interrupted_at is not None
 
 
 def contained(work: Callable[[], T]) -> T:
@@ -122,50 +144,54 @@ def supervise() -> int | None:
 
     Call it before any thread starts. Interrupts reach the child as KeyboardInterrupt.
     """
-    interrupts = (signal.SIGINT, signal.SIGTERM)
-    for number in interrupts:
-        signal.signal(number, _interrupt_once())
+    for number in _INTERRUPTS:
+        signal.signal(number, _interrupt)
     note = mmap.mmap(-1, _NOTE_BYTES)
     child = _fork(note) if CAN_FORK else None
+    if child == 0:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
     if not child:
         return None
 
     def pass_on(number: int, _frame: object) -> None:
+        global _interrupted_at
+        _interrupted_at = time.monotonic()
         with suppress(ProcessLookupError):
             os.kill(child, number)
 
-    for number in interrupts:
+    for number in _INTERRUPTS:
         signal.signal(number, pass_on)
     code = _wait(child)
+    if code < 0 and (was_interrupted() or -code in _INTERRUPTS):
+        return INTERRUPTED
     if code < 0:
         raise _crash(note, code)
     return code
 
 
-def _interrupt_once() -> Callable[[int, object], None]:
+def _interrupt(_number: int, _frame: object) -> None:
     """Ctrl-C reaches the child twice: from the terminal, and passed on by its parent."""
-    last = -_SAME_INTERRUPT
-
-    def interrupt(_number: int, _frame: object) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _SAME_INTERRUPT:
-            last = time.monotonic()
-            raise KeyboardInterrupt
-
-    return interrupt
+    global _interrupted_at
+    if _interrupted_at is None or time.monotonic() - _interrupted_at >= _SAME_INTERRUPT:
+        _interrupted_at = time.monotonic()
+        raise KeyboardInterrupt
 
 
 def _fork(note: mmap.mmap) -> int | None:
-    """The child's process number, 0 in the child, or None if the system has no room for one."""
+    """The child's process number, 0 in the child, or None if the system has no room for one.
+
+    The child starts with interrupts blocked, or one could unwind it into its parent's code.
+    """
     import ctypes
 
     global _note
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about other threads
-            child = os.fork()
-    except OSError:
-        return None
-    if child == 0:
+    ignore_warnings_from(__name__)  # about other threads
+    child, mask = None, signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
+    with suppress(OSError):
+        child = os.fork()
+    if child != 0:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    else:
         _note = note
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
     return child

@@ -13,13 +13,12 @@ from neutronkit import advice
 from neutronkit.cli.commands import COMMANDS, Command, find_command
 from neutronkit.cli.parser import Parser
 from neutronkit.errors import NeutronKitError
-from neutronkit.isolation import Crash, supervise
+from neutronkit.isolation import INTERRUPTED, Crash, supervise, was_interrupted
 from neutronkit.report.console import printable
 from neutronkit.version import __version__
 
 T = TypeVar("T")
 
-_INTERRUPTED = 130
 _AFTER_A_CRASH = (
     "The model may be damaged, too large, or beyond what that library can run. Export it again, "
     "or convert a part of it with `onnx2tflite MODEL --outputs` to find the operator."
@@ -37,12 +36,13 @@ def main() -> int:
         # A terminated run unwinds like an interrupted one, so it leaves no partial output either.
         if (code := supervise()) is not None:
             return code
+        code = run(program, sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
     except Crash as crash:
         print(printable(f"{program}: error: {crash}. {_AFTER_A_CRASH}"), file=sys.stderr)
         return crash.exit_code
-    try:
-        code = run(program, sys.argv[1:])
-        sys.stdout.flush()
     except BrokenPipeError:  # as in `neutronkit disassemble model.tflite | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -113,10 +113,10 @@ def _run_command(command: Command, invoked_as: str, prog: str, words: Sequence[s
         return int(stop.code or 0)
     except BrokenPipeError:
         raise
-    except KeyboardInterrupt:
-        print(f"{prog}: interrupted.", file=sys.stderr)
-        return _INTERRUPTED
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
+        if isinstance(error, KeyboardInterrupt) or was_interrupted():
+            print(f"{prog}: interrupted.", file=sys.stderr)
+            return INTERRUPTED
         if args.verbose:
             import traceback
 

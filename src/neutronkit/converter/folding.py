@@ -1,6 +1,5 @@
 """Evaluating nodes whose inputs are all constant, with ONNX's reference implementation."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,6 +12,7 @@ from neutronkit.converter.node import SMALLER, Node, require_size
 from neutronkit.converter.tensors import numpy_type, static_shape, tensor_type
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Array, Tensor
+from neutronkit.isolation import ignore_warnings_from
 from neutronkit.limits import MAX_TENSOR_BYTES
 
 _SHAPE_LIKE = 64  # an input with more elements than this does not spell a shape
@@ -56,7 +56,8 @@ def _evaluate(node: Node, inputs: Sequence[Value | None]) -> list[Array] | None:
     )
     graph.node[0].output[:] = outputs
     try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        ignore_warnings_from("onnx.reference")
+        with np.errstate(all="ignore"):
             results: Any = ReferenceEvaluator(graph, opsets=dict(node.opsets)).run(None, feed)
     except MemoryError:
         raise

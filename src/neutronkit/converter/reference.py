@@ -1,6 +1,5 @@
 """Running the ONNX model with code that we did not write."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -11,7 +10,7 @@ from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.converter.ordering import with_inner_nodes
 from neutronkit.converter.tensors import tensor_type
 from neutronkit.graph import Array
-from neutronkit.isolation import native_call
+from neutronkit.isolation import ignore_warnings_from, native_call
 from neutronkit.wording import one_line
 
 ONNX_RUNTIME = "ONNX Runtime"
@@ -99,7 +98,8 @@ def run_reference_evaluator(model: OnnxModel, sample: Mapping[str, Array]) -> li
 
     proto, weights = to_proto(model)
     try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        ignore_warnings_from("onnx.reference")
+        with np.errstate(all="ignore"):
             results = ReferenceEvaluator(proto).run(model.outputs, {**weights, **sample})
         return [np.asarray(result) for result in results]
     except Exception as error:  # it raises whatever NumPy does

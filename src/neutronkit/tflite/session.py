@@ -4,7 +4,6 @@ import ctypes
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
@@ -14,7 +13,13 @@ import numpy as np
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike
 from neutronkit.graph import Array, Quant, Tensor
-from neutronkit.isolation import Crash, contained, native_call
+from neutronkit.isolation import (
+    Crash,
+    contained,
+    ignore_warnings_from,
+    may_mute_streams,
+    native_call,
+)
 from neutronkit.tflite.kernel_limits import first_problem
 from neutronkit.wording import one_line
 
@@ -169,8 +174,11 @@ def _described(details: dict[str, Any]) -> Tensor:
 @contextmanager
 def _silenced() -> Iterator[None]:
     """LiteRT writes banners straight to stderr. Its errors also come as exceptions."""
-    with _stderr_lock, warnings.catch_warnings(), open(os.devnull, "wb") as sink:
-        warnings.simplefilter("ignore")
+    ignore_warnings_from("ai_edge_litert")
+    if not may_mute_streams():
+        yield
+        return
+    with _stderr_lock, open(os.devnull, "wb") as sink:
         if sys.stderr is not None:
             sys.stderr.flush()
         saved = os.dup(2)

@@ -7,7 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -20,6 +20,7 @@ from neutronkit.converter.pytorch.names import name_after_modules, output_names
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded
 from neutronkit.graph import Array
+from neutronkit.isolation import may_mute_streams
 from neutronkit.progress import task
 
 # For operators that behave differently in training, the position of the argument that says so.
@@ -197,20 +198,26 @@ def _evaluating(module: Any) -> Iterator[None]:
 @contextmanager
 def _quietly(goal: str, program: Any = None) -> Iterator[None]:
     """PyTorch prints a great deal, and its errors run to pages."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
     try:
-        with (
-            task(f"PyTorch: {goal}"),
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-        ):
+        with task(f"PyTorch: {goal}"), _muted() if may_mute_streams() else nullcontext():
             yield
     except MemoryError:
         raise
     except Exception as error:  # the user's own forward may raise anything
         raise NeutronKitError(f"PyTorch cannot {goal}: {_cause(error, program)}") from error
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+        ):
+            yield
     finally:
         logging.disable(disabled)
 

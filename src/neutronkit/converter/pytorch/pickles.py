@@ -1,12 +1,12 @@
 """What to do with a pickled checkpoint. Loading one runs the code in it, so we never do."""
 
 import io
-import shlex
 import zipfile
 from pathlib import PurePath
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded
+from neutronkit.wording import shell_words
 
 _PEEK = 1 << 22  # bytes of a pickle in which the names of its classes are looked for
 _EXAMPLE = "(torch.randn(1, 3, 224, 224),)"
@@ -20,11 +20,11 @@ def refusal_of_pickle(file: Loaded) -> NeutronKitError:
     save = f"torch.export.save(torch.export.export(m.eval(), {_EXAMPLE}), {exported!r})"
     if b"ultralytics." in text:
         how, result = (
-            f"with Ultralytics:\n  yolo export {shlex.quote(f'model={path}')} format=onnx",
+            f"with Ultralytics:\n  yolo export {shell_words(f'model={path}')} format=onnx",
             onnx,
         )
     elif b"models.yolo" in text:
-        command = f"python export.py --weights {shlex.quote(path)} --include onnx"
+        command = f"python export.py --weights {shell_words(path)} --include onnx"
         how, result = f"in Ultralytics' yolov5 repository:\n  {command}", onnx
     elif "constants.pkl" in names:
         export = f"torch.onnx.export(torch.jit.load({path!r}), {_EXAMPLE}, {onnx!r}, dynamo=False)"
@@ -51,7 +51,7 @@ def refusal_of_pickle(file: Loaded) -> NeutronKitError:
 def _python(*statements: str) -> str:
     code = "; ".join(["import torch", *statements])
     is_plain = not set(code) & set('"$`\\!')
-    return f'python -c "{code}"' if is_plain else f"python -c {shlex.quote(code)}"
+    return f'python -c "{code}"' if is_plain else f"python -c {shell_words(code)}"
 
 
 def _peek(data: bytes) -> tuple[set[str], bytes]:
