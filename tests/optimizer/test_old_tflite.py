@@ -25,6 +25,12 @@ def from_elsewhere(seed=0):
     return b.model(b.requantize(y, np.int16))
 
 
+def summed():
+    b = FloatBuilder()
+    model = b.model(b.op("SUM", [b.input("x", (2, 5, 40)), b.ints([2])], keep_dims=True))
+    return neutronkit.quantize(model, dataset=samples_for(model, 4)).model
+
+
 MAKERS = {
     "int8": quantized,
     "int16": lambda: quantized(variable_type="INT16", input_type="INT8"),
@@ -51,7 +57,7 @@ def test_the_optimizer_keeps_every_bit_and_settles(seed):
 
 
 def test_the_files_are_right_in_a_boards_tflite(tf219):
-    models = [make() for make in MAKERS.values()]
+    models = [make() for make in (*MAKERS.values(), summed)]
     jobs = [(model, [random_inputs(read_model(model).main.inputs)]) for model in models]
     for (model, (inputs,)), found in zip(jobs, run_in_tflite_219(tf219, jobs), strict=True):
         (wanted,) = Session(model).run(inputs)

@@ -9,6 +9,7 @@ from neutronkit.graph import (
     Editor,
     Graph,
     Op,
+    Quant,
     Replacement,
     Skip,
     Tensor,
@@ -24,9 +25,10 @@ from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 def fit_old_tflite(graph: Graph, *, exact: bool = True) -> Counter[str]:
     """Rewrite `graph` in place, and return how often each rewrite applied.
 
-    Without `exact`, a conversion to int16 may round a near tie the other way.
+    Without `exact`, a sum or a conversion to int16 may round a near tie the other way.
     """
     affected = {op for op in graph.ops if _has_too_many_axes(op) or _widens(op)}
+    affected |= {op for op in graph.ops if _is_int8_sum(op) and not exact}
     if not affected:
         return Counter()
     unknown = run_time_shaped(graph)
@@ -51,8 +53,23 @@ def fit_old_tflite(graph: Graph, *, exact: bool = True) -> Counter[str]:
             return _through_float(editor, x, y)
         return look_up(editor, x, table, y)
 
-    applied = rewrite(graph, [dense_in_two_axes, widen_through_float], shapes=False)
+    @rewrites("SUM")
+    def sum_as_mean(editor: Editor, op: Op) -> Replacement:
+        y = op.output
+        if op not in affected or y.quant is None or y in unknown:
+            return Skip("old versions of TFLite run it")
+        count = op.inputs[0].size // y.size
+        finer = Quant.of(y.quant.scale / count, y.quant.zero_point)
+        mean = editor.op("MEAN", op.inputs, quant=finer, **op.options)
+        return editor.op("MUL", [mean, editor.constant(1, np.int8, Quant.of(count))], quant=y.quant)
+
+    applied = rewrite(graph, [dense_in_two_axes, widen_through_float, sum_as_mean], shapes=False)
     return applied + Counter(copy_before_overwriting=copy_before_overwriting(graph))
+
+
+def _is_int8_sum(op: Op) -> bool:
+    """Up to 2.19, the reference kernel gives wrong sums."""
+    return op.kind == "SUM" and op.output.is_quantized and op.output.dtype == np.int8
 
 
 def _widens(op: Op) -> bool:
