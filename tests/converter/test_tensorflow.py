@@ -30,6 +30,20 @@ model.save("two.keras")
 sample = [np.random.rand(1, 8, 8, 3).astype("f4"), np.random.rand(1, 4, 5).astype("f4")]
 np.savez("two.npz", *sample, *model(sample))
 
+tokens = keras.Input((6,), dtype="int32")
+x = layers.Embedding(2, 4, mask_zero=True)(tokens)
+x = layers.Bidirectional(layers.GRU(3, return_sequences=True))(x)
+keras.Model(tokens, layers.SimpleRNN(2)(x)).save("masked.keras")
+
+frame = keras.Input(batch_shape=(1, 1, 3), name="z")
+other = keras.Input(batch_shape=(1, 2), name="a")
+state = layers.GRU(4, stateful=True)(frame)
+results = [layers.Dense(3, name="y")(state), layers.Dense(1, name="b")(other)]
+model = keras.Model([frame, other], results)
+model.save("stateful.keras")
+frames = np.random.rand(5, 1, 1, 3).astype("f4")
+np.savez("stateful.npz", frames, [model([x, np.ones((1, 2), "f4")])[0] for x in frames])
+
 module = tf.Module()
 module.weights = tf.Variable(tf.reshape(tf.range(6.0), (1, 1, 3, 2)))
 spec = tf.TensorSpec((None, None, None, 3), name="image")
@@ -63,6 +77,20 @@ def test_a_keras_model_keeps_its_names_order_and_values(tensorflow, models):
     assert not any(tensor.open_axes for tensor in read_model(result.model).main.tensors())
     z, a, *expected = np.load(models / "two.npz").values()
     np.testing.assert_allclose(Session(result.model).run([z, a]), expected, atol=1e-5)
+
+
+def test_masked_and_bidirectional_layers_are_unrolled(tensorflow, models):
+    result = neutronkit.convert(models / "masked.keras")
+    assert result.verified_against.startswith("TensorFlow")
+    assert "WHILE" not in result.operators
+
+
+def test_a_stateful_model_keeps_its_state_from_frame_to_frame(tensorflow, models):
+    result = neutronkit.convert(models / "stateful.keras")
+    assert [port.name for port in (*result.inputs, *result.outputs)] == ["z", "a", "y", "b"]
+    frames, expected = np.load(models / "stateful.npz").values()
+    session, other = Session(result.model), np.ones((1, 2), np.float32)
+    np.testing.assert_allclose([session.run([x, other])[0] for x in frames], expected, atol=1e-5)
 
 
 def test_a_saved_model_asks_for_its_open_axes(tensorflow, models, cli, tmp_path):

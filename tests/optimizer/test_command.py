@@ -17,7 +17,7 @@ def model(tmp_path):
     b = FloatBuilder()
     y = b.op("RELU", [b.apply("MUL", b.conv(b.input("x", (1, 5, 5, 3)), 4), 2)])
     path = tmp_path / "m.tflite"
-    path.write_bytes(write_model(Model([b.finish(y)], metadata={"author": b"me"})))
+    path.write_bytes(write_model(Model([b.finish(y)], metadata={"license": b"MIT"})))
     return path
 
 
@@ -26,7 +26,7 @@ def test_the_command_writes_a_simpler_model(cli, model, tmp_path):
     assert done.code == 0
     assert "1 operator (from 3)" in done.out
     result = read_model(tmp_path / "m_optimized.tflite")
-    assert (kinds(result.main), result.metadata["author"]) == (["CONV_2D"], b"me")
+    assert (kinds(result.main), result.metadata["license"]) == (["CONV_2D"], b"MIT")
     assert json.loads((tmp_path / "r.json").read_text())["verified"]
 
 

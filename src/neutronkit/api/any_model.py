@@ -12,9 +12,10 @@ from neutronkit.files import Loaded, Source, name_of, read_source
 from neutronkit.graph import Graph, Tensor
 from neutronkit.graph.states import AskedStates, recorded_states
 from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
+from neutronkit.optimizer.batch import with_batch_of_one
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
-from neutronkit.tflite import Session, read_model
+from neutronkit.tflite import Session, read_model, write_model
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,18 @@ def open_pair(
     a, b = _as_tflite(first), _as_tflite(second)
     a = a or _converted(first, b, states)
     b = b or _converted(second, a, states)
+    a, b = _with_batch_of(b, a), _with_batch_of(a, b)
     return _beside(a, b), _beside(b, a)
+
+
+def _with_batch_of(other: Runnable, model: Runnable) -> Runnable:
+    """`build` makes a model with a fixed batch take one sample, so its original must too."""
+    ours, theirs = ({t.shape[:1] for t in each.session.inputs} for each in (model, other))
+    if theirs != {(1,)} or ours == theirs:
+        return model
+    single, notes = with_batch_of_one(read_model(model.file))
+    file = replace(model.file, data=write_model(single))
+    return _uncompiled(file, single.main, *model.notes) if notes else model
 
 
 def _beside(model: Runnable, other: Runnable) -> Runnable:
@@ -99,12 +111,17 @@ def _onnx_interface(source: Source, ports: list[Tensor]) -> dict[str, Any]:
     ports = [by_name[name] for name in declared] if set(by_name) == set(declared) else ports
     for keep in (True, False) if len(ports) == len(declared) else ():
         shapes = [p.shape if keep or p.rank < 3 else _channels_first(p.shape) for p in ports]
+        shapes = list(map(_with_declared_batch, shapes, declared.values()))
         if all(map(_fits, shapes, declared.values())):
             return {
                 "keep_io_format": keep,
                 "input_shapes": dict(zip(declared, shapes, strict=True)),
             }
     return {}
+
+
+def _with_declared_batch(shape: tuple[int, ...], declared: list[int]) -> tuple[int, ...]:
+    return (max([1, *declared[:1]]), *shape[1:]) if shape[:1] == (1,) else shape
 
 
 def _channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:

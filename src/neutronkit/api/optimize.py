@@ -15,7 +15,9 @@ from neutronkit.files import (
 )
 from neutronkit.graph import Model
 from neutronkit.optimizer.check import check_same_outputs
-from neutronkit.optimizer.micro import fit_micro, refuse_what_micro_lacks
+from neutronkit.optimizer.loops.rolling import roll_loops
+from neutronkit.optimizer.loops.unrolling import unroll_loops
+from neutronkit.optimizer.micro import as_on_an_mcu, fit_micro, refuse_what_micro_lacks
 from neutronkit.optimizer.old_tflite import fit_old_tflite
 from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.optimizer.result import OptimizeResult, UnmappedOperator
@@ -61,8 +63,14 @@ def optimize_file(
     before, exact = graph.type_counts(), optimizer.is_quantized(graph)
 
     types = port_types(imported)
-    applied = _rewrite(imported, source.name, chip, sdk_version)
+    if chip.is_mcu and exact:  # a dense layer rounds differently there
+        source = Loaded(source.name, write_model(as_on_an_mcu(imported)))
+    applied = Counter(unroll_loops=unroll_loops(imported))
+    applied += _rewrite(imported, source.name, chip, sdk_version)
+    graph = imported.main
     notes += narrowing_notes(types, imported)
+    if any(op.kind in ("WHILE", "IF") for op in graph.ops):
+        notes.append("the bodies of the model's loops and branches are not rewritten.")
     data = write_model(imported)
     is_verified = True
     try:
@@ -110,12 +118,15 @@ def optimize_model(model: Model, name: str, target: Target, sdk_version: str | N
 
 def _rewrite(model: Model, name: str, target: Target, sdk_version: str | None) -> Counter[str]:
     graph = model.main
-    applied = optimizer.optimize(graph)
+    is_for_micro = target.is_mcu and graph.computes_quantized()
+    applied = Counter(roll_loops=roll_loops(model) if is_for_micro else 0)
+    applied += optimizer.optimize(graph)
     if sdk_version is not None:
         applied += fit_sdk(graph, target, sdk_version)
     applied += fit_old_tflite(graph)
     if target.is_mcu and optimizer.is_quantized(graph):
-        applied += fit_micro(graph)
+        for each in model.graphs:
+            applied += fit_micro(each)
         refuse_what_micro_lacks(model.graphs, name, target.name)
     return applied
 
@@ -149,6 +160,4 @@ def _notes(model: Model) -> list[str]:
             f"input {' and '.join(open_inputs)} has open axes, so the operators that depend on it "
             "are left as they are. Export the model with a static shape."
         )
-    if len(model.graphs) > 1:
-        notes.append("only the model's first subgraph is rewritten.")
     return notes

@@ -1,7 +1,6 @@
 """Choosing a model's inputs and outputs, and making the inputs' shapes static."""
 
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
@@ -16,6 +15,8 @@ from neutronkit.converter.ordering import needed_nodes, reads
 from neutronkit.converter.reference import to_proto
 from neutronkit.converter.tensors import numpy_type, size_problem, static_shape
 from neutronkit.errors import NeutronKitError
+from neutronkit.graph.privacy import without_path
+from neutronkit.wording import shell_words
 
 _NO_BATCH = re.compile("seq|len|time|step|frame|token|height|width|^[thw]$", re.IGNORECASE)
 
@@ -71,6 +72,7 @@ def _with_input_values(model: OnnxModel, options: ConvertOptions) -> OnnxModel:
 
 def _split(given: Iterable[str], known: set[str]) -> list[str]:
     """Commas separate names too, unless they are part of one."""
+    given = map(without_path, given)
     return [name for item in given for name in ([item] if item in known else item.split(","))]
 
 
@@ -183,7 +185,7 @@ def _ask_for_shapes(
             flags += (f"-s {symbol}:SIZE" for symbol in symbols)
         else:
             template = ",".join(str(size or "SIZE") for size in shape or [None, None])
-            flags.append("-m " + shlex.quote(f"{info.name}:({template})"))
+            flags.append("-m " + shell_words(f"{info.name}:({template})"))
     return (
         f"the NPU needs static shapes, but there are open axes in input {' and '.join(found)}. "
         f"{if_flag('-s', 'Add', 'Convert it with')} {spell_flag(' '.join(dict.fromkeys(flags)))}, "

@@ -11,10 +11,12 @@ from google.protobuf.message import DecodeError
 from neutronkit.converter.node import opsets_of
 from neutronkit.converter.options import spell_flag
 from neutronkit.converter.ordering import bodies, with_inner_nodes
+from neutronkit.converter.privacy import remove_notes
 from neutronkit.converter.tensors import sparse_to_array, to_array
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded
 from neutronkit.graph import Array
+from neutronkit.graph.privacy import public_properties, without_path
 from neutronkit.limits import MAX_FILE_BYTES, MAX_OPERATORS
 from neutronkit.model_kind import model_kind
 
@@ -33,7 +35,7 @@ class OnnxModel:
     opsets: dict[str, int]
     functions: list[onnx.FunctionProto]
     metadata: dict[str, str]
-    """What the exporter noted, such as a detector's class names."""
+    """What the exporter noted and a shipped file may hold, such as a detector's class names."""
 
 
 def read_onnx(file: Loaded) -> OnnxModel:
@@ -48,6 +50,13 @@ def read_onnx(file: Loaded) -> OnnxModel:
     # A message frees its memory only as a whole, so go on with a copy that lacks the weights.
     proto = onnx.ModelProto.FromString(proto.SerializeToString())
     graph = proto.graph
+    noted = {
+        entry.key: entry.value
+        for entry in proto.metadata_props
+        if isinstance(entry.key, str) and isinstance(entry.value, str)  # or else not UTF-8
+    }
+    remove_notes(proto)
+    constants = {without_path(name): array for name, array in constants.items()}
     return OnnxModel(
         nodes=[node for node in graph.node if not _is_tensor_constant(node)],
         constants=constants,
@@ -56,11 +65,7 @@ def read_onnx(file: Loaded) -> OnnxModel:
         declared={info.name: info for info in (*graph.value_info, *graph.output, *graph.input)},
         opsets=opsets_of(proto),
         functions=list(proto.functions),
-        metadata={
-            entry.key: entry.value
-            for entry in proto.metadata_props
-            if isinstance(entry.key, str) and isinstance(entry.value, str)  # or else not UTF-8
-        },
+        metadata=public_properties(noted),
     )
 
 

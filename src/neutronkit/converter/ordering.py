@@ -3,6 +3,8 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 import onnx
 
@@ -98,3 +100,19 @@ def _sorted(waits_for: dict[int, set[int]], nodes: Sequence[onnx.NodeProto]) -> 
 
 def _spell(node: onnx.NodeProto) -> str:
     return str(Node(node, {}))
+
+
+def with_kinds_together(
+    nodes: Sequence[onnx.NodeProto], kinds: Collection[str]
+) -> Iterator[list[onnx.NodeProto]]:
+    """Sorted nodes one by one, but those of these kinds in groups that are mutually independent."""
+    depths: dict[str, int] = {}  # how many such nodes a value has come through
+    ranked = []
+    for node in nodes:
+        is_wanted = node.op_type in kinds and not node.domain
+        depth = max((depths.get(name, 0) for name in reads(node)), default=0)
+        depths |= dict.fromkeys(filter(None, node.output), depth + is_wanted)
+        ranked.append(((depth, is_wanted), node))
+    for (_, is_wanted), alike in groupby(sorted(ranked, key=itemgetter(0)), itemgetter(0)):
+        group = [node for _, node in alike]
+        yield from [group] if is_wanted else ([node] for node in group)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from neutronkit.converter.build import Built, build_graph
+from neutronkit.converter.class_labels import with_plain_labels
 from neutronkit.converter.dynamic_scales import (
     has_dynamic_scales,
     needs_float_activations,
@@ -28,10 +29,8 @@ from neutronkit.graph import Graph, Model, Signature
 from neutronkit.graph.states import settle_states
 from neutronkit.progress import task
 from neutronkit.tflite import write_model
+from neutronkit.tflite.metadata import ONNX_METADATA
 from neutronkit.version import __version__
-
-ONNX_METADATA = "onnx_metadata"
-"""The TFLite metadata entry that holds an ONNX model's own, as a JSON object of strings."""
 
 
 def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
@@ -43,11 +42,13 @@ def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
         del file
         if options.check_opset:
             check_opset(model)
+        model, label_notes = with_plain_labels(model)
         model, notes = select_part(model, options)
         model, dynamic_notes = _as_calibrated(model, options)
         built = _optimized(model, options)
         notes += [
             *(exported.notes if exported else ()),
+            *label_notes,
             *dynamic_notes,
             *built.notes,
             *layout_notes(built),

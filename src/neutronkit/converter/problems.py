@@ -1,6 +1,5 @@
 """Telling the user, in one message, about the file and every node that cannot be converted."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,8 +7,9 @@ from dataclasses import dataclass
 from neutronkit.advice import has_flag, if_flag
 from neutronkit.converter.node import Node, Unsupported
 from neutronkit.converter.options import spell_flag
+from neutronkit.converter.registry import CLASSICAL
 from neutronkit.errors import NeutronKitError
-from neutronkit.wording import counted
+from neutronkit.wording import counted, shell_words
 
 _DATA_DEPENDENT = "the size of its result depends on the data, and the NPU needs static shapes"
 _RANDOM = Unsupported("it draws random numbers", "Make the noise an input of the model.")
@@ -40,7 +40,12 @@ def no_lowering(node: Node) -> Unsupported:
             "ONNX Runtime arranged its data for one processor",
             "Give the original model, or optimize it at ORT_ENABLE_EXTENDED or below.",
         )
-    if node.domain:
+    if node.kind.startswith((CLASSICAL + "Tree", CLASSICAL + "SVM")):
+        return Unsupported(
+            "it is no neural network, and has nothing for the NPU to do",
+            "Run it on the CPU with ONNX Runtime, or train a network such as MLPClassifier.",
+        )
+    if node.domain and not node.kind.startswith(CLASSICAL):
         return Unsupported(
             f"it is from the domain {node.domain!r}, not from standard ONNX",
             "Export the model without custom or fused operators, or cut before it with "
@@ -58,7 +63,7 @@ def refusal_of(problems: Sequence[Problem], cut: Sequence[str]) -> NeutronKitErr
         way_out = problem.refusal.way_out or general
         lines.append(f"  {problem.node}: {problem.refusal.reason}. {way_out}")
     if cut and has_flag("--outputs"):
-        lines.append(f"To convert everything before that, add: --outputs {shlex.join(cut)}")
+        lines.append(f"To convert everything before that, add: --outputs {shell_words(*cut)}")
     return NeutronKitError("\n".join(lines))
 
 

@@ -13,6 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 MICROSOFT = "com.microsoft."
 """How the kinds of ONNX Runtime's own operators begin."""
+CLASSICAL = "ai.onnx.ml."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,6 @@ from pathlib import Path
 from typing import Any
 
 NO_TENSORFLOW = 3  # exit status
-MOST_STEPS = 256  # of a sequence whose recurrent layers are unrolled
 
 
 class Refusal(Exception):
@@ -63,15 +62,6 @@ def load_keras_3(path: Path) -> Any:
     return keras.models.load_model(path, custom_objects=adapted, compile=False)
 
 
-def unroll_recurrences(model: Any) -> None:
-    """Keras 3 would leave a WHILE loop, which neither quantizes nor runs on the NPU."""
-    lengths = [size for x in model.inputs for size in x.shape[1:2]]
-    if type(model).__module__.startswith("keras") and all((n or 0) <= MOST_STEPS for n in lengths):
-        for layer in model._flatten_layers():
-            if hasattr(layer, "unroll") and hasattr(layer, "cell"):
-                layer.unroll = True
-
-
 def load_keras(tf: Any, path: Path) -> Network:
     try:
         model = load_keras_3(path)
@@ -90,7 +80,6 @@ def load_keras(tf: Any, path: Path) -> Network:
             "the model does not record its inputs. Export it as a SavedModel with "
             "model.export(FOLDER) and convert that."
         )
-    unroll_recurrences(model)
     structure = getattr(model, "_inputs_struct", model.inputs)
 
     def call(values: list[Any]) -> dict[str, Any]:
@@ -192,14 +181,25 @@ def export(tf: Any, folder: Path) -> dict[str, Any]:
         ).astype(spec.dtype.as_numpy_dtype)
         for spec in specs
     ]  # fmt: skip
+    # Tuples on both sides, and no object to track: only so does TensorFlow keep their order.
+    function = tf.function(lambda *xs: tuple(network.call(list(xs)).values()), autograph=False)
+    concrete = function.get_concrete_function(*specs)
+    before = [np.array(variable) for variable in concrete.variables]
     expected = network.call([tf.constant(x) for x in sample])
     np.savez(folder / "sample.npz", *sample, *(np.asarray(y) for y in expected.values()))
 
-    # Tuples on both sides, and no object to track: only so does TensorFlow keep their order.
-    function = tf.function(lambda *xs: tuple(network.call(list(xs)).values()), autograph=False)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(
-        [function.get_concrete_function(*specs)]
-    )
+    pairs = list(zip(concrete.variables, before, strict=True))
+    if any(np.array(variable).tobytes() != start.tobytes() for variable, start in pairs):
+        # TensorFlow keeps states only from a SavedModel. It would freeze them otherwise.
+        for variable, start in pairs:
+            variable.assign(start)
+        owner = tf.Module()
+        owner.kept = list(concrete.variables)
+        tf.saved_model.save(owner, str(folder / "saved"), concrete)
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(folder / "saved"))
+        notes.append("the model is stateful. Its states carry over from each run to the next.")
+    else:
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete])
     if all(shape[:1] == [1] for shape in shapes.values()):
         # A saved loop remembers its open batch, with which it would not convert.
         converter._experimental_default_to_single_batch_in_tensor_list_ops = True

@@ -19,21 +19,24 @@ from neutronkit.converter.comparison import compare
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
 from neutronkit.converter.result import Converted, ConvertResult
+from neutronkit.converter.tensorflow_export import natural_order
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Source, cause_of, note_input, read_source
-from neutronkit.graph import Model, Port, Signature
+from neutronkit.graph import Graph, Model, Port, Signature
 from neutronkit.graph.states import settle_states
 from neutronkit.isolation import Crash, contained
 from neutronkit.model_kind import saved_model_folder
 from neutronkit.optimizer import optimize
+from neutronkit.optimizer.loops.unrolling import MOST_STEPS, unroll_loops
 from neutronkit.progress import task
 from neutronkit.tflite import InterpreterError, Session, read_model, write_model
+from neutronkit.tflite.privacy import remove_private_text
 
 PYTHON_VARIABLE = "NEUTRONKIT_TENSORFLOW_PYTHON"
 _NOT_WRITTEN = "No model was written. Export it to ONNX with tf2onnx, and convert that."
 _LOOP_WARNING = (
-    "the model has a loop, which stays float and on the CPU. Convert its .keras file, or build its "
-    "recurrent layers with unroll=True."
+    f"the model has a loop of over {MOST_STEPS} steps, or of a number that the data decides. It "
+    "stays float and on the CPU. Convert a shorter sequence, or one step with its states."
 )
 
 
@@ -55,6 +58,7 @@ def convert_tensorflow(source: Source, options: ConvertOptions) -> Converted:
             reply = _export(path, options, folder)
             model = _finished(read_model((folder / "model.tflite").read_bytes()), reply)
             state_notes = settle_states(model, options.states)
+            remove_private_text(model)
             data = write_model(model)
             error = _verify(data, model, folder) if options.verify else None
     graph = model.main
@@ -140,6 +144,9 @@ def _export(path: Path, options: ConvertOptions, folder: Path) -> dict[str, Any]
 
 def _finished(model: Model, reply: dict[str, Any]) -> Model:
     """Optimized, and with the names that the inputs and outputs have in TensorFlow."""
+    if signature := next((s for s in model.signatures if s.graph == 0), None):
+        _restore_order(model.main, signature)
+    unroll_loops(model)
     graph = model.main
     optimize(graph, exact=False)
     ports = (*graph.inputs, *graph.outputs)
@@ -150,6 +157,12 @@ def _finished(model: Model, reply: dict[str, Any]) -> Model:
     )
     model.signatures = [Signature("serving_default", 0, inputs, outputs)]
     return model
+
+
+def _restore_order(graph: Graph, signature: Signature) -> None:
+    """TensorFlow shuffles a stateful model's ports, whose names end in their positions."""
+    for ports, places in ((graph.inputs, signature.inputs), (graph.outputs, signature.outputs)):
+        ports[:] = [ports[places[key]] for key in sorted(places, key=natural_order)]
 
 
 def _verify(data: bytes, model: Model, folder: Path) -> float:

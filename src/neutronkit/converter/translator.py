@@ -1,6 +1,5 @@
 """The walk over a model's nodes that folds or lowers each."""
 
-import shlex
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +13,11 @@ from neutronkit.converter.arrays import Emitter, Value
 from neutronkit.converter.folding import Folder, can_fold, described, infer_outputs
 from neutronkit.converter.lowerings import LOWERINGS
 from neutronkit.converter.lowerings.quantized import lower
+from neutronkit.converter.lowerings.recurrent import RECURRENT, side_by_side
 from neutronkit.converter.node import Node, Unsupported, opsets_of, require
 from neutronkit.converter.onnx_file import OnnxModel
 from neutronkit.converter.options import spell_flag
-from neutronkit.converter.ordering import reads
+from neutronkit.converter.ordering import reads, with_kinds_together
 from neutronkit.converter.problems import Problem, no_lowering, refusal_of
 from neutronkit.converter.registry import Site
 from neutronkit.converter.signatures import check_inputs
@@ -26,6 +26,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Tensor
 from neutronkit.limits import MAX_OPERATORS
 from neutronkit.progress import track
+from neutronkit.wording import shell_words
 
 _MAX_NESTING = 32  # of functions, branches and loops
 _FEW_NUMBERS = 8  # as many as a user would type
@@ -73,14 +74,37 @@ class Translator:
     def run(self) -> None:
         """Fill in `values`, which must hold the inputs, or list every node that prevents it."""
         scope, outputs = _Scope(self.values, self.model.opsets), set(self.model.outputs)
-        for proto in track(self.model.nodes, "Converting"):
+        for group in track(list(with_kinds_together(self.model.nodes, RECURRENT)), "Converting"):
             first_op = len(self.b.graph.ops)
-            if self._step(proto, scope):
-                self._name_results(proto, first_op, outputs)
-            else:
-                self._failed.update(proto.output)
+            is_done = len(group) > 1 and self._convert_together(group, scope)
+            for proto in group:
+                if is_done or self._step(proto, scope):
+                    self._name_results(proto, first_op, outputs)
+                else:
+                    self._failed.update(proto.output)
         if self._problems:
             raise refusal_of(list(self._problems.values()), self._last_good_tensors())
+
+    def _convert_together(self, group: list[onnx.NodeProto], scope: _Scope) -> bool:
+        """False if one of these recurrent nodes fails. Alone, it will say why."""
+        try:
+            nets = [
+                (Node(proto, scope.opsets), [scope.values[x] if x else None for x in proto.input])
+                for proto in group
+            ]
+            for node, inputs in nets:
+                check_inputs(node, inputs)
+            self.b.source = nets[0][0].name
+            results = {
+                name: values[at]
+                for proto, values in zip(group, side_by_side(nets), strict=True)
+                for at, name in enumerate(proto.output)
+                if name
+            }
+        except (Unsupported, *_MALFORMED):
+            return False
+        scope.values.update(results)
+        return True
 
     def _step(self, proto: onnx.NodeProto, scope: _Scope) -> bool:
         self._steps += 1
@@ -108,7 +132,7 @@ class Translator:
 
     def _record(self, node: Node, refusal: Unsupported) -> None:
         if refusal.needs_constant and (inputs := self._deciding_inputs(refusal.needs_constant)):
-            flags = " ".join(f"--set-input-value {shlex.quote(name + ':VALUE')}" for name in inputs)
+            flags = " ".join(f"--set-input-value {shell_words(name + ':VALUE')}" for name in inputs)
             refusal = Unsupported(refusal.reason, f"Fix it with {spell_flag(flags)}.")
         self._problems.setdefault(f"{node} {node.proto.output}", Problem(str(node), refusal))
 

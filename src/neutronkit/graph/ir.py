@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -162,6 +162,8 @@ class Op:
     """Tensors that only carry quantization, as in a fused LSTM."""
     opaque: object = None
     """What the file holds beyond these fields, for the writer alone."""
+    unrolled: Sequence[Op] = ()
+    """For a loop that we rolled, the operators of all its steps, for estimates. Files lack it."""
 
     @property
     def output(self) -> Tensor:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from neutronkit.errors import NeutronKitError
@@ -75,9 +76,19 @@ def settle_states(model: Model, asked: AskedStates) -> tuple[str, ...]:
     inputs, outputs = named_ports(model)
     states, notes = pair_states(inputs, outputs, asked)
     if states or METADATA_KEY in model.metadata or _by_name(inputs, outputs):
-        pairs = [{"input": inputs[i].names[0], "output": outputs[o].names[0]} for i, o in states]
-        model.metadata[METADATA_KEY] = json.dumps({"version": _VERSION, "states": pairs}).encode()
+        record_states(model, {inputs[i].names[0]: outputs[o].names[0] for i, o in states})
     return notes
+
+
+def record_states(model: Model, states: Mapping[str, str]) -> None:
+    pairs = [{"input": source, "output": result} for source, result in states.items()]
+    model.metadata[METADATA_KEY] = json.dumps({"version": _VERSION, "states": pairs}).encode()
+
+
+def rename_states(model: Model, rename: Callable[[str], str]) -> None:
+    with suppress(NeutronKitError):  # whoever needs a damaged record reports it
+        if states := recorded_states(model):
+            record_states(model, {rename(a): rename(b) for a, b in states.items()})
 
 
 def recorded_states(model: Model) -> dict[str, str] | None:

@@ -29,14 +29,14 @@ def check_same_outputs(original: Loaded, rewritten: bytes, *, exact: bool) -> No
     except InterpreterError as error:
         raise CheckFailed(f"{original.name}: {error} {_REPORT}") from error
     for tensor, got, wanted in zip(outputs, actual, expected, strict=True):
-        if not _agree(got, wanted, exact):
+        if not agree(got, wanted, exact):
             raise CheckFailed(
                 f"{original.name}: the rewrites changed output {tensor.name!r} on a random "
                 f"sample. {_REPORT}"
             )
 
 
-def _agree(actual: Array, expected: Array, exact: bool) -> bool:
+def agree(actual: Array, expected: Array, exact: bool) -> bool:
     if actual.shape != expected.shape:
         return False
     if exact:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from neutronkit.graph import (
+    Builder,
     Editor,
     Op,
     Replacement,
@@ -44,7 +45,7 @@ def selection(op: Op) -> list[range] | None:
 
 
 def select(
-    editor: Editor, x: Tensor, picks: Sequence[range], squeeze: Sequence[int] = ()
+    editor: Builder, x: Tensor, picks: Sequence[range], squeeze: Sequence[int] = ()
 ) -> Tensor:
     """The simplest operator that keeps these indices, and drops the axes in `squeeze`."""
     sizes = [len(pick) for pick in picks]
@@ -97,6 +98,21 @@ def slice_before_transposing(editor: Editor, op: Op) -> Replacement:
     return editor.reshape(sliced, op.output.shape)
 
 
+@rewrites("SLICE", "STRIDED_SLICE")
+def slice_one_part(editor: Editor, op: Op) -> Replacement:
+    """As where only the last step of a recurrent layer's sequence is used."""
+    join, picks = plain_producer(editor, op.inputs[0], "CONCATENATION"), selection(op)
+    if join is None or picks is None:
+        return Skip("not the only slice of a concatenation")
+    axis = join.options["axis"] % join.output.rank
+    for part in join.inputs:
+        pick, size = picks[axis], part.shape[axis]
+        if pick and pick[0] >= 0 and pick[-1] < size and same_encoding(part, op.output):
+            return editor.reshape(select(editor, part, picks), op.output.shape)
+        picks[axis] = range(pick.start - size, pick.stop - size, pick.step)
+    return Skip("it spans several parts")
+
+
 @rewrites("CONCATENATION")
 def merge_concatenations(editor: Editor, op: Op) -> Replacement:
     if op.activation != "NONE" or not all(same_encoding(x, op.output) for x in op.inputs):
@@ -116,4 +132,10 @@ def merge_concatenations(editor: Editor, op: Op) -> Replacement:
     return Skip("nothing to merge") if parts == op.inputs else rebuild(editor, op, parts)
 
 
-RULES = [gather_by_slicing, merge_slices, slice_before_transposing, merge_concatenations]
+RULES = [
+    gather_by_slicing,
+    merge_slices,
+    slice_before_transposing,
+    slice_one_part,
+    merge_concatenations,
+]

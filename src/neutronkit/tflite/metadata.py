@@ -8,6 +8,18 @@ from flatbuffers.table import Table
 
 from neutronkit.graph import Model, Op
 
+TFLITE_METADATA = "TFLITE_METADATA"
+ONNX_METADATA = "onnx_metadata"
+"""The entry that holds an ONNX model's own metadata, as a JSON object of strings."""
+
+# For each table of metadata_schema.fbs: the slots of its free text, and of its lists of tables.
+_FREE_TEXT = {"model": (0, 1, 2, 4), "graph": (0, 1), "tensor": (1,), "file": (1, 4)}
+_CHILDREN: dict[str, dict[int, str]] = {
+    "model": {3: "graph", 6: "file"},
+    "graph": {2: "tensor", 3: "tensor", 4: "file"},
+    "tensor": {6: "file"},
+    "file": {},
+}
 _NORMALIZATION_OPTIONS = 1  # in the union ProcessUnitOptions
 _MOST_ENTRIES = 64
 
@@ -23,7 +35,7 @@ def custom_options(op: Op) -> dict[str, Any]:
 
 def normalization(model: Model) -> tuple[list[float], list[float]] | None:
     """The mean and deviation of the first input, by TFLite's metadata_schema.fbs."""
-    data = model.metadata.get("TFLITE_METADATA", b"")
+    data = model.metadata.get(TFLITE_METADATA, b"")
     try:
         root = Table(data, struct.unpack_from("<I", data)[0])
         graph = _tables(root, slot=3)[0]  # subgraph_metadata
@@ -35,6 +47,27 @@ def normalization(model: Model) -> tuple[list[float], list[float]] | None:
     except (struct.error, IndexError, TypeError, ValueError):
         pass
     return None
+
+
+def without_descriptions(metadata: bytes) -> bytes:
+    """TFLITE_METADATA with its free text made empty, in place. Nothing, if it is damaged."""
+    data = bytearray(metadata)
+
+    def blank(table: Table, kind: str) -> None:
+        for slot in _FREE_TEXT[kind]:
+            if offset := table.Offset(_entry(slot)):
+                start = table.Vector(offset)
+                text = slice(start - 4, start + table.VectorLen(offset))  # with its length
+                data[text] = bytes(len(data[text]))
+        for slot, inner in _CHILDREN[kind].items():
+            for child in _tables(table, slot):
+                blank(child, inner)
+
+    try:
+        blank(Table(metadata, struct.unpack_from("<I", metadata)[0]), "model")
+    except (struct.error, IndexError, TypeError, ValueError):
+        return b""
+    return bytes(data)
 
 
 def _entry(slot: int) -> int:

@@ -4,6 +4,7 @@ from neutronkit.converter.lowerings import (  # noqa: F401
     activations,
     arithmetic,
     attention,
+    classical,
     control,
     convolution,
     fused,

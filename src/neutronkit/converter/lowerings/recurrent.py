@@ -2,16 +2,21 @@
 
 TFLite's fused LSTM keeps its state between runs, where ONNX's starts afresh. Unrolled, a net is
 made of ordinary operators, which the quantizer and the NPU take like any others.
+
+A small step costs the NPU little but its overheads. So narrow nets that are independent, as the
+two directions of one are, run as a single wider net with block-diagonal weights.
 """
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 
-from neutronkit.converter.arrays import Value, chunks, dense, part, pick, stack
+from neutronkit.converter.arrays import Value, chunks, concat, dense, flip, part, pick, stack
 from neutronkit.converter.lowerings.activations import ACTIVATIONS, clamp, tanh
 from neutronkit.converter.lowerings.control import require_steps
 from neutronkit.converter.node import Node, require
@@ -19,6 +24,8 @@ from neutronkit.converter.registry import lowers
 
 _Activation = Callable[[Value], Value]
 _State = list[Value]
+RECURRENT = ("LSTM", "GRU", "RNN")
+_MOST_JOINED_UNITS = 64  # beyond this, the zeros in the joined weights cost too much
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name.lower(): function for name, function in ACTIVATIONS.items()},
     "affine": lambda x, alpha=1.0, beta=0.0: x * alpha + beta,
@@ -33,7 +40,7 @@ _DEFAULT_ACTIVATIONS = {
 
 @dataclass(frozen=True)
 class _Cell:
-    """One direction of a net. Each step takes the input's share of the gates, and the state."""
+    """Each step takes the input's share of the gates, and the state."""
 
     node: Node
     recurrence: Value
@@ -45,12 +52,12 @@ class _Cell:
         limit = self.node.attr("clip", np.inf)
         return self.activations[index](clamp(x, -limit, limit))
 
-    def rnn(self, inputs: Value, state: _State) -> _State:
-        return [self.gate(0, inputs + dense(state[0], self.recurrence, self.recurrence_bias))]
+    def rnn(self, inputs: list[Value], state: _State) -> _State:
+        return [self.gate(0, inputs[0] + dense(state[0], self.recurrence, self.recurrence_bias))]
 
-    def lstm(self, inputs: Value, state: _State) -> _State:
+    def lstm(self, inputs: list[Value], state: _State) -> _State:
         hidden, cell = state
-        i, o, f, c = chunks(inputs + dense(hidden, self.recurrence, self.recurrence_bias), 1, 4)
+        i, o, f, c = chunks(inputs[0] + dense(hidden, self.recurrence, self.recurrence_bias), 1, 4)
         peep = chunks(self.peepholes, 0, 3) if self.peepholes else None
         i = self.gate(0, i + _times(cell, peep and peep[0]))
         coupled = self.node.attr("input_forget", 0)
@@ -59,16 +66,16 @@ class _Cell:
         o = self.gate(0, o + _times(cell, peep and peep[1]))
         return [o * self.activations[2](cell), cell]
 
-    def gru(self, inputs: Value, state: _State) -> _State:
-        (hidden,), size = state, state[0].shape[1]
+    def gru(self, inputs: list[Value], state: _State) -> _State:
+        (hidden,), (gate_inputs, new_inputs) = state, inputs
         gate_weights, new_weights = self._gru_parts
-        gates = part(inputs, 1, 0, 2 * size) + dense(hidden, *gate_weights)
+        gates = gate_inputs + dense(hidden, *gate_weights)
         update, reset = chunks(self.gate(0, gates), 1, 2)
         if self.node.attr("linear_before_reset", 0):
             recalled = _times(reset, dense(hidden, *new_weights))
         else:
             recalled = dense(hidden if _is_zero(hidden) else reset * hidden, *new_weights)
-        new = self.gate(1, part(inputs, 1, 2 * size, 3 * size) + recalled)
+        new = self.gate(1, new_inputs + recalled)
         return [new + update * (hidden - new)]
 
     @cached_property
@@ -90,8 +97,49 @@ def _times(a: Value, b: Value | list[Value] | None) -> Value | float:
     return a * b if isinstance(b, Value) and not (_is_zero(a) or _is_zero(b)) else 0
 
 
-@lowers("LSTM", "GRU", "RNN", remark="unrolled; every direction, state and option", folds=False)
-def recurrent(
+@dataclass(frozen=True)
+class _Lane:
+    """One direction of a net."""
+
+    cell: _Cell
+    inputs: Value
+    """The input's share of the gates, by time and batch."""
+    first_state: _State
+    lengths: Value | None
+    backwards: bool
+
+    @property
+    def units(self) -> int:
+        return self.cell.recurrence.shape[1]
+
+
+_Unrolled = tuple[Value, _State]
+"""The hidden states by time and batch, and the last state."""
+
+
+@lowers(*RECURRENT, remark="unrolled; every direction, state and option", folds=False)
+def recurrent(node: Node, *inputs: Value | None) -> tuple[Value, ...]:
+    return side_by_side([(node, inputs)])[0]
+
+
+def side_by_side(nets: Sequence[tuple[Node, Sequence[Any]]]) -> list[tuple[Value, ...]]:
+    """The outputs of recurrent nodes, of which none depends on another."""
+    lanes = [_lanes(node, *inputs) for node, inputs in nets]
+    unrolled: dict[int, _Unrolled] = {}
+    for group in _joinable([lane for own in lanes for lane in own]):
+        results = _unroll_joined(group) if len(group) > 1 else [_unroll(group[0])]
+        unrolled.update(zip(map(id, group), results, strict=True))
+    return [
+        _outputs(node, [unrolled[id(lane)] for lane in own])
+        for (node, _), own in zip(nets, lanes, strict=True)
+    ]
+
+
+def _time_major(node: Node, value: Value) -> Value:
+    return value.move_axis(0, 1) if node.attr("layout", 0) else value
+
+
+def _lanes(
     node: Node,
     x: Value,
     weights: Value,
@@ -101,21 +149,18 @@ def recurrent(
     first_hidden: Value | None = None,
     first_cell: Value | None = None,
     peepholes: Value | None = None,
-) -> tuple[Value, ...]:
-    batch_first, direction = node.attr("layout", 0), node.attr("direction", "forward")
-    count, gates, size = recurrence.shape
+) -> list[_Lane]:
+    direction, (count, gates, size) = node.attr("direction", "forward"), recurrence.shape
     require(count == 1 + (direction == "bidirectional"), f"its weights do not fit {direction!r}")
-
-    def time_major(value: Value) -> Value:
-        return value.move_axis(0, 1) if batch_first else value
-
-    x = time_major(x)
+    x = _time_major(node, x)
     require_steps(x.shape[0])
+    if lengths and lengths.is_constant and (lengths.data >= x.shape[0]).all():
+        lengths = None
     zeros = x.like(np.zeros((count, x.shape[1], size)))
     given = [first_hidden, first_cell] if node.kind == "LSTM" else [first_hidden]
-    firsts = [time_major(state) if state else zeros for state in given]
+    firsts = [_time_major(node, state) if state else zeros for state in given]
     bias, activations = bias or x.like(np.zeros((count, 2 * gates))), _activations(node, count)
-    sequences, lasts = [], []
+    lanes = []
     for index in range(count):
         input_bias, recurrence_bias = chunks(pick(bias, 0, index), 0, 2)
         own_peepholes = pick(peepholes, 0, index) if peepholes else None
@@ -124,26 +169,28 @@ def recurrent(
         )
         inputs = dense(x, pick(weights, 0, index), input_bias)  # for all the steps at once
         state = [pick(first, 0, index) for first in firsts]
-        sequence, state = _unroll(
-            cell, inputs, state, lengths, direction == "reverse" or index == 1
-        )
-        sequences.append(sequence)
-        lasts.append(state)
+        lanes.append(_Lane(cell, inputs, state, lengths, direction == "reverse" or index == 1))
+    return lanes
+
+
+def _outputs(node: Node, directions: list[_Unrolled]) -> tuple[Value, ...]:
+    sequences, lasts = zip(*directions, strict=True)
     result = stack(sequences, 1)
-    finals = (time_major(stack(states, 0)) for states in zip(*lasts, strict=True))
-    return (result.move_axis(2, 0) if batch_first else result, *finals)
+    finals = (_time_major(node, stack(states, 0)) for states in zip(*lasts, strict=True))
+    return (result.move_axis(2, 0) if node.attr("layout", 0) else result, *finals)
 
 
-def _unroll(
-    cell: _Cell, inputs: Value, state: _State, lengths: Value | None, backwards: bool
-) -> tuple[Value, _State]:
+def _unroll(lane: _Lane) -> _Unrolled:
+    cell, lengths, state = lane.cell, lane.lengths, lane.first_state
     step = {"LSTM": cell.lstm, "GRU": cell.gru, "RNN": cell.rnn}[cell.node.kind]
-    steps = range(inputs.shape[0])
+    (count, batch, gates), split = lane.inputs.shape, 2 * lane.units
+    rows = lane.inputs.reshape((count * batch, gates)).settled()
+    shares = [part(rows, 1, 0, split), part(rows, 1, split, gates)] if step == cell.gru else [rows]
     if lengths:
-        inputs.b.index_limits[lengths.tensor] = len(steps) + 1
+        rows.b.index_limits[lengths.tensor] = count + 1
     outputs = {}
-    for time in reversed(steps) if backwards else steps:
-        new = step(pick(inputs, 0, time), state)
+    for time in reversed(range(count)) if lane.backwards else range(count):
+        new = step([part(share, 0, time * batch, (time + 1) * batch) for share in shares], state)
         running = lengths.unsqueeze(1) > time if lengths else None
         if running is None or (running.is_constant and running.data.all()):
             outputs[time], state = new[0], new
@@ -152,7 +199,69 @@ def _unroll(
             state = [running.where(*choices) for choices in zip(new, state, strict=True)]
     if lengths and not (lengths.is_constant and lengths.data.all()):
         state = [(lengths.unsqueeze(1) > 0).where(last, 0) for last in state]
-    return stack([outputs[time] for time in steps], 0), state
+    return concat([outputs[time] for time in range(count)], 0).reshape((count, batch, -1)), state
+
+
+def _joinable(lanes: list[_Lane]) -> list[list[_Lane]]:
+    """The lanes in groups that can run as one, each with its forward lanes first."""
+    groups: list[list[_Lane]] = []
+    for lane in sorted(lanes, key=lambda lane: lane.backwards):
+        fitting = (
+            group
+            for group in groups
+            if (kind := _kind_of(lane)) and kind == _kind_of(group[0])
+            if sum(other.units for other in (*group, lane)) <= _MOST_JOINED_UNITS
+        )
+        if group := next(fitting, None):
+            group.append(lane)
+        else:
+            groups.append([lane])
+    return groups
+
+
+def _kind_of(lane: _Lane) -> tuple[object, ...] | None:
+    """What lanes must share to be joined. None for one that always runs alone."""
+    cell, node = lane.cell, lane.cell.node
+    is_plain = all(
+        x.is_constant and not x.tensor.quant for x in (cell.recurrence, cell.recurrence_bias)
+    )
+    has_own = any(name.startswith("activation_") for name in node.attributes)
+    if not is_plain or has_own or lane.lengths or cell.peepholes or lane.inputs.shape[0] == 1:
+        return None
+    options = (node.attr(name, None) for name in ("clip", "input_forget", "linear_before_reset"))
+    functions = tuple(getattr(function, "func", function) for function in cell.activations)
+    return (node.kind, lane.inputs.shape[:2], functions, *options)
+
+
+def _unroll_joined(lanes: list[_Lane]) -> list[_Unrolled]:
+    first, edges = lanes[0], np.cumsum([0, *(lane.units for lane in lanes)]).tolist()
+    (count, batch, width), total = first.inputs.shape, edges[-1]
+    spans, gates = list(pairwise(edges)), width // first.units
+    weights, bias = np.zeros((gates, total, total)), np.zeros((gates, total))
+    for lane, (start, stop) in zip(lanes, spans, strict=True):
+        weights[:, start:stop, start:stop] = lane.cell.recurrence.data.reshape(
+            gates, lane.units, -1
+        )
+        bias[:, start:stop] = lane.cell.recurrence_bias.data.reshape(gates, -1)
+    like = first.inputs.like
+    cell = replace(
+        first.cell, recurrence=like(weights.reshape(-1, total)), recurrence_bias=like(bias.ravel())
+    )
+    parts = []
+    for backwards, alike in groupby(lanes, lambda lane: lane.backwards):
+        joined = concat([lane.inputs.reshape((count, batch, gates, -1)) for lane in alike], 3)
+        parts.append(flip(joined, 0) if backwards else joined)
+    inputs = concat(parts, 3).reshape((count, batch, -1))
+    state = [concat(x, 1) for x in zip(*(lane.first_state for lane in lanes), strict=True)]
+    sequence, state = _unroll(_Lane(cell, inputs, state, None, backwards=False))
+    reverse = flip(sequence, 0)
+    return [
+        (
+            part(reverse if lane.backwards else sequence, 2, *span),
+            [part(x, 1, *span) for x in state],
+        )
+        for lane, span in zip(lanes, spans, strict=True)
+    ]
 
 
 def _activations(node: Node, directions: int) -> list[list[_Activation]]:

@@ -8,6 +8,7 @@ from neutronkit.optimizer.sdk.limits import Limits, Rewrite
 from neutronkit.optimizer.shuffle import Shuffle
 
 _MOST_PIECES = 32  # for one axis: enough for the heads of a transformer
+_MOST_STEPS = 256  # of a sequence that is reversed, each of which has operators of its own anyway
 
 
 def pieces(editor: Editor, x: Tensor, axis: int, size: int) -> list[Tensor]:
@@ -103,12 +104,36 @@ def tile_as_concatenation(editor: Editor, op: Op, limits: Limits) -> Replacement
     return x
 
 
+def reverse_as_slices(editor: Editor, op: Op, limits: Limits) -> Replacement:
+    """An axis of a * b indices is reversed if both of its parts are, which takes a + b slices."""
+    x, shape, axes = op.inputs[0], op.output.shape, op.inputs[1].ints()
+    axis = axes[0] % x.rank
+    factors = _prime_factors(shape[axis])
+    if len(axes) > 1 or max(factors, default=1) > _MOST_STEPS or not same_encoding(x, op.output):
+        return Skip("it would take too many slices")
+    sizes = (*shape[:axis], *factors, math.prod(shape[axis + 1 :]))
+    for at in range(axis, axis + len(factors)):
+        x = editor.concatenation(_indices(editor, x, sizes, at)[::-1], _grouped(sizes, at)[1])
+    return editor.reshape(x, shape)
+
+
+def _prime_factors(number: int) -> list[int]:
+    factors, divisor = [], 2
+    while number > 1:
+        while number % divisor:
+            divisor += 1
+        factors.append(divisor)
+        number //= divisor
+    return factors
+
+
 REWRITES: dict[Rewrite, tuple[str, ...]] = {
     depth_to_space_as_slices: ("DEPTH_TO_SPACE",),
     space_to_depth_as_slices: ("SPACE_TO_DEPTH",),
     pack_as_concatenation: ("PACK",),
     unpack_as_slices: ("UNPACK",),
     transpose_as_slices: ("TRANSPOSE",),
+    reverse_as_slices: ("REVERSE_V2",),
     mirror_as_slices: ("MIRROR_PAD",),
     tile_as_concatenation: ("BROADCAST_TO", "TILE"),
 }
