@@ -31,7 +31,7 @@ class Comparison:
         self._states = states
         self._ranges = metric.sensitivity.useful_ranges() if metric and same_outputs else {}
         self._tallies = [
-            (ValueTally if group.kind == "values" else AgreementTally)(group, graph.outputs)
+            (ValueTally if group.kind == "values" else AgreementTally)(group, graph)
             for group in output_groups(graph)
             if same_outputs
         ]
@@ -52,9 +52,14 @@ class Comparison:
 
     @property
     def card(self) -> Scorecard | None:
-        card = self._card
-        is_refuted = card and card.metric.bounds.needs_labels and card.records is card.against_float
-        return None if is_refuted else card
+        """None if the metric was only a guess, which the float model's answers refute."""
+        if not (card := self._card):
+            return None
+        metric = card.metric
+        if metric.bounds.needs_labels and card.records is card.against_float:
+            return None
+        kinds = [finding.kind for finding in metric.findings(card) if metric.outputs_read == ()]
+        return None if "float_is_constant" in kinds else card
 
     def useful(self, outputs: Outputs) -> Outputs:
         return clipped(outputs, self._ranges)
@@ -65,5 +70,5 @@ class Comparison:
 
     def findings(self, task: TaskResult | None, max_drop: float | None) -> Sequence[Finding]:
         """The gravest first. `task` is the card's result."""
-        scored = (self.card, task) if self.card and task else None
+        scored = (self._card, task) if self._card and task else None
         return verdict.findings(self.outputs(), self._states, scored, self.samples, max_drop)

@@ -22,9 +22,31 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         "check_data",
     ),
     "float_at_chance": (
-        "the float model itself scores little above chance on these labels, so its own answers "
-        "stood in for them.",
+        "the float model itself scores little above chance on these labels.",
         "check_labels",
+    ),
+    "float_is_constant": (
+        "the float model gives one answer for almost everything, so these samples test nothing.",
+        "check_preprocessing",
+    ),
+    "class_lost": (
+        "of the {before:,} samples in which float finds {subject}, INT8 finds {after:,}.",
+        None,
+    ),
+    "class_in_doubt": (
+        "of the {before:,} samples in which float finds {subject}, INT8 finds {after:,}. They are "
+        "too few to tell whether that is chance.",
+        "more_samples",
+    ),
+    "sure_answers_changed": (
+        "the answers that change are ones that float is sure of: by its own probabilities, top-1 "
+        "falls by {loss:.1f}.",
+        "give_labels",
+    ),
+    "target_lost": (
+        "the error in {subject} goes from {before:.4g} to {after:.4g}, and the bound of its rise "
+        "is {limit:.3g}.",
+        None,
     ),
     "within_bound": (_WITHIN, None),
     "likely_within_bound": (_WITHIN + _TOO_FEW + " to rule out a larger drop.", "more_samples"),
@@ -45,12 +67,16 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
     "matching_indices": ("{share:.1%} of the indices" + _MATCH, None),
     "matching_set": ("{share:.1%} of the rows" + _MATCH, None),
     "noisy_answers": ("output {subject!r} has only {db:.1f} dB.", None),
-    "mostly_noise": (_OUTPUT + ": it is mostly noise.", None),
+    "mostly_noise": (_OUTPUT + ": the error is over a quarter of the signal.", None),
     "collapsed_channels": (
-        _OUTPUT + ", but {channels:,} of its channels collapse into noise.",
+        _OUTPUT + ", but {collapsed:,} of its channels collapse into noise.",
         None,
     ),
     "noisy_output": (_OUTPUT + ": the error is over a tenth of the signal.", None),
+    "noisy_channel": (
+        _OUTPUT + ", but a channel's error is {error:.2f} times its deviation.",
+        None,
+    ),
     "lost_variation": (
         _OUTPUT + ", but its error is about as large as what differs between samples.",
         "give_task",
@@ -69,7 +95,10 @@ REMEDIES = {
     "give_task": "Judge it by its task: name one with --task, or give your own function as "
     "`metric=` in Python.",
     "give_labels": "Give --dataset samples with labels, to measure the real drop.",
-    "check_labels": "Check the image flags and the classes' order (--labels) against training.",
+    "check_labels": "Check the preprocessing (--mean, --std, --color) and the order of the classes "
+    "(--labels) against training.",
+    "check_preprocessing": "Check the preprocessing (--mean, --std, --color) against training, and "
+    "that the samples show every class.",
     "check_data": "Check the image flags against training, and that the samples show objects.",
     "same_preprocessing": "Prepare the samples as they were for calibration: {seen} in them, and "
     "the model expects {low:.4g} to {high:.4g}.",

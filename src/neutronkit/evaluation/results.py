@@ -44,11 +44,10 @@ class Judged(Protocol):
 
 @dataclass(frozen=True)
 class ChannelError:
-    """One index of one axis of an output."""
-
     axis: int
     index: int
     sqnr_db: float
+    """Its own variation over its error."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,16 @@ class OutputError:
     """
     max_error: float
     collapsed: tuple[ChannelError, ...] = ()
-    """Channels that are mostly noise although the output as a whole is not."""
+    """Channels whose error is over half of their variation."""
     top1_agreement: float | None = None
     """For a classifier, the share of samples that get the same class."""
     kind: Literal["values", "indices", "set"] = "values"
     agreement: float | None = None
     """The share of the indices that are equal, or of a set's rows that have a match."""
     shape: tuple[int, ...] = ()
+    channels: int = 1
+    channel_db: float | None = None
+    """A channel's own variation over its error: the worst of a few, or the median of many."""
     variation_db: float | None = None
     """Like the SQNR, with only what differs between samples counted as signal."""
 
@@ -116,6 +118,8 @@ class TaskResult:
 
     `score` is the metric with the reference model's answers as labels.
     """
+    threshold: builtins.float | None = None
+    """For an anomaly detector, the score of the judged model above which to raise an alarm."""
 
     @property
     def in_points(self) -> bool:

@@ -68,6 +68,7 @@ class Scorecard:
         # An event that n samples never show may still have a rate of 3 / n, at 95% confidence.
         high = max(high, drop + min(300 / count, 100) * metric.bounds.all_or_nothing)
         others = [metric.other_figures(side) for side in records]
+        threshold = [figures.pop("threshold", None) for figures in others][1]
         agreement, name = self.changes, metric.name
         if metric.bounds.against_float:
             agreement = {"score": self.figures(self.against_float)[1]} | agreement
@@ -86,6 +87,7 @@ class Scorecard:
             labels_unfit=bool(self.against_labels[0]) and not labelled,
             other_metrics={name: (others[0][name], others[1][name]) for name in others[0]},
             agreement=agreement,
+            threshold=threshold,
         )
 
     def _labels_fit(self) -> bool:

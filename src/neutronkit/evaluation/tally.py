@@ -6,15 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from neutronkit.evaluation.agreement import Agreement, agreement
+from neutronkit.evaluation.channels import Channels
 from neutronkit.evaluation.output_kinds import OutputGroup
-from neutronkit.evaluation.results import ChannelError, OutputError
+from neutronkit.evaluation.results import OutputError
 from neutronkit.evaluation.sqnr import IDENTICAL, decibels, difference, energy
-from neutronkit.graph import Array, Tensor
+from neutronkit.graph import Array, Graph, Links
 
-_COLLAPSED_DB = 6.0  # the error is half the size of the signal
-_STANDS_OUT_DB = 10.0
-_MAX_CHANNELS = 4096
-_SIGNIFICANT = 0.01  # a smaller peak, such as that of a class which no sample shows, tells nothing
 _FEWEST_TO_VARY = 4
 
 
@@ -43,15 +40,13 @@ def energies(
 class ValueTally:
     """For an output of real values."""
 
-    def __init__(self, group: OutputGroup, outputs: Sequence[Tensor]) -> None:
+    def __init__(self, group: OutputGroup, graph: Graph) -> None:
         (self._position,) = group.positions
-        output = self._output = outputs[self._position]
+        output = self._output = graph.outputs[self._position]
         self._signal = self._noise = self._max_error = 0.0
         self._samples = 0
         self._sum = np.zeros(output.shape)
-        # Signal, noise and peak of each index. Whether channels come first or last is not known.
-        sizes = enumerate(output.shape)
-        self._channels = {axis: np.zeros((3, n)) for axis, n in sizes if 1 < n <= _MAX_CHANNELS}
+        self._channels = Channels(output, Links(graph))
 
     def add(self, expected: Sequence[Array], found: Sequence[Array]) -> float:
         """The sample's noise, relative to its signal."""
@@ -62,31 +57,19 @@ class ValueTally:
         if signal.shape == self._output.shape and signal.size:
             self._sum += signal
             self._samples += 1
-            self._add_channels(signal, error)
+            self._channels.add(signal, error)
         return noise / (power or 1)
 
-    def _add_channels(self, signal: Array, error: Array) -> None:
-        squares = np.square(signal), np.square(error)
-        for axis, sums in self._channels.items():
-            others = tuple(at for at in range(signal.ndim) if at != axis)
-            sums[:2] += squares[0].sum(others), squares[1].sum(others)
-            sums[2] = np.maximum(sums[2], np.sqrt(squares[0].max(others)))
-
     def results(self) -> dict[int, OutputError]:
-        sqnr = decibels(self._signal, self._noise)
-        limit = min(_COLLAPSED_DB, sqnr - _STANDS_OUT_DB)
-        collapsed = [
-            ChannelError(axis, index, decibels(signal, noise))
-            for axis, sums in self._channels.items()
-            for index, (signal, noise, peak) in enumerate(sums.T.tolist())
-            if peak > _SIGNIFICANT * min(1, sums[2].max()) and decibels(signal, noise) < limit
-        ]
+        channel_db, collapsed = self._channels.errors()
         error = OutputError(
             self._output.name,
-            sqnr,
+            decibels(self._signal, self._noise),
             self._max_error,
-            tuple(collapsed),
+            collapsed,
             shape=self._output.shape,
+            channels=self._channels.size,
+            channel_db=channel_db,
             variation_db=self._variation_db(),
         )
         return {self._position: error}
@@ -101,8 +84,8 @@ class ValueTally:
 class AgreementTally:
     """For an output of indices, or for the outputs that together hold a set."""
 
-    def __init__(self, group: OutputGroup, outputs: Sequence[Tensor]) -> None:
-        self._group, self._outputs = group, outputs
+    def __init__(self, group: OutputGroup, graph: Graph) -> None:
+        self._group, self._outputs = group, graph.outputs
         self._total = Agreement(0, 0)
         self._max_errors = dict.fromkeys(group.positions, 0.0)
 

@@ -19,11 +19,15 @@ _FEWEST_FOR_OUTPUTS = 8  # errors differ far less between samples than a metric 
 _GRAVE = 3.0  # an interval that ends within this many bounds rules out a grave loss
 _LEEWAY = 2.0  # the points by which a generous --max-drop can stretch what is called good
 _BROKEN_LOSS = 1 / 3  # of what the float model scores above chance
-_BROKEN_DB, _DEGRADED_DB, GOOD_DB = 6.0, 20.0, 30.0
+_BROKEN_DB, _DEGRADED_DB, GOOD_DB = 12.0, 20.0, 30.0
+_DEGRADED_CHANNEL_DB, _GOOD_CHANNEL_DB = 14.0, 20.0  # errors of a fifth and a tenth
+_VARYING_DB = 6.0
 _AGREEING_DB = 12.0  # with less, answers that agree with float may do so by luck
 _LOST_DB = 3.0
 _LOST_CHANNELS = 1 / 6  # a row of box, score and class that loses one of them
 _BROKEN_AGREEMENT = 0.5
+RISK_FACTOR = 4
+"""A sample is at risk if so many times its error would change its answer."""
 _SEVERITY = ("good", "unknown", "degraded", "broken")
 
 
@@ -47,7 +51,7 @@ def findings(
         card, task = scored
         metric, samples = card.metric, task.samples  # which leaves out those without a label
         found += [_by_drop(task, metric.bounds, max_drop), *metric.findings(card)]
-        if task.labels_unfit:
+        if task.labels_unfit and all(finding.kind != "float_is_constant" for finding in found):
             found.append(Finding("float_at_chance", "unknown"))
         read = judged if metric.outputs_read is None else metric.outputs_read
         if (found[0].grade != "good" or not task.labelled) and metric.bounds.needs_clean_outputs:
@@ -93,14 +97,19 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
     if excess(task.drop) <= 1:
         if high <= allowed:
             return finding("within_bound", "good")
-        if (missed == 0 and task.labelled) or (excess(high) <= _GRAVE and (missed or 0) < 2):
+        # More answers are at risk than change, so fewer samples suffice to show them.
+        at_risk = task.agreement.get("at_risk", math.inf)
+        high = min(high, 100 * (at_risk + 3) / (RISK_FACTOR * task.samples))
+        if excess(high) <= _GRAVE and (missed or 0) < 2:
             return finding("likely_within_bound", "good")
     elif allowed != max_drop and allowed == 0:
         return finding("no_bound", "unknown")
     elif allowed != max_drop and not task.labelled and missed == 1:
         return finding("doubtful_agreement", "unknown")
-    elif low > 0 or missed:
-        return finding("beyond_bound" if low > allowed else "likely_beyond_bound", "degraded")
+    elif low > allowed:
+        return finding("beyond_bound", "degraded")
+    elif (low > 0 and excess(task.drop) > 2) or (missed or 0) > 1:
+        return finding("likely_beyond_bound", "degraded")
     return finding("uncertain_drop", "unknown")
 
 
@@ -143,20 +152,24 @@ def _by_output(output: OutputError) -> Finding:
         grade = "good" if share >= GOOD_AGREEMENT[output.kind] else grade
         return Finding(f"matching_{output.kind}", grade, {"share": share}, output.name, excess)
     db, collapsed = output.sqnr_db, output.collapsed
-    excess = max([_times_short(db, GOOD_DB), *(_times_short(c.sqnr_db, 12) for c in collapsed)])
-    figures = {"db": db, "channels": len(collapsed)}
+    channel_db = IDENTICAL if output.channel_db is None else output.channel_db
+    excess = max(
+        _times_short(db, GOOD_DB),
+        _times_short(channel_db, _GOOD_CHANNEL_DB),
+        *(_times_short(channel.sqnr_db, _DEGRADED_CHANNEL_DB) for channel in collapsed),
+    )
+    figures = {"db": db, "collapsed": len(collapsed), "error": _times_short(channel_db, 0)}
     finding = partial(Finding, figures=figures, subject=output.name, excess=excess)
     if not db >= _BROKEN_DB:
         return finding("mostly_noise", "broken")
     if collapsed:
-        return finding("collapsed_channels", "broken" if _loses_channels(output) else "degraded")
+        lost = sum(channel.sqnr_db < _LOST_DB for channel in collapsed)
+        grade = "broken" if lost >= _LOST_CHANNELS * output.channels else "degraded"
+        return finding("collapsed_channels" if output.channels > 1 else "noisy_channel", grade)
     if db < _DEGRADED_DB:
         return finding("noisy_output", "degraded")
-    if output.variation_db is not None and output.variation_db < _BROKEN_DB:
+    if channel_db < _DEGRADED_CHANNEL_DB:
+        return finding("noisy_channel", "degraded")
+    if output.variation_db is not None and output.variation_db < _VARYING_DB:
         return finding("lost_variation", "unknown")
-    return finding("fair_output", "unknown") if db < GOOD_DB else finding("clean_output", "good")
-
-
-def _loses_channels(output: OutputError) -> bool:
-    lost = [channel.axis for channel in output.collapsed if channel.sqnr_db < _LOST_DB]
-    return any(lost.count(axis) >= _LOST_CHANNELS * output.shape[axis] for axis in set(lost))
+    return finding("fair_output", "unknown") if excess > 1 else finding("clean_output", "good")

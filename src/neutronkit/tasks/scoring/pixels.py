@@ -1,16 +1,19 @@
 """Mean intersection over union, for semantic segmentation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from neutronkit.datasets import IGNORED, Sample
 from neutronkit.evaluation.metric import POINTS, Bounds, Change, Summary
+from neutronkit.evaluation.results import Finding
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.graph import Array
 from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric, reduced, resampled
 
+_CONSTANT_SHARE = 1e-4
 _STRAY_SHARE = 0.01  # of the pixels of all classes but the commonest
 
 
@@ -69,6 +72,11 @@ class MeanIoU(DecodedMetric):
     def change(self, expected: Answer, found: Answer) -> Change:
         changed = float(np.mean(_classes(expected) != _classes(found)))
         return Change(changed, {"pixels_same_percent": 100 * (1 - changed)})
+
+    def findings(self, card: Scorecard) -> Iterator[Finding]:
+        pixels = _stacked(card.against_float[0])[:, 2].sum(0)
+        if pixels.max() > (1 - _CONSTANT_SHARE) * pixels.sum():
+            yield Finding("float_is_constant", "unknown")
 
 
 def overlap(truth: Array, found: Array) -> Array:
