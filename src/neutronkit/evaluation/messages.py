@@ -18,7 +18,7 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         "more_samples",
     ),
     "nothing_found": (
-        "the float model finds nothing in these samples, so there is nothing to compare.",
+        "the float model finds nothing in these samples, or gives one answer for all of them.",
         "check_data",
     ),
     "float_at_chance": (
@@ -28,6 +28,14 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
     "float_is_constant": (
         "the float model gives one answer for almost everything, so these samples test nothing.",
         "check_preprocessing",
+    ),
+    "float_no_better_than_mean": (
+        "the float model itself is no closer to these targets than their mean is.",
+        "check_targets",
+    ),
+    "too_few_of_a_class": (
+        "too few samples of one class to tell: {samples}, where {fewest} is the least.",
+        "more_samples",
     ),
     "class_lost": (
         "of the {before:,} samples in which float finds {subject}, INT8 finds {after:,}.",
@@ -99,7 +107,8 @@ REMEDIES = {
     "(--labels) against training.",
     "check_preprocessing": "Check the preprocessing (--mean, --std, --color) against training, and "
     "that the samples show every class.",
-    "check_data": "Check the image flags against training, and that the samples show objects.",
+    "check_targets": "Check the preprocessing, and the targets' units and order, against training.",
+    "check_data": "Check the image flags against training, and that the samples are typical.",
     "same_preprocessing": "Prepare the samples as they were for calibration: {seen} in them, and "
     "the model expects {low:.4g} to {high:.4g}.",
     "wider_calibration": "Calibrate on more samples, with the extreme ones: {share:.0%} of the "
