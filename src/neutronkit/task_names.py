@@ -2,9 +2,11 @@
 
 # A model is the first of these that it surely is, or else the first that it may be.
 TASKS = (
+    "anomaly",
     "classify",
     "detect",
     "segment",
     "pose",
     "embed",
+    "regress",
 )

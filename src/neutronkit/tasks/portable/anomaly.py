@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .decoder import Decoder
+from neutronkit.frontends.image import Placement
+
+from .decoder import OneOutput
 from .detector import Thresholds
 from .fields import Tensors
-from .preprocess import Placement
 from .results import Result
 
 
@@ -35,18 +36,13 @@ class Anomaly(Result):
 
 
 @dataclass(frozen=True)
-class AnomalyScorer(Decoder):
+class AnomalyScorer(OneOutput):
     kind = "anomaly"
     gives = Anomaly
 
-    output: int
     reconstructs: bool
     """Whether the score is the mean squared difference from the input, or the largest value."""
     threshold: float | None = None
-
-    @property
-    def outputs(self) -> tuple[int]:
-        return (self.output,)
 
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Anomaly:
         values = np.ravel(tensors.real(self.output)).astype(np.float64)

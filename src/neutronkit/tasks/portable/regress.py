@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from neutronkit.frontends.image import Placement
+
 from .decoder import Decoder
 from .detector import Thresholds
 from .fields import Tensors
-from .preprocess import Placement
 from .results import Array, Result
 
 _SHOWN = 8

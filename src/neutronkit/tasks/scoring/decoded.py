@@ -19,12 +19,13 @@ class Answer:
 
     def __init__(self, task: Task, outputs: Outputs, sample: Sample) -> None:
         self.task, self.outputs = task, outputs
+        self.inputs = sample.arrays
         self.photo = (sample.photo.width, sample.photo.height) if sample.photo else None
         self.kept: dict[str, Any] = {}
         """What a metric has worked out from the outputs, and will need again."""
 
     def decode(self, size: Size | None, thresholds: Thresholds | None = None) -> Any:
-        return self.task.decode(self.outputs, photo=size, thresholds=thresholds or Thresholds())
+        return self.task.decode(self.outputs, size, None, thresholds or Thresholds(), self.inputs)
 
 
 class DecodedMetric(Metric):
