@@ -124,8 +124,8 @@ def test_a_generous_max_drop_passes_a_model_without_calling_it_good():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_drop": math.nan}, "number of points"),
-        ({"max_drop": -1}, "number of points"),
+        ({"max_drop": math.nan}, "number from 0"),
+        ({"max_drop": -1}, "number from 0"),
         ({"max_drop": 1}, "needs a metric"),
         ({"metric": lambda outputs: 0}, "a metric is a function"),
         ({"metric": lambda outputs, sample: outputs[0]}, "one finite number"),
