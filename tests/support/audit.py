@@ -26,8 +26,8 @@ class Problem:
     task: str
     draw: Callable
     """From a generator and a count to inputs, and for each the fields of its label."""
-    figures: Callable | None = None
-    """From outputs and labels to figures that fall, in bounds. None: by the task's own metric."""
+    figures: Callable
+    """From outputs, inputs and labels to figures that fall, in multiples of their bounds."""
     label_kind: str = "class"
     sizes: tuple[int, ...] = (32, 100, 300)
     many: int = 4000
@@ -176,7 +176,15 @@ def detector(family, task):
             labels.append({"objects": objects})
         return x, labels
 
-    return Problem(file, task, draw, None, "boxes", (32, 64), 300)
+    def figures(outputs, x, labels):
+        """The tests hold these metrics to pycocotools."""
+        samples = _dataset("boxes", x, labels)
+        metric = choose_metric(replace(found, name=task), model.main.outputs, samples, named=task)
+        pairs = zip(zip(*outputs, strict=True), samples, strict=True)
+        records = [metric.record(metric.answer(row, s), metric.truth(s)) for row, s in pairs]
+        return [metric.summary(records)(np.ones(len(x)))]
+
+    return Problem(file, task, draw, figures, "boxes", (24, 48), 250)
 
 
 PROBLEMS = {
@@ -224,17 +232,17 @@ SPOILERS = {
 }
 
 
-def _dataset(problem, x, labels):
+def _dataset(label_kind, x, labels):
     samples = [
         Sample(str(at), (row[None].astype(np.float32),), **label)
         for at, (row, label) in enumerate(zip(x, labels, strict=True))
     ]
-    kinds = frozenset([problem.label_kind] if labels[0] else [])
+    kinds = frozenset([label_kind] if labels[0] else [])
     return Dataset([functools.partial(replace, sample) for sample in samples], label_kinds=kinds)
 
 
 def _judge(problem, model, x, labels):
-    reference, samples = read_model(problem.model), _dataset(problem, x, labels)
+    reference, samples = read_model(problem.model), _dataset(problem.label_kind, x, labels)
     task = tasks.recognise(reference, problem.task)
     metric = choose_metric(task, reference.main.outputs, samples, named=problem.task)
     return evaluate_graphs(
@@ -256,18 +264,14 @@ def audit(name, builds, seed=0):
         outputs = outputs_of(file, {"x": many[:, None]}, "xnnpack")
         return np.array(problem.figures(outputs, many, truths))
 
-    before = figures(problem.model) if problem.figures else None
+    before = figures(problem.model)
     for at in range(builds):
         spoiler = list(SPOILERS)[at % len(SPOILERS)]
         model = SPOILERS[spoiler](build, np.exp(rng.uniform(np.log(0.02), 0)), rng)
         x, labels = problem.draw(rng, rng.choice(problem.sizes))
         labelled = at % 3 > 0
         result = _judge(problem, model, x, labels if labelled else [{}] * len(x))
-        if problem.figures:
-            loss = (before - figures(write_model(model))).max()
-        else:
-            loss = _judge(problem, model, many, truths).findings
-            loss = max(finding.excess for finding in loss if "bound" in finding.figures)
+        loss = (before - figures(write_model(model))).max()
         kind = result.findings[0].kind
         yield Outcome(name, spoiler, len(x), labelled, result.verdict, kind, float(loss))
 

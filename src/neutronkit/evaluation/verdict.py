@@ -99,7 +99,7 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
             return finding("within_bound", "good")
         # More answers are at risk than change, so fewer samples suffice to show them.
         at_risk = task.agreement.get("at_risk", math.inf)
-        high = min(high, 100 * (at_risk + 3) / (RISK_FACTOR * task.samples))
+        high = min(high, (at_risk + 300 / task.samples) / RISK_FACTOR)
         if excess(high) <= _GRAVE and (missed or 0) < 2:
             return finding("likely_within_bound", "good")
     elif allowed != max_drop and allowed == 0:

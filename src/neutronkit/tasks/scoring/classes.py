@@ -83,9 +83,10 @@ class Top1(Metric):
         if not self.bounds.chance:  # the model gives the class itself, and no scores
             return Change(float(best != chosen))
         before, after = _probabilities(expected), _probabilities(found)
-        amplified = before + RISK_FACTOR * (after - before)
+        rival = (before + RISK_FACTOR * (after - before)).argmax() if best == chosen else chosen
+        # By float's own probabilities, a near tie costs nothing whichever way it falls.
         figures = {
-            "at_risk": int(best != chosen or amplified.argmax() != before.argmax()),
+            "at_risk": 100 * float(before.max() - before[rival]),
             "expected_drop": 100 * float(before[best] - before[chosen]),
         }
         return Change(float(best != chosen) + np.abs(after - before).max(), figures)
