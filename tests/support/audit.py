@@ -167,8 +167,8 @@ def detector(family, task):
 
     def draw(rng, count):
         x, labels = heads.samples(count, rng.integers(1 << 30)), []
-        for pixels in x:
-            seen = heads.decoded(model, found, pixels[None], confidence=0.01, limit=6)
+        for outputs in zip(*outputs_of(file, {"x": x[:, None]}, "xnnpack"), strict=True):
+            seen = found.decode(outputs, thresholds=tasks.Thresholds(confidence=0.01, limit=6))
             boxes = seen.boxes + rng.normal(0, 1, seen.boxes.shape)
             points = None if seen.keypoints is None else seen.keypoints * [1, 1, 0] + [1, 0, 2]
             areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
@@ -257,8 +257,15 @@ def audit(name, builds, seed=0):
     many, truths = problem.draw(rng, problem.many)
     many = many.astype(np.float32)
 
+    @functools.cache
+    def quantized(spread):
+        if spread == 1:
+            return neutronkit.quantize(problem.model, dataset=calibration, refine=True).model
+        profile = neutronkit.profile(problem.model, calibration * spread)
+        return neutronkit.quantize(problem.model, profile).model
+
     def build(spread):
-        return read_model(neutronkit.quantize(problem.model, dataset=calibration * spread).model)
+        return read_model(quantized(spread))
 
     def figures(file):
         outputs = outputs_of(file, {"x": many[:, None]}, "xnnpack")
