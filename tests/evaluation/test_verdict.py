@@ -90,7 +90,7 @@ def test_an_unknown_task_is_good_only_with_excellent_outputs(noise, verdict):
 def test_a_large_offset_does_not_hide_that_the_signal_is_lost():
     result = judge(regressor(offset=100), regressor(0.9, offset=100), {"x": ROWS[:50]})
     assert result.sqnr_db > 35
-    assert result.verdict == "unknown"
+    assert result.verdict == "broken"
 
 
 def test_a_broken_model_fails_gates_that_its_figures_would_pass():
@@ -180,8 +180,8 @@ def test_advice_names_only_options_that_the_command_has_and_did_not_use():
     assert "with --min-sqnr 30" in advice(refine=True)
     assert "without --no-refine" in advice(refine=False, mixed_precision=False)
     assert "without --no-mixed-precision" in advice(refine=True, mixed_precision=False)
-    assert "--max-latency" in advice(refine=True, mixed_precision=True)
-    assert "--max-latency" in advice(refine=True, max_drop=1)
+    assert "--keep-float" in advice(refine=True, mixed_precision=True)
+    assert "--keep-float" in advice(refine=True, max_drop=1)
     assert "--output-type" in advice(refine=True, mixed_precision=True, output_type="INT8")
 
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from neutronkit.evaluation.messages import FINDINGS
+from neutronkit.evaluation.messages import FINDINGS, describe_remedy
 from neutronkit.evaluation.results import EvaluateResult, Remedy
 from neutronkit.evaluation.verdict import FEWEST_SAMPLES, GOOD_DB
 from neutronkit.targets import Target
@@ -34,6 +35,16 @@ def choose_remedy(result: EvaluateResult, options: Options, suspects: Sequence[R
     return suspects[0] if suspects else _more_precision(result, options)
 
 
+def with_remedy(result: EvaluateResult, remedy: Remedy) -> EvaluateResult:
+    return replace(result, remedy=remedy, next_step=describe_remedy(remedy))
+
+
+def stopped_by_budget(result: EvaluateResult, needs_ms: float) -> EvaluateResult:
+    """For a search whose next move would have taken so long."""
+    is_last_resort = result.remedy == Remedy("retrain")
+    return with_remedy(result, Remedy("more_time", {"ms": needs_ms})) if is_last_resort else result
+
+
 def _more_precision(result: EvaluateResult, options: Options) -> Remedy:
     if "refine" not in options:
         return Remedy("build")
@@ -45,7 +56,7 @@ def _more_precision(result: EvaluateResult, options: Options) -> Remedy:
     if not is_build and (options["max_drop"], options["min_sqnr"]) == (None, None):
         return Remedy("gate", {"gate": _gate(result)})
     fixed = [f"--{port}-type" for port in ("input", "output") if options.get(f"{port}_type")]
-    return Remedy("free_ports", {"flags": " and ".join(fixed)}) if fixed else Remedy("more_time")
+    return Remedy("free_ports", {"flags": " and ".join(fixed)}) if fixed else Remedy("retrain")
 
 
 def _gate(result: EvaluateResult) -> str:

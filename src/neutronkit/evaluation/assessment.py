@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from neutronkit.evaluation.advice import Options, choose_remedy
+from neutronkit.evaluation.advice import Options, choose_remedy, with_remedy
 from neutronkit.evaluation.comparison import Comparison
-from neutronkit.evaluation.messages import describe_finding, describe_remedy
+from neutronkit.evaluation.messages import describe_finding
 from neutronkit.evaluation.results import EvaluateResult, LayerLoss, OutputError, Remedy
 from neutronkit.evaluation.sqnr import IDENTICAL
 
@@ -41,8 +41,7 @@ def assess(
         findings=tuple(found),
         task=task,
     )
-    remedy = choose_remedy(result, options, suspects)
-    return replace(result, remedy=remedy, next_step=describe_remedy(remedy))
+    return with_remedy(result, choose_remedy(result, options, suspects))
 
 
 def _worst_sqnr(outputs: Sequence[OutputError]) -> float:

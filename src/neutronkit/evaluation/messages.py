@@ -37,6 +37,10 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         "too few samples of one class to tell: {samples}, where {fewest} is the least.",
         "more_samples",
     ),
+    "unclear_preprocessing": (
+        "the samples do not show how the model's pictures were prepared: {subject}.",
+        "name_preprocessing",
+    ),
     "class_lost": (
         "of the {before:,} samples in which float finds {subject}, INT8 finds {after:,}.",
         None,
@@ -121,7 +125,10 @@ REMEDIES = {
     "allow_float": "Build again without --no-mixed-precision.",
     "gate": "Quantize again with {gate}, which keeps the layers that lose most in float.",
     "free_ports": "Leave {flags} out, so that the search may choose float.",
-    "more_time": "Allow more float layers with a larger --max-latency.",
+    "more_time": "Allow more float layers, with --max-latency {ms:.3g} or more.",
+    "retrain": "The search found no better form. Name layers to keep in float with --keep-float, or "
+    "train with normalized inputs and with quantization in the loop.",
+    "name_preprocessing": "State the preprocessing of training, with --mean, --std and --color.",
 }
 
 

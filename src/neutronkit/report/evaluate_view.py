@@ -45,6 +45,8 @@ def metric_rows(task: TaskResult | None) -> Iterator[tuple[str, str]]:
             for name, (before, after) in figures.items()
         ]
         yield "Accuracy", f"{'; '.join(parts)}; on {counted(task.samples, 'labelled sample')}"
+    if task.threshold is not None:
+        yield "Threshold", f"an INT8 score above {task.threshold:.4g} is an anomaly"
     if agreement := describe_agreement(task):
         yield "Agreement", agreement
 
@@ -53,6 +55,9 @@ def describe_agreement(task: TaskResult) -> str:
     """How the answers compare with the reference model's, in the task's own words."""
     if task.name == "classify":
         return f"the same top-1 as float on {task.agreement['score']:.1f}% of the samples"
+    if list(task.agreement) == ["score"]:
+        score = task.format(task.agreement["score"])
+        return f"{task.metric} is {score} with float's answers as labels" * task.labelled
     return describe_changes(task.agreement)
 
 
