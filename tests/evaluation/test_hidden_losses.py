@@ -54,7 +54,12 @@ def test_the_search_gets_each_channels_mean_and_deviation():
 
 @pytest.mark.parametrize(
     ("filters", "order", "axis"),
-    [(1, (0, 1, 2, 3), None), (1, (0, 3, 1, 2), None), (20, (0, 1, 2, 3), 3), (20, (0, 3, 1, 2), 1)],
+    [
+        (1, (0, 1, 2, 3), None),
+        (1, (0, 3, 1, 2), None),
+        (20, (0, 1, 2, 3), 3),
+        (20, (0, 3, 1, 2), 1),
+    ],
 )
 def test_rows_of_a_picture_are_not_channels(filters, order, axis):
     b = FloatBuilder()
@@ -77,8 +82,9 @@ def test_a_rare_class_that_is_lost_fails_the_gate_that_top_1_passes(labelled):
     assert failure.value.result.task.drop < 1
 
 
-def test_one_answer_for_everything_is_no_evidence():
-    result = judge(alarm(9), alarm(8), ROWS)
+@pytest.mark.parametrize(("level", "task"), [(4, None), (90, None), (90, "none")])
+def test_one_answer_for_everything_is_no_evidence(level, task):
+    result = judge(alarm(level), alarm(level + 0.01), ROWS, task=task)
     assert (result.verdict, kinds(result)[0]) == ("unknown", "float_is_constant")
     assert "--mean" in result.next_step
 

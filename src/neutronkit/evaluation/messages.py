@@ -126,7 +126,7 @@ REMEDIES = {
     "gate": "Quantize again with {gate}, which keeps the layers that lose most in float.",
     "free_ports": "Leave {flags} out, so that the search may choose float.",
     "more_time": "Allow more float layers, with --max-latency {ms:.3g} or more.",
-    "retrain": "The search found no better form. Name layers to keep in float with --keep-float, or "
+    "retrain": "The search found no better form. Name float layers with --keep-float, or "
     "train with normalized inputs and with quantization in the loop.",
     "name_preprocessing": "State the preprocessing of training, with --mean, --std and --color.",
 }

@@ -72,6 +72,8 @@ class OutputError:
     """A channel's own variation over its error: the worst of a few, or the median of many."""
     variation_db: float | None = None
     """Like the SQNR, with only what differs between samples counted as signal."""
+    is_constant: bool = False
+    """Whether the reference model gives the same values for every sample."""
 
 
 @dataclass(frozen=True)

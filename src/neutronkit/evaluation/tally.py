@@ -61,6 +61,8 @@ class ValueTally:
         return noise / (power or 1)
 
     def results(self) -> dict[int, OutputError]:
+        varying = self._signal - energy(self._sum) / max(self._samples, 1)
+        is_known, is_constant = self._samples >= _FEWEST_TO_VARY, varying <= 1e-13 * self._signal
         channel_db, collapsed = self._channels.errors()
         error = OutputError(
             self._output.name,
@@ -70,15 +72,10 @@ class ValueTally:
             shape=self._output.shape,
             channels=self._channels.size,
             channel_db=channel_db,
-            variation_db=self._variation_db(),
+            variation_db=decibels(varying, self._noise) if is_known and not is_constant else None,
+            is_constant=is_known and is_constant,
         )
         return {self._position: error}
-
-    def _variation_db(self) -> float | None:
-        if self._samples < _FEWEST_TO_VARY:
-            return None
-        varying = self._signal - energy(self._sum) / self._samples
-        return decibels(varying, self._noise) if varying > 1e-10 * self._signal else None
 
 
 class AgreementTally:

@@ -39,22 +39,25 @@ def findings(
     max_drop: float | None,
 ) -> list[Finding]:
     """The gravest first. Its grade is the verdict."""
-    if outputs and all(output.sqnr_db >= IDENTICAL for output in outputs):
-        return [Finding("identical", "good", {"samples": samples})]
     found: list[Finding] = []
     judged = {at: output for at, output in enumerate(outputs) if at not in states}
     judged = judged or dict(enumerate(outputs))
+    if judged and all(output.is_constant for output in judged.values()):
+        found.append(Finding("float_is_constant", "unknown"))
+    elif judged and all(output.sqnr_db >= IDENTICAL for output in outputs):
+        return [Finding("identical", "good", {"samples": samples})]
     read: Collection[int] = ()
     if scored and math.isnan(scored[1].drop):
         found.append(Finding("nothing_found", "unknown"))
     elif scored:
         card, task = scored
         metric, samples = card.metric, task.samples  # which leaves out those without a label
-        found += [_by_drop(task, metric.bounds, max_drop), *metric.findings(card)]
+        drop = _by_drop(task, metric.bounds, max_drop)
+        found += [drop, *(finding for finding in metric.findings(card) if finding not in found)]
         if task.labels_unfit and all(finding.kind != "float_is_constant" for finding in found):
             found.append(Finding("float_at_chance", "unknown"))
         read = judged if metric.outputs_read is None else metric.outputs_read
-        if (found[0].grade != "good" or not task.labelled) and metric.bounds.needs_clean_outputs:
+        if (drop.grade != "good" or not task.labelled) and metric.bounds.needs_clean_outputs:
             found += _noisy_answers([judged[at] for at in read if at in judged])
     found += [_by_output(output) for at, output in judged.items() if at not in read]
     fewest = FEWEST_SAMPLES if scored else _FEWEST_FOR_OUTPUTS

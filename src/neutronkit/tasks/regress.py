@@ -64,7 +64,7 @@ class RMSE(Regression):
 
     def findings(self, card: Scorecard) -> Iterator[Finding]:
         """The target with the largest units decides the overall figure, so each is checked."""
-        tables = np.array(card.records)
+        tables: Array = np.array(card.records)
         squares, deviations = np.square(tables[:, :, 0]), tables[0, :, 1].std(0)
         limits = np.where(deviations > 0, _BOUND * deviations, np.inf)
         before, after = np.sqrt(squares.mean(1))
