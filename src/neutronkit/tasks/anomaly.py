@@ -84,7 +84,7 @@ def metric_from_labels(case: Case) -> Metric | None:
 
 
 def _labels(case: Case) -> set[int]:
-    return {s.label for s in case.samples.at_most(1000) if s.label is not None}
+    return {label for label in case.samples.labels if label is not None}
 
 
 def with_threshold(task: Task, threshold: float | None) -> Task:

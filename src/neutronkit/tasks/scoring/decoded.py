@@ -25,7 +25,9 @@ class Answer:
         """What a metric has worked out from the outputs, and will need again."""
 
     def decode(self, size: Size | None, thresholds: Thresholds | None = None) -> Any:
-        return self.task.decode(self.outputs, size, None, thresholds or Thresholds(), self.inputs)
+        return self.task.decode(
+            self.outputs, photo=size, thresholds=thresholds or Thresholds(), inputs=self.inputs
+        )
 
 
 class DecodedMetric(Metric):
