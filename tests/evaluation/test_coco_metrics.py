@@ -1,5 +1,6 @@
 """Box, mask and key point AP, against pycocotools on random scenes."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 
 from neutronkit.datasets import Objects, Photo, Sample
 from neutronkit.tasks import Detections
-from neutronkit.tasks.scoring.detections import BoxAP, KeypointAP, MaskAP
+from neutronkit.tasks.scoring.detections import BoxAP, CentreAP, KeypointAP, MaskAP
 
 SIDE = 48
 PHOTO = Photo(None, SIDE, SIDE, (SIDE, SIDE), (1, 1), (0, 0), None)
@@ -62,7 +63,7 @@ def entry(image, box, category, points, mask):
     }
 
 
-def by_pycocotools(scenes, kind):
+def by_pycocotools(scenes, kind, sigmas=None):
     truths, results = [], []
     for image, (sample, found) in enumerate(scenes):
         o = sample.objects
@@ -83,6 +84,8 @@ def by_pycocotools(scenes, kind):
     }
     coco.createIndex()
     evaluation = COCOeval(coco, coco.loadRes(results), kind)
+    if sigmas is not None:
+        evaluation.params.kpt_oks_sigmas = sigmas
     evaluation.evaluate()
     evaluation.accumulate()
     evaluation.summarize()
@@ -113,3 +116,36 @@ def test_a_bootstrap_draw_equals_repeating_the_photos():
     drawn = [scenes[at] for at in np.repeat(np.arange(12), counts)]
     ours = metric.summary(records_of(metric, scenes))(counts.astype(float))
     assert ours == pytest.approx(by_pycocotools(drawn, "bbox")[0], abs=1e-6)
+
+
+def figure(metric, scenes):
+    return metric.summary(records_of(metric, scenes))(np.ones(len(scenes)))
+
+
+def test_a_data_sets_own_sigmas_are_used():
+    rng, sigmas = np.random.default_rng(0), np.linspace(0.03, 0.2, 17)
+    usual = [scene(rng, crowded=False) for _ in range(12)]
+    own = [(replace(s, objects=replace(s.objects, keypoint_sigmas=sigmas)), f) for s, f in usual]
+    ours = figure(KeypointAP(TASK), own)
+    assert ours == pytest.approx(by_pycocotools(own, "keypoints", sigmas)[0], abs=1e-6)
+    assert abs(ours - figure(KeypointAP(TASK), usual)) > 5
+
+
+def one_object(box, corners=None):
+    zero = np.zeros(1, int)
+    return Sample("", (), photo=PHOTO, objects=Objects(box, zero, zero, zero + 1, corners=corners))
+
+
+@pytest.mark.parametrize(("angle", "expected"), [(np.pi / 4, 100), (-np.pi / 4, 0)])
+def test_rotated_boxes_with_one_upright_box_are_told_apart(angle, expected):
+    box, corners = np.array([[0.0, 0, 22, 22]]), np.array([[[2.0, 0], [22, 20], [20, 22], [0, 2]]])
+    rotated = np.array([[11, 11, 20 * 2**0.5, 2 * 2**0.5, angle]])
+    found = Detections(box, np.ones(1), np.zeros(1, int), rotated=rotated)
+    assert figure(BoxAP(TASK), [(one_object(box, corners), found)]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("x", "expected"), [(20, 100), (31, 0)])
+def test_a_centre_inside_the_true_box_is_a_hit(x, expected):
+    found = Detections(np.array([[x - 3.0, 7, x + 3, 13]]), np.ones(1), np.zeros(1, int))
+    scenes = [(one_object(np.array([[0.0, 0, 30, 30]])), found)]
+    assert figure(CentreAP(TASK), scenes) == pytest.approx(expected)

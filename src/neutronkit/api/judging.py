@@ -1,7 +1,6 @@
 """Judging one model against another in memory, for `evaluate`, `quantize` and `build`."""
 
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from neutronkit import tasks
@@ -105,7 +104,9 @@ def judge(
             ranked = list(ranking.values())
         except NeutronKitError as error:
             notes.append(f"layers are not ranked: {error}")
-    suspects = [*_head_remedies(reference, other), overflows.worst()]
+    suspects = [overflows.worst()]
+    if other.task.has_head and other.task.gives is tasks.Detections:
+        suspects.insert(0, Remedy("cut_head", {"task": other.task.name}))
     if "refine" not in options:  # the model was calibrated elsewhere
         suspects.insert(0, input_misfit(samples, reference.session.inputs, other.session.inputs))
     result = assess(comparison, ranked, options, [*filter(None, suspects)])
@@ -113,15 +114,6 @@ def judge(
         drawn = worst_examples(pair, samples, losses, reference.task, other.task, metric)
         result = replace(result, examples=drawn)
     return replace(result, notes=tuple(notes), warnings=warnings)
-
-
-def _head_remedies(reference: Subject, other: Subject) -> Iterator[Remedy]:
-    if coarse := tasks.coarse_layers(reference.model.main, reference.task):
-        if not any(t.is_float for t in other.model.main.outputs if t.name == coarse[-1]):
-            flags = shlex.join(["--keep-float", *coarse, "--output-type", "FLOAT32"])
-            yield Remedy("float_boxes", {"flags": flags})
-    elif other.task.has_head and other.task.gives is tasks.Detections:
-        yield Remedy("cut_head", {"task": other.task.name})
 
 
 def _pair(reference: Subject, other: Subject, metric: Metric | None) -> Pair:

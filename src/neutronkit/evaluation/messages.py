@@ -118,7 +118,6 @@ REMEDIES = {
     "wider_calibration": "Calibrate on more samples, with the extreme ones: {share:.0%} of the "
     "error in {output!r} is from values beyond its calibrated range, {low:.3g} to {high:.3g}.",
     "cut_head": "Run `neutronkit build --task {task}`, which moves the decoding out of INT8.",
-    "float_boxes": "Run `neutronkit build {flags}`: boxes without anchors need over 8 bits.",
     "build": "Run `neutronkit build` on the float model, which searches for a more accurate form.",
     "allow_refine": "Build again without --no-refine.",
     "refine": "Quantize again with --refine.",

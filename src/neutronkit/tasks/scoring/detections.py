@@ -12,11 +12,18 @@ from neutronkit.evaluation.metric import POINTS, Bounds, Change, Outputs, Sensit
 from neutronkit.evaluation.results import Finding
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.graph import Array
+from neutronkit.tasks.portable.boxes import from_polygons, rotated_overlap
 from neutronkit.tasks.portable.detector import Thresholds
 from neutronkit.tasks.portable.results import Detections, Size
 from neutronkit.tasks.scoring import average_precision as ap
 from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric, reduced, resampled
-from neutronkit.tasks.scoring.similarity import box_areas, box_iou, keypoint_similarity, mask_iou
+from neutronkit.tasks.scoring.similarity import (
+    box_areas,
+    box_iou,
+    centres_inside,
+    keypoint_similarity,
+    mask_iou,
+)
 
 _SURE = 0.5
 _FEWEST_BOXES = 10  # to raise an alarm on
@@ -36,6 +43,9 @@ class Instances:
     keypoints: Array | None = None
     masks: Array | None = None
     """A row of packed bits for each."""
+    rotated: Array | None = None
+    sigmas: Array | None = None
+    """A row for each, with the tolerance of each key point."""
 
     @staticmethod
     def detected(found: Detections) -> "Instances":
@@ -48,14 +58,22 @@ class Instances:
             _FILLED * box_areas(boxes),
             found.keypoints,
             None if found.masks is None else _packed(list(found.masks)),
+            found.rotated,
         )
 
     @staticmethod
     def labelled(objects: Objects, masks: Array | None = None) -> "Instances":
-        classes, scores = objects.classes.astype(np.intp), np.ones(len(objects))
-        crowd = objects.crowd.astype(bool)
+        sigmas = objects.keypoint_sigmas
         return Instances(
-            objects.boxes, classes, scores, crowd, objects.areas, objects.keypoints, masks
+            objects.boxes,
+            objects.classes.astype(np.intp),
+            np.ones(len(objects)),
+            objects.crowd.astype(bool),
+            objects.areas,
+            objects.keypoints,
+            masks,
+            None if objects.corners is None else from_polygons(objects.corners),
+            None if sigmas is None else np.tile(sigmas, (len(objects), 1)),
         )
 
     def __len__(self) -> int:
@@ -115,7 +133,7 @@ class BoxAP(DecodedMetric):
         return None if sample.objects is None else Instances.labelled(sample.objects)
 
     def as_truth(self, answer: Answer) -> Instances:
-        return self.stand_ins(self._all(answer), self._shown(answer))
+        return self._as_target(self.stand_ins(self._all(answer), self._shown(answer)))
 
     def stand_ins(self, found: Instances, shown: Instances) -> Instances:
         """The detections that the model is sure of. Doubtful ones count as neither hit nor miss.
@@ -148,7 +166,7 @@ class BoxAP(DecodedMetric):
     def change(self, expected: Answer, found: Answer) -> Change:
         """Of the boxes that `predict` would show."""
         before, after = self._shown(expected), self._shown(found)
-        iou, none = box_iou(after.boxes, before.boxes, before.crowd), before.crowd
+        iou, none = self._overlap(after, self._as_target(before)), before.crowd
         pairs = ap.match(after.classes, after.scores, iou, before.classes, none, none)
         kept = ap.hits(pairs)
         lost, added = len(before) - kept, len(after) - kept
@@ -166,7 +184,15 @@ class BoxAP(DecodedMetric):
             yield Finding("boxes_added", "broken", figures, excess=10 * added / (kept + added))
 
     def _similarity(self, found: Instances, truth: Instances) -> Array:
+        return self._overlap(found, truth)
+
+    def _overlap(self, found: Instances, truth: Instances) -> Array:
+        if found.rotated is not None and truth.rotated is not None:
+            return rotated_overlap(found.rotated, truth.rotated)
         return box_iou(found.boxes, truth.boxes, truth.crowd)
+
+    def _as_target(self, found: Instances) -> Instances:
+        return found
 
     def _ignored(self, truth: Instances) -> Array:
         return truth.crowd
@@ -185,6 +211,23 @@ class BoxAP(DecodedMetric):
             answer.kept[key] = Instances.detected(answer.decode(self._size(answer), thresholds))
         found: Instances = answer.kept[key]
         return found
+
+
+class CentreAP(BoxAP):
+    """For FOMO, which finds centres and no sizes. A hit is a centre inside the true box."""
+
+    name = "centre mAP"
+
+    def other_figures(self, records: Sequence[ap.Matches]) -> dict[str, float]:
+        return {}
+
+    def _overlap(self, found: Instances, truth: Instances) -> Array:
+        return centres_inside(found.boxes, truth.boxes)
+
+    def _as_target(self, found: Instances) -> Instances:
+        """A neighbouring cell counts too. The boxes are 1.5 cells wide."""
+        cell = (found.boxes[:, 2:] - found.boxes[:, :2]) / 1.5
+        return replace(found, boxes=found.boxes + np.hstack([-cell, cell]))
 
 
 class MaskAP(BoxAP):
@@ -231,7 +274,9 @@ class KeypointAP(BoxAP):
                 f"the model gives {counts[0]} key points for each object, and the labels have "
                 f"{counts[1]}. Give the labels that it was trained for, or photos alone."
             )
-        return keypoint_similarity(found.keypoints, truth.keypoints, truth.boxes, truth.areas)
+        return keypoint_similarity(
+            found.keypoints, truth.keypoints, truth.boxes, truth.areas, truth.sigmas
+        )
 
     def _ignored(self, truth: Instances) -> Array:
         assert truth.keypoints is not None

@@ -21,6 +21,11 @@ def box_iou(found: Array, true: Array, crowd: Array) -> Array:
     return _iou(shared, box_areas(found), box_areas(true), crowd)
 
 
+def centres_inside(found: Array, true: Array) -> Array:
+    centres = (found[:, None, :2] + found[:, None, 2:]) / 2
+    return np.asarray(((true[:, :2] <= centres) & (centres <= true[:, 2:])).all(axis=2), float)
+
+
 def mask_iou(found: Array, true: Array, crowd: Array, wanted: Array) -> Array:
     """The masks are rows of packed bits. Only the `wanted` pairs are worked out."""
     shared = np.zeros(wanted.shape)
@@ -30,10 +35,13 @@ def mask_iou(found: Array, true: Array, crowd: Array, wanted: Array) -> Array:
     return _iou(shared, _pixels(found), _pixels(true), crowd)
 
 
-def keypoint_similarity(found: Array, true: Array, boxes: Array, areas: Array) -> Array:
-    """COCO's OKS. Other skeletons than COCO's get a sigma of 1 / points, as in Ultralytics."""
+def keypoint_similarity(
+    found: Array, true: Array, boxes: Array, areas: Array, sigmas: Array | None
+) -> Array:
+    """COCO's OKS. By default, other skeletons get a sigma of 1 / points, as in Ultralytics."""
     points = true.shape[1]
-    sigmas = _COCO_SIGMAS if points == len(_COCO_SIGMAS) else np.full(points, 1 / points)
+    if sigmas is None:
+        sigmas = _COCO_SIGMAS if points == len(_COCO_SIGMAS) else np.full(points, 1 / points)
     places, visible = found[:, None, :, :2], true[:, :, 2] > 0
     labelled = np.asarray(visible.any(axis=1, keepdims=True))
     # For an object without labelled points, what counts is the distance from around its box.
