@@ -61,7 +61,11 @@ def _more_precision(result: EvaluateResult, options: Options) -> Remedy:
 
 def _gate(result: EvaluateResult) -> str:
     """One that the model misses now, or the search would have nothing to do."""
-    if bound := result.findings[0].figures.get("bound"):
+    if (
+        (bound := result.findings[0].figures.get("bound"))
+        and result.task
+        and not result.task.is_ratio
+    ):
         return f"--max-drop {bound:.3g}"
     # Collapsed channels hide behind a high figure, so the bound must lie well above it.
     above = 0 if math.isnan(result.sqnr_db) else 10 * math.ceil(result.sqnr_db / 10 + 1)

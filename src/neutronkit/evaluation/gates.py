@@ -27,7 +27,7 @@ def _missed_drop(result: EvaluateResult, max_drop: float) -> str | None:
     task = result.task
     if task is None or math.isnan(task.drop):
         return f"--max-drop cannot be checked: {result.verdict_reasons[0]}"
-    if task.unit == "dB" and not task.labelled:
+    if task.is_ratio:
         return f"--max-drop cannot be checked, as a drop in {task.metric} needs targets."
     # Sums in another order differ in their last bits.
     if task.drop > max_drop + 1e-9:

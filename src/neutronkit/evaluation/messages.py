@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from neutronkit.evaluation.results import Finding, Remedy, TaskResult
 
 _WITHIN = "{drop}, within the bound of {bound:.3g}."
-_BEYOND = "{drop}, more than the bound of {bound:.3g}."
+_BEYOND = "{drop}, beyond the bound of {bound:.3g}."
 _TOO_FEW = " But {samples:,} samples are too few"
 _OUTPUT = "output {subject!r} has {db:.1f} dB"
 _MATCH = " of output {subject!r} match the float model's."
@@ -38,9 +38,18 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         "more_samples",
     ),
     "unclear_preprocessing": (
-        "the samples do not show how the model's pictures were prepared: {subject}.",
+        "the model's preprocessing is not known, and the samples do not show it.",
         "name_preprocessing",
     ),
+    "float_misses_targets": (
+        "the float model's own sound is far from the clean recordings.",
+        "check_targets",
+    ),
+    "too_few_words": (
+        "too few words to tell: {words}, where {fewest} is the least.",
+        "more_samples",
+    ),
+    "false_accepts": ("false accepts go from {before} to {after}, in {seconds:,} seconds.", None),
     "class_lost": (
         "of the {before:,} samples in which float finds {subject}, INT8 finds {after:,}.",
         None,
@@ -127,13 +136,15 @@ REMEDIES = {
     "more_time": "Allow more float layers, with --max-latency {ms:.3g} or more.",
     "retrain": "The search found no better form. Name float layers with --keep-float, or "
     "train with normalized inputs and with quantization in the loop.",
-    "name_preprocessing": "State the preprocessing of training, with --mean, --std and --color.",
+    "name_preprocessing": "Give the preprocessing that it was trained with, such as {forms}.",
 }
 
 
 def describe_finding(finding: Finding, task: TaskResult | None) -> str:
-    drop = task and describe_drop(task)
-    return FINDINGS[finding.kind][0].format(**finding.figures, subject=finding.subject, drop=drop)
+    words = {**finding.figures, "subject": finding.subject, "drop": task and describe_drop(task)}
+    if task and task.is_ratio and "bound" in finding.figures:
+        words["bound"] = task.float - finding.figures["bound"]
+    return FINDINGS[finding.kind][0].format_map(words)
 
 
 def describe_remedy(remedy: Remedy) -> str:
@@ -154,6 +165,9 @@ def describe_changes(figures: Mapping[str, float]) -> str:
 
 def describe_drop(task: TaskResult) -> str:
     before, after = task.format(task.float), task.format(task.int8)
+    if task.is_ratio:
+        high, low = (task.format(task.float - end) for end in task.drop_interval)
+        return f"{task.metric} is {after} dB (95% interval {low} to {high})"
     if not task.labelled and task.name != "custom":
         change = f"{task.metric} is {after}"
     elif before == after:

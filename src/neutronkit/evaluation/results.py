@@ -127,10 +127,15 @@ class TaskResult:
     def in_points(self) -> bool:
         return self.unit == POINTS
 
+    @property
+    def is_ratio(self) -> bool:
+        """Whether it is in decibels against float, whose own figure is then merely a cap."""
+        return self.unit == "dB" and not self.labelled
+
     def format(self, figure: builtins.float) -> str:
-        if not self.in_points:
+        if self.unit not in (POINTS, "dB"):
             return f"{figure:.4g}"
-        digits = 2 if self.name == "embed" else 1
+        digits = 2 if self.name == "embed" or self.unit == "dB" else 1
         return f"{round(figure, digits) + 0:.{digits}f}"  # adding 0 turns -0.0 into 0.0
 
 

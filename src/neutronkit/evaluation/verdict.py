@@ -75,7 +75,7 @@ def allowed_drop(task: TaskResult, bounds: Bounds, max_drop: float | None = None
     """The most that a good model loses."""
     if bounds.against_float and not task.labelled:
         usual = abs(task.float - bounds.against_float[0])
-        max_drop = None if task.unit == "dB" else max_drop
+        max_drop = None if task.is_ratio else max_drop
     else:
         usual = abs(task.float) / 100 if bounds.drop is None else bounds.drop
     if max_drop is None:
@@ -87,7 +87,7 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
     allowed, (low, high) = allowed_drop(task, bounds, max_drop), task.drop_interval
 
     def excess(drop: float) -> float:
-        if task.unit == "dB" and not task.labelled:
+        if task.is_ratio:
             return float(10 ** ((drop - allowed) / 20))
         return max(drop - 1e-9, 0) / (allowed or 1e-9)
 
