@@ -131,7 +131,7 @@ def _is_ruined(task: TaskResult, bounds: Bounds, allowed: float, missed: int | N
     if bounds.chance is None:  # a loss or a distance has no scale to take a share of
         limit = task.float * (_BROKEN_LOSS if task.higher_is_better else 1)
         return task.float > 0 and low > max(limit, _GRAVE * allowed)
-    limit = _BROKEN_LOSS * abs(task.float - bounds.chance)
+    limit = max(_BROKEN_LOSS * abs(task.float - bounds.chance), allowed)
     return task.drop > limit and (low > limit / 4 or task.drop >= 3 * limit)
 
 

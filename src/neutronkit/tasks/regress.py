@@ -18,7 +18,7 @@ from neutronkit.tasks.registry import Case, Kind
 from neutronkit.tasks.task import Task
 
 _BOUND = 0.02  # of a target's deviation: how far its RMSE may rise
-_RUINED = 25  # bounds, which is half of the deviation
+_RUINED = 15  # bounds, which is about a third of the deviation
 _SAMPLES_FOR_DEVIATION = 100
 
 
@@ -45,7 +45,8 @@ class RMSE(Regression):
 
     def __init__(self, deviations: Array, names: Sequence[str]) -> None:
         self._names = names
-        self.bounds = Bounds(drop=_BOUND * math.sqrt(np.square(deviations).mean()))
+        of_the_mean = math.sqrt(np.square(deviations).mean())
+        self.bounds = Bounds(drop=_BOUND * of_the_mean, chance=of_the_mean)
         self.sensitivity = _ByDeviation(deviations)
 
     def truth(self, sample: Sample) -> Array | None:

@@ -14,11 +14,10 @@ from neutronkit.evaluation.pair import Pair
 from neutronkit.evaluation.results import Example
 from neutronkit.graph import Array
 from neutronkit.tasks.drawing import draw
-from neutronkit.tasks.portable.results import Classes, ClassMap, Detections, class_name
+from neutronkit.tasks.portable.results import Classes, Embedding, class_name
 from neutronkit.tasks.scoring.decoded import reduced, resampled
 from neutronkit.tasks.task import Task
 
-_DRAWN = {Classes, ClassMap, Detections}
 _SHOWN = 6
 _SHORTEST_SIDE, _LONGEST_SIDE = 256, 640
 
@@ -36,22 +35,23 @@ def worst_examples(
     examples = {}
     for at in sorted(worst):  # a compressed file can only be read forwards
         sample = dataset[at]
-        if sample.photo is None or not {reference.gives, task.gives} <= _DRAWN:
+        if sample.photo is None or not task.is_decoded or task.gives is Embedding:
             return ()
         photo = sample.photo.read()
         # A digit of 28 pixels has no room for a class's name.
         factor = max(1, _SHORTEST_SIDE // max(photo.shape[:2]))
         size = reduced((factor * sample.photo.width, factor * sample.photo.height))
         expected, found = pair.run(sample)
-        results = reference.decode(expected, size), task.decode(found, size)
+        sides = (reference, expected), (task, found)
+        results = [side.decode(outputs, size, inputs=sample.arrays) for side, outputs in sides]
         names = dataset.class_names or task.names
         if best := [class_name(r.best(1)[0], names) for r in results if isinstance(r, Classes)]:
             caption = f"both say {best[0]}" if len(set(best)) == 1 else " became ".join(best)
         else:
             answers = metric.reference_answer(expected, sample), metric.answer(found, sample)
-            caption = describe_changes(
-                change.figures if (change := metric.change(*answers)) else {}
-            )
+            change = metric.change(*answers)
+            caption = describe_changes(change.figures if change else {})
+            caption = caption or " became ".join(result.describe(names) for result in results)
         pictures = (_jpeg(draw(resampled(photo, size), result, names)) for result in results)
         examples[at] = Example(Path(sample.name).name, caption, *pictures)
     return tuple(examples[at] for at in worst)
