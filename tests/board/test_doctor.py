@@ -1,8 +1,11 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
+from neutronkit.board.findings import check_board, troubles
+from neutronkit.board.survey import survey
 from neutronkit.graph import Quant
 from support.boards import NEW_SDK, NXP_PLACES, write_nxp_runtime, write_script
 from support.programs import SDK_3, increment_model, nxp_model, plain_model
@@ -107,3 +110,13 @@ def test_a_board_root_alone_is_a_mounted_image(cli, tmp_path):
     assert "LF_6.12.49_2.2.0" in done.out
     assert "/dev/neutron0" not in done.out
     assert cli("neutronkit", "doctor", "--board-root", tmp_path).code == 2
+
+
+@pytest.mark.parametrize(
+    ("firmware", "kernel", "is_warned"),
+    [("3.2.3", "6.18.20-lts-next", True), ("3.2.1", "6.18.37", False), ("3.1.2", "6.18.20", False)],
+)
+def test_new_firmware_needs_a_new_kernel(board, firmware, kernel, is_warned):
+    write_nxp_runtime(board.root, f"{firmware}-0X11111111", NXP_PLACES)
+    findings = check_board(replace(survey(board.board), kernel=kernel), None)
+    assert any("mailbox" in text for text in troubles(findings)) == is_warned

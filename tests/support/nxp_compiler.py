@@ -96,10 +96,12 @@ def write_package(folder, package="eiq_neutron_sdk", module="neutron_compiler", 
     (folder / package / "__init__.py").touch()
     (folder / package / f"{module}.py").write_text(
         "import runpy\n"
-        "class CompilationContext: targetOpts = None\n"
+        "class Options: fetchConstantsToSRAM, minNumOpsPerGraph = False, 3\n"
+        "class CompilationContext: targetOpts, compilationOpts = None, Options()\n"
         "def getNeutronTarget(name): return {'name': name}\n"
         f"def {function}(model, context):\n"
         "    assert type(model) is list\n"
+        "    print(vars(context.compilationOpts))\n"
         f"    convert = runpy.run_path({__file__!r})['convert']\n"
         f"    return list(convert(bytes(model), context.targetOpts['name'], **{behaviour!r}))\n"
     )
@@ -115,7 +117,9 @@ def main():
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--target", default="mcxn94x")
     parser.add_argument("--exclude-operator-types", default="")
+    parser.add_argument("--use-sequencer", action="store_true")
     args = parser.parse_args()
+    print("sequencer" * args.use_sequencer, args.exclude_operator_types)
     excluded = args.exclude_operator_types.split(",")
     data = convert(args.input.read_bytes(), args.target, excluded=excluded, **args.behaviour)
     args.output.write_bytes(data)

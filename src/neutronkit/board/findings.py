@@ -1,5 +1,6 @@
 """Whether a board can run a model: the checks that doctor, deploy and benchmark_model share."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -92,6 +93,7 @@ def _check_nxp_runtime(board: Survey, if_missing: Level) -> Iterator[Finding]:
             "The board has no /dev/neutron0, so its kernel may not drive the NPU.",
             "Boot a device tree that enables it, and look for neutron in dmesg.",
         )
+    yield from _check_kernel(board)
     versions = _board_versions(board)
     if any(not version.matches(versions[0][1]) for _, version in versions):
         yield Finding(
@@ -105,6 +107,26 @@ def _check_nxp_runtime(board: Survey, if_missing: Level) -> Iterator[Finding]:
         trust = "The board's files are what counts." if versions else "Its files name no version."
         default = f"BSP {board.bsp} usually comes with SDK {board.bsp_default_sdk}."
         yield Finding("hint", f"{default} {trust}")
+
+
+def _check_kernel(board: Survey) -> Iterator[Finding]:
+    """From SDK 3.2 on, the firmware answers a reset in a way that older drivers wait out for ever.
+
+    That is from the notes of github.com/EdgeFirstAI/neutron, which tried it on 6.18.20.
+    """
+    kernel = _numbers(board.kernel)
+    for version in board.component("firmware").versions:
+        if _numbers(version.release) >= (3, 2) and () < kernel < (6, 18, 37):
+            yield Finding(
+                "warning",
+                f"The firmware of SDK {version.release} does not start under the NPU driver of "
+                f"kernel {board.kernel}, unless that has 6.18.37's mailbox handshake backported.",
+                f"Use BSP LF_6.18.37_2.1.0 or later, or install an SDK up to 3.1 with {_UPDATE}.",
+            )
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version.partition("-")[0])[:3]))
 
 
 def _check_nxp_model(board: Survey, stamp: NxpStamp) -> Iterator[Finding]:

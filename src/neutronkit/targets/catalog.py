@@ -14,8 +14,8 @@ TargetLike = Target | PathLike
 _CHIPS = Path(__file__).with_name("chips")
 _MAX_FILE_BYTES = 1 << 20
 
-UNPUBLISHED = {"imx943": "S", "imx952": "S", "s32n79": "S", "s32k5": "C", "imxrt2660": None}
-"""Targets of NXP's compiler whose figures we could not find, with the architecture if known."""
+UNPUBLISHED = ("imx937", "imx943", "imx952", "s32n79", "s32k5", "imxrt2660")
+"""Targets of NXP's compiler whose figures we could not find."""
 
 
 def target_names() -> list[str]:

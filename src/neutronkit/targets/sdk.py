@@ -11,6 +11,9 @@ SdkSource = Literal["flag", "vendor compiler", "board", "newest known"]
 
 NEWEST_SDK = "3.2.1"
 """The default of NXP's newest BSP. Later 3.x releases get its rules."""
+LATER_SDKS = ("3.2.2", "3.2.3", "3.3.0")
+"""Released, but in no BSP yet."""
+_LAST_SEEN = (3, 2, 2)
 
 _VERSION = re.compile(r"v?(\d{1,3})\.(\d{1,3})(?:\.(\d{1,3}))?(?:[+-]0x([0-9a-f]+))?")
 _MAJOR_VERSIONS = (1, 2, 3)
@@ -43,6 +46,17 @@ class SdkChoice:
 
 def spell_release(release: Release) -> str:
     return ".".join(map(str, release))
+
+
+def unseen_note(sdk: Sdk) -> str | None:
+    if sdk.release <= _LAST_SEEN:
+        return None
+    is_known = spell_release(sdk.release) in LATER_SDKS
+    return (
+        f"no output of SDK {spell_release(sdk.release)} was seen"
+        f"{'' if is_known else ', and no such release is known'}, so the forecast has the rules "
+        f"of {NEWEST_SDK}."
+    )
 
 
 def has_rules(version: str) -> bool:
