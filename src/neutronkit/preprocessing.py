@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal
@@ -71,6 +72,21 @@ class Preprocessing:
         "resample audio to this (default: as it is)",
         whole_number(1, 1_000_000),
         metavar="HZ",
+        group=_SIGNALS,
+    )
+    features: str | None = option(
+        None,
+        "the audio front end: logmel, mfcc, stft, microfrontend, waveform, or a preset such as "
+        "mlperf-kws",
+        str,
+        metavar="NAME[:KEY=VALUE,...]",
+        group=_SIGNALS,
+    )
+    tokenizer: str | os.PathLike[str] | None = option(
+        None,
+        "a tokenizer.json, which makes lines of text samples (default: the one beside the model)",
+        metavar="FILE",
+        path=True,
         group=_SIGNALS,
     )
 

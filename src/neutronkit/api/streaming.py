@@ -1,5 +1,6 @@
 """Opening recordings for a streaming model, whose states the user need not supply."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,11 +9,12 @@ from itertools import chain, islice, pairwise
 import numpy as np
 
 from neutronkit.datasets import Data, Dataset, Frame, Recordings, Sample
+from neutronkit.datasets.sound_feed import GIVE_FEATURES
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.sqnr import real_values, stored_values
-from neutronkit.graph import Model, Tensor
+from neutronkit.graph import Graph, Model, Tensor
 from neutronkit.graph.states import State, possible_states, states_of
 from neutronkit.tflite import Session, write_model
 from neutronkit.wording import counted
@@ -20,6 +22,10 @@ from neutronkit.wording import counted
 Opener = Callable[[Data, Sequence[Tensor]], Dataset]
 """Opens data for some of the model's inputs."""
 
+_KEEPS_VALUES = {
+    *("RESHAPE", "EXPAND_DIMS", "SQUEEZE", "TRANSPOSE", "PAD", "QUANTIZE", "DEQUANTIZE"),
+    *("ADD", "SUB", "MUL", "DIV"),
+}
 _FRAMES_SEEN = 16
 _SAME_STATE = 0.05  # of its size: another runtime, or the INT8 model, may have written the data
 
@@ -40,7 +46,10 @@ def open_frames(
     """
     inputs, states = session.inputs if session else model.main.inputs, states_of(model)
     if not states:
-        return _without_states(opener, data, model, inputs)
+        remembers = "VAR_HANDLE" in model.main.type_counts()
+        dataset = _without_states(opener, Recordings(data) if remembers else data, model, inputs)
+        _refuse_raw_sound(dataset, model.main)
+        return dataset
 
     def open_recordings(part: Data, tensors: Sequence[Tensor]) -> Dataset:
         return opener(Recordings(part), tensors)
@@ -69,12 +78,31 @@ def _without_states(opener: Opener, data: Data, model: Model, inputs: list[Tenso
     try:
         return opener(data, inputs)
     except NeutronKitError as error:
-        if not (pairs := possible_states(model)) or "input" not in str(error):
+        is_found = not isinstance(data, str | os.PathLike) or os.path.exists(data)
+        if not (is_found and (pairs := possible_states(model))):
             raise
         flags = " ".join(f"--state {pair}" for pair in pairs)
         raise NeutronKitError(
             f"{error} If this is a streaming model, its states can be generated: add {flags}."
         ) from error
+
+
+def _refuse_raw_sound(dataset: Dataset, graph: Graph) -> None:
+    """A flat input may hold features too. The first layer tells: it is dense, or sees a grid."""
+    if not dataset.assumes_waveform:
+        return
+    reached = set(graph.inputs)
+    for op in graph.ops:
+        if not op.inputs or op.inputs[0] not in reached:
+            continue
+        if op.type_name in _KEEPS_VALUES:
+            reached.update(op.outputs)
+        is_dense = op.type_name == "FULLY_CONNECTED" and op.input(1).shape[-1] == op.input(0).size
+        if is_dense or (op.type_name.endswith("CONV_2D") and min(op.input(1).shape[1:3]) > 1):
+            raise NeutronKitError(
+                f"{dataset[0].name}: the model's first layer, {op.name!r}, looks made for "
+                f"features, and not for a waveform. {GIVE_FEATURES}"
+            )
 
 
 def _with_given_states(

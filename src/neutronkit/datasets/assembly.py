@@ -7,15 +7,18 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from neutronkit.datasets.annotations import Signal
 from neutronkit.datasets.class_matching import ModelClasses
-from neutronkit.datasets.dataset import Dataset, Origin, Part, Sample
-from neutronkit.datasets.feed import Feed, Value, Values
+from neutronkit.datasets.dataset import Dataset, Frame, Origin, Part, Sample
+from neutronkit.datasets.feed import Feed
 from neutronkit.datasets.items import open_item
 from neutronkit.datasets.labelling import Labeller
 from neutronkit.datasets.listing import Entry, Listing
 from neutronkit.datasets.media.images import Unreadable
 from neutronkit.datasets.selection import RARE, pick
+from neutronkit.datasets.values import Value, Values
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.audio import AudioFeatures
 from neutronkit.limits import MAX_SAMPLES
 from neutronkit.wording import counted, some
 
@@ -35,7 +38,7 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
     loaders: list[Callable[[], Sample]] = []
     origins: list[Origin] = []
     skipped: list[Unreadable] = []
-    for at, indices, stretch in _used(entries, [row[0] for row in rows], listing):
+    for run, (at, indices, stretch) in enumerate(_used(entries, [row[0] for row in rows], listing)):
         if len(loaders) + len(indices) > MAX_SAMPLES:
             raise NeutronKitError(f"the data set has more than {MAX_SAMPLES:,} samples.")
         entry = entries[at]
@@ -47,11 +50,13 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
                 continue
             first = replace(parts[0], photo=next((p.photo for p in parts if p.photo), None))
             unread = labeller.unread_sample(entry, index, first)
+            if is_sound := first.stretch is not None:
+                unread = replace(unread, frame=Frame(run, index, ()))
             loaders.append(partial(labeller.load, unread, entry, parts))
             clip = first.recording if first.is_frame or entry.is_recording else ""
             classes = labeller.classes(entry, index)
             origins.append(
-                Origin(first.recording + stretch, entry.part, classes, clip, unread.label)
+                Origin(first.recording + stretch, entry.part, classes, clip, unread.label, is_sound)
             )
     warnings = [*_skip_warnings(skipped, len(loaders)), *listing.warnings]
     if not loaders:
@@ -67,7 +72,9 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
     notes = [*(note for feed in feeds for note in feed.notes), *listing.notes]
     if listing.unopened or sum(row[0].count for row in rows) > len(loaders) + len(skipped):
         notes.append(f"the data set has more than is needed: {len(loaders):,} samples are opened.")
-    front_ends = [listing.front_ends.get(tensor.name) for tensor in listing.inputs]
+    used = {listing.front_ends.get(tensor.name, listing.front_end) for tensor in listing.inputs}
+    front_end = used.pop() if len(used) == 1 and not is_preprocessed else None
+    notes[:0] = [f"{front_end}."] if front_end else [f"{x}." for x in listing.front_ends.values()]
     return Dataset(
         loaders,
         tuple(dict.fromkeys(notes)),
@@ -75,17 +82,20 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
         class_names=model.names,
         label_kinds=frozenset(labeller.kinds),
         preprocessing=listing.how if is_preprocessed else None,
-        front_end=front_ends[0] if len(set(front_ends)) == 1 and not is_preprocessed else None,
+        front_end=front_end,
+        assumes_waveform=isinstance(front_end, AudioFeatures) and not listing.front_end,
         origins=origins,
     )
 
 
 def _column(entries: list[Entry], listing: Listing, at: int) -> tuple[Feed, list[Values]]:
     """One input's feed, and its values in each entry."""
-    tensor, how = listing.inputs[at], listing.how
-    opened = [[open_item(item, tensor, how) for item in entry.items[at]] for entry in entries]
-    feed = Feed(tensor, how, [item for items in opened for item in items], len(listing.inputs) == 1)
-    return feed, [Values.joined([feed.values(item) for item in items]) for items in opened]
+    tensor = listing.inputs[at]
+    opened = [[open_item(item, tensor, listing) for item in entry.items[at]] for entry in entries]
+    feed = Feed(tensor, listing, [item for items in opened for item in items])
+    has_labels = [not isinstance(e.label, Path | Signal | None) for e in entries]
+    pairs = zip(opened, has_labels, strict=True)
+    return feed, [Values.joined([feed.values(x, has) for x in items]) for items, has in pairs]
 
 
 def _checked(entry: Entry, row: Sequence[Values], listing: Listing) -> Entry:
@@ -97,6 +107,8 @@ def _checked(entry: Entry, row: Sequence[Values], listing: Listing) -> Entry:
         raise NeutronKitError(f"{name}: the inputs have unequal sample counts ({counts}).")
     if entry.is_single and count != 1 and not listing.is_stream and not isinstance(first, Path):
         raise NeutronKitError(f"{name}: it holds {count} samples. Give one at a time.")
+    if row[0].labels is not None:
+        return replace(entry, labels=row[0].labels)
     if labels is None or len(labels) == count:
         return entry
     length = row[0].recording_length or count
@@ -112,13 +124,15 @@ def _used(
     totals = Counter[Part | None]()
     for entry, each in zip(entries, values, strict=True):
         totals[entry.part] += each.count
-    most = (listing.most or math.inf) * (_FRAMES_PER_SAMPLE if listing.is_stream else 1)
+    firsts = (each.at(0) for each in values if each.count)
+    is_stream = listing.is_stream or all(isinstance(x, Value) and x.stretch for x in firsts)
+    most = (listing.most or math.inf) * (_FRAMES_PER_SAMPLE if is_stream else 1)
     due = 1.0  # how many more stretches the share of frames so far is worth
     for at, (entry, each) in enumerate(zip(entries, values, strict=True)):
         share = most / max(1, totals[entry.part])
         if share >= 1 or each.count < 2:
             yield at, range(each.count), ""
-        elif not listing.is_stream:
+        elif not is_stream:
             labels = [None] * each.count if entry.labels is None else entry.labels
             count, classes = math.ceil(share * each.count), list(map(listing.class_of, labels))
             yield at, pick(classes, count, least=2 * RARE), ""

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from neutronkit.datasets.annotations import ClassMask, Objects, Photo, Signal
 from neutronkit.datasets.selection import pick
-from neutronkit.datasets.selection import spread as spread
 from neutronkit.frontends.base import FrontEnd
 from neutronkit.graph import Array
 from neutronkit.graph.states import State
@@ -26,7 +25,7 @@ _RUN = 16  # frames that stay together in a part of a stream, so that errors can
 
 
 class Frame(NamedTuple):
-    """Where a streaming model's sample stands, and which of its arrays are states."""
+    """Where a sample stands in its recording, and which of its arrays are states."""
 
     recording: int
     number: int
@@ -48,6 +47,8 @@ class Sample:
     text: str | None = None
     """A transcript."""
     signal: Signal | None = None
+    sound: Array | None = None
+    """The waveform that a frame adds to those before it. A clean `signal` is aligned with it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,8 @@ class Origin:
     clip: str = ""
     """The sound, video or log that it was cut from. Such samples are too alike to be split up."""
     label: int | None = None
+    is_sound: bool = False
+    """Whether it is one of a sound's consecutive frames."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ class Dataset:
     """How its pictures are prepared. None if the samples are taken as they are."""
     front_end: FrontEnd | None = None
     """What made its samples of text, tables or sound."""
+    assumes_waveform: bool = False
+    """Whether sound is fed raw only because no front end was named."""
     origins: Sequence[Origin] = ()
     """One for each sample, or none at all."""
     states: tuple[State, ...] = ()

@@ -1,11 +1,9 @@
 """Bringing arrays, pictures and sounds to the shape and type of one input."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import accumulate
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,67 +13,34 @@ from neutronkit.datasets.array_shapes import Stacking, stacking_of_pictures, sta
 from neutronkit.datasets.image_input import Geometry, Normalization, image_format
 from neutronkit.datasets.input_types import as_input_type
 from neutronkit.datasets.items import Opened
+from neutronkit.datasets.listing import Listing
 from neutronkit.datasets.media.array_files import NamedArray
 from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.images import Depth, Picture, Unreadable
 from neutronkit.datasets.media.spool import Spool
 from neutronkit.datasets.pixel_scale import Extent, PixelScale, pixel_scale
 from neutronkit.datasets.selection import spread
+from neutronkit.datasets.sound_feed import SoundFeed
+from neutronkit.datasets.values import Value, Values
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.base import Input
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Tensor
-from neutronkit.preprocessing import Preprocessing
 
 _SAMPLES_SEEN = 32
-
-
-@dataclass(frozen=True, slots=True)
-class Value:
-    """One input's part of a sample, not read yet."""
-
-    name: str
-    read: Callable[[], Array]
-    recording: str
-    photo: Photo | None = None
-    is_frame: bool = False
-    """Whether it was cut from a sound, a video or a stack of recordings."""
-    stretch: tuple[int, int, int] | None = None
-    """Of a sound: its start, its length and the rate."""
-
-
-@dataclass(frozen=True)
-class Values:
-    """The values of one file or array. There may be millions, so each is made when it is wanted."""
-
-    count: int
-    at: Callable[[int], Value | Unreadable]
-    recording_length: int = 0
-    """If they are several recordings."""
-
-    @classmethod
-    def joined(cls, parts: Sequence["Values"]) -> "Values":
-        starts = [0, *accumulate(part.count for part in parts)]
-
-        def at(index: int) -> Value | Unreadable:
-            part = bisect_right(starts, index) - 1
-            return parts[part].at(index - starts[part])
-
-        return parts[0] if len(parts) == 1 else cls(starts[-1], at)
 
 
 class Feed:
     """Makes the values for one input, and notes what it had to do to them."""
 
-    def __init__(
-        self, tensor: Tensor, how: Preprocessing, items: Sequence[Opened], is_only_input: bool
-    ) -> None:
+    def __init__(self, tensor: Tensor, listing: Listing, items: Sequence[Opened]) -> None:
         """`items` is all that will be fed. What their values mean is decided for all at once."""
-        self._tensor, self._how, self._is_only_input = tensor, how, is_only_input
+        how = listing.how
+        self._tensor, self._how, self._is_only_input = tensor, how, len(listing.inputs) == 1
         self._geometry = Geometry.of(tensor.shape, how.layout)
         self._arrays = [item for item in items if isinstance(item, NamedArray)]
         self._pictures = [picture for item in items if isinstance(item, list) for picture in item]
-        self._rates = {item.rate for item in items if isinstance(item, Sound)}
+        self._sounds = SoundFeed(tensor, listing, [x for x in items if isinstance(x, Sound)])
         self._scales: dict[Depth, PixelScale] = {"8-bit": PixelScale()}
         self._real_input = Input(tensor.name, tensor.shape, np.dtype(np.float32))
         self._cache = Spool()
@@ -83,11 +48,11 @@ class Feed:
         self.warnings: list[str] = []
         self.is_preprocessed = False
 
-    def values(self, item: Opened) -> Values:
+    def values(self, item: Opened, has_label: bool) -> Values:
         if isinstance(item, Unreadable):
             return Values(1, lambda _: item)
         if isinstance(item, Sound):
-            return self._frames(item)
+            return self._sounds.values(item, has_label)
         if isinstance(item, NamedArray):
             return self._array(item)
         source = item[0].path
@@ -251,39 +216,6 @@ class Feed:
         self.notes[f"preprocessing: each value p becomes {normalization}."] = None
         self.is_preprocessed = True
         return normalization
-
-    def _frames(self, sound: Sound) -> Values:
-        """A sound is cut into whole frames. One that is shorter than a frame is padded."""
-        tensor, length = self._tensor, self._tensor.size
-        if sum(size > 1 for size in tensor.shape) != 1:
-            raise NeutronKitError(
-                f"{sound.path}: input {tensor.name!r} of shape {list(tensor.shape)} does not take "
-                "a waveform. Compute its features as in training, and save them as .npy files."
-            )
-        if len(self._rates) > 1:
-            rates = " and ".join(f"{rate:,}" for rate in sorted(self._rates))
-            raise NeutronKitError(
-                f"{sound.path.parent}: the sounds have rates of {rates} Hz. "
-                "Give the model's rate with --sample-rate."
-            )
-        is_pcm = tensor.dtype == np.int16 and not tensor.quant
-        scale = "16-bit integers" if is_pcm else "-1 to 1"
-        note = f"audio: a mono waveform of {scale} at {sound.rate:,} Hz, in frames of {length:,}."
-        self.notes[note] = None
-
-        def read(index: int) -> Array:
-            wave = sound.read(index * length, length).reshape(tensor.shape)
-            return np.clip(np.rint(wave * 32768), -32768, 32767) if is_pcm else wave
-
-        count = max(1, sound.length // length)
-
-        def value(index: int) -> Value:
-            name = f"{sound.path}[{index}]" if count > 1 else str(sound.path)
-            stretch = index * length, length, sound.rate
-            typed = self._typed(partial(read, index), name)
-            return Value(name, typed, str(sound.path), is_frame=True, stretch=stretch)
-
-        return Values(count, value)
 
 
 def _some_values(arrays: Sequence[NamedArray]) -> Iterator[Array]:

@@ -5,19 +5,19 @@ from pathlib import Path
 import numpy as np
 
 from neutronkit.datasets import file_types
-from neutronkit.datasets.listing import Item
+from neutronkit.datasets.listing import Item, Listing
 from neutronkit.datasets.media.array_files import NamedArray, open_npy, open_npz, open_raw
 from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.images import Picture, Unreadable, open_image
 from neutronkit.datasets.media.video import open_video
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.audio import AudioFeatures
 from neutronkit.graph import Array, Tensor
-from neutronkit.preprocessing import Preprocessing
 
 Opened = NamedArray | list[Picture] | Sound | Unreadable
 
 
-def open_item(item: Item, tensor: Tensor, how: Preprocessing) -> Opened:
+def open_item(item: Item, tensor: Tensor, listing: Listing) -> Opened:
     if isinstance(item, NamedArray):
         return item
     suffix = file_types.suffix(item)
@@ -27,12 +27,13 @@ def open_item(item: Item, tensor: Tensor, how: Preprocessing) -> Opened:
         if suffix in file_types.VIDEOS:
             return open_video(item)
         if suffix in file_types.AUDIO:
-            return Sound(item, how.sample_rate)
+            known = listing.front_end if isinstance(listing.front_end, AudioFeatures) else None
+            return Sound(item, known.rate if known else listing.how.sample_rate)
     except Unreadable as problem:
         return problem
     if suffix in file_types.ARRAYS:
         return only_array(item)
-    return _raw(item, tensor, bool(how.image_flags))
+    return _raw(item, tensor, bool(listing.how.image_flags))
 
 
 def only_array(path: Path) -> NamedArray:

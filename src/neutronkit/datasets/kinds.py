@@ -13,6 +13,7 @@ from neutronkit.datasets.formats import (
     iterables,
     labelling_tools,
     pairs,
+    sentences,
     ultralytics,
     voc,
 )
@@ -39,9 +40,10 @@ def read_entries(data: object, listing: Listing) -> list[Entry]:
 def _read_path(path: Path, listing: Listing) -> list[Entry]:
     if not path.exists():
         raise NeutronKitError(f"{path}: no such file or folder. Check the data set's path.")
-    entries = (_folder_reader(path, listing) if path.is_dir() else _file_reader(path))(
-        path, listing
-    )
+    if sentences.takes_tokens(listing.inputs) and sentences.text_files(path):
+        return sentences.read_sentences(path, listing)
+    read = _folder_reader(path, listing) if path.is_dir() else _file_reader(path)
+    entries = read(path, listing)
     if any(len(entry.items) != len(listing.inputs) for entry in entries):
         raise NeutronKitError(
             f"{path}: it has only photos, and the model has {len(listing.inputs)} inputs: "

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +14,12 @@ from neutronkit.datasets.class_masks import MaskReader
 from neutronkit.datasets.class_matching import ModelClasses, Unmatched, anomaly_classes
 from neutronkit.datasets.class_names import ClassIndex
 from neutronkit.datasets.dataset import LabelKind, Sample
-from neutronkit.datasets.feed import Value
 from neutronkit.datasets.items import only_array, read_map
 from neutronkit.datasets.listing import Entry, Label, Listing
 from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.images import open_mask
 from neutronkit.datasets.objects import ObjectMaker, check_size
+from neutronkit.datasets.values import Value
 from neutronkit.graph import Array
 from neutronkit.wording import counted
 
@@ -100,8 +100,7 @@ class Labeller:
         if isinstance(label, np.ndarray | int) and self._are_numbers:
             self.kinds.add("numbers")
             return replace(sample, numbers=np.array(label, np.float64).ravel())
-        is_written = isinstance(label, str) and not self._listing.has_class_folders
-        if is_written and self._listing.target == "text":
+        if isinstance(label, str) and self._listing.target == "text":
             self.kinds.add("text")
             return replace(sample, text=str(label))
         if isinstance(label, int | str) and label in self._classes:
@@ -113,15 +112,25 @@ class Labeller:
         objects = None
         if self._objects and entry.marks and (photo := sample.photo):
             objects = self._objects.make(entry.marks, (photo.width, photo.height))
-        return replace(sample, arrays=tuple(value.read() for value in values), objects=objects)
+        stretch, arrays = values[0].stretch, tuple(value.read() for value in values)
+        sound = stretch[0].read(*stretch[1:]) if stretch else None
+        return replace(sample, arrays=arrays, objects=objects, sound=sound)
+
+
+@lru_cache(maxsize=4)
+def _twin(source: Sound, path: Path) -> Sound:
+    """Opened once for all of a recording's frames."""
+    return Sound(path, source.rate)
 
 
 def _read_signal(path: Path, index: int, value: Value) -> Array:
     """The part of a target's file that belongs to a sample."""
     if file_types.suffix(path) in file_types.AUDIO:
-        start, length, rate = value.stretch or (0, 0, None)
-        sound = Sound(path, rate)
-        return sound.read(start, length or sound.length)
+        if value.stretch is None:
+            whole = Sound(path, None)
+            return whole.read(0, whole.length)
+        source, start, length = value.stretch
+        return _twin(source, path).read(start, length)
     if file_types.suffix(path) in file_types.IMAGES or (value.photo and value.photo.path):
         return read_map(path)
     array = only_array(path)

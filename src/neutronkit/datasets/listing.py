@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ Item = Path | NamedArray
 """A file or an array that holds one sample of one input, or several."""
 Label = int | str | Array | Signal | Path
 """A class's index or name, a transcript, numbers, or a signal or the file that holds it."""
-Labels = Sequence[Label] | Array
+Labels = Sequence[Label | None] | Array
 Outline = Sequence[Array] | Mapping[str, Any]
 """Polygons, each of shape [points, 2], or COCO's run-length encoding."""
 
@@ -77,6 +77,11 @@ class Entry:
     is_recording: bool = False
     """Whether its samples follow each other in time."""
 
+    @property
+    def file(self) -> Path:
+        """Of an entry that is one file."""
+        return cast(Path, self.items[0][0])
+
     def label_at(self, index: int) -> Label | None:
         return self.label if self.labels is None else self.labels[index]
 
@@ -92,9 +97,12 @@ class Listing:
     most: int | None = None
     """How many samples of each part the caller will use."""
     is_stream: bool = False
+    model_names: Sequence[str] = ()
+    front_end: FrontEnd | None = None
+    """The one that the user named, or that is stored with the model."""
 
     front_ends: dict[str, FrontEnd] = field(default_factory=dict)
-    """By the name of the input."""
+    """Those that were used, by the name of the input."""
     target_headings: list[str] = field(default_factory=list)
     class_names: Sequence[str] = ()
     """The classes of the marked objects, in the data set's order."""

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from neutronkit.datasets.array_shapes import stacking_of_values
@@ -11,11 +12,16 @@ from neutronkit.datasets.assembly import assemble
 from neutronkit.datasets.class_matching import ModelClasses
 from neutronkit.datasets.class_names import Labels, read_class_names
 from neutronkit.datasets.dataset import Dataset, Sample, Target
+from neutronkit.datasets.formats.sentences import read_tokenizer, takes_tokens, tokenizer_beside
 from neutronkit.datasets.input_types import as_input_type
 from neutronkit.datasets.kinds import read_entries
 from neutronkit.datasets.listing import Listing
+from neutronkit.datasets.text_files import errors_in
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, cause_of
+from neutronkit.frontends.audio import AudioFeatures, parse_features
+from neutronkit.frontends.base import FrontEnd
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Tensor
 from neutronkit.preprocessing import Preprocessing
 
@@ -42,6 +48,8 @@ def open_dataset(
     class_count: int | None = None,
     target: Target = "class",
     most: int | None = None,
+    front_end: FrontEnd | None = None,
+    model_path: Path | None = None,
 ) -> Dataset:
     """Samples for a model with these inputs. Sizes and labels are checked now, and read later.
 
@@ -51,6 +59,8 @@ def open_dataset(
         class_count: How many classes the model has. Labels that do not fit are left off.
         target: What the labels are to be read as.
         most: How many samples will be used. Of a larger data set about so many are opened.
+        front_end: The one that is stored with the model. The user's options replace it.
+        model_path: A tokenizer is looked for beside it.
     """
     if not inputs:
         raise NeutronKitError("the model has no inputs, so it takes no data set.")
@@ -63,7 +73,8 @@ def open_dataset(
     source = os.fspath(labels) if isinstance(labels, str | os.PathLike) else "the labels"
     model = ModelClasses(names, class_count, source)
     how = preprocessing or Preprocessing()
-    listing = Listing(inputs, how, target, model.count, most, is_stream)
+    front_end = _front_end(how, inputs, front_end, model_path, is_stream)
+    listing = Listing(inputs, how, target, model.count, most, is_stream, names, front_end)
     try:
         return assemble(read_entries(data, listing), listing, model)
     except OSError as error:
@@ -72,6 +83,32 @@ def open_dataset(
         raise NeutronKitError(
             f"{error.filename or data}: cannot read the data set: {cause_of(error)}."
         ) from error
+
+
+def _front_end(
+    how: Preprocessing,
+    inputs: Sequence[Tensor],
+    stored: FrontEnd | None,
+    model_path: Path | None,
+    is_stream: bool,
+) -> FrontEnd | None:
+    if how.features:
+        with errors_in("--features"):
+            name, _, keys = how.features.partition(":")
+            rate = f"rate={how.sample_rate}" if how.sample_rate else ""
+            features = parse_features(f"{name}:{','.join(filter(None, [rate, keys]))}")
+            return features.fitted(inputs[0].shape, is_stateful=is_stream)
+    if how.tokenizer:
+        return read_tokenizer(Path(how.tokenizer), inputs)
+    if isinstance(stored, AudioFeatures) and how.sample_rate not in (None, stored.rate):
+        raise NeutronKitError(
+            f"the model takes sound at {stored.rate:,} Hz, to which all files are resampled. "
+            "Leave --sample-rate out."
+        )
+    if stored and not isinstance(stored, ImageFormat):
+        return stored
+    beside = tokenizer_beside(model_path) if model_path and takes_tokens(inputs) else None
+    return read_tokenizer(beside, inputs) if beside else None
 
 
 def _refitted(inputs: Sequence[Tensor], sample: Sample) -> Sample:

@@ -46,9 +46,9 @@ def split_dataset(
             "one sample cannot both calibrate and evaluate. Give at least 2, and better 500."
         )
     ends = list(range(1, len(dataset) + 1))
-    if dataset.states:
+    if dataset.states or (dataset.origins and all(x.is_sound for x in dataset.origins)):
         frames = _FRAME_BYTES // sum(array.nbytes for array in dataset[0].arrays)
-        most_calibration *= min(max(frames, 1), _MOST_FRAMES[0])
+        most_calibration *= min(max(frames, 1), _MOST_FRAMES[0]) if dataset.states else 1
         most_evaluation *= min(max(frames, 1), _MOST_FRAMES[1])
         ends = list(accumulate(map(len, dataset.recordings())))
     splitter = _Splitter(dataset, most_calibration, most_evaluation, seed)
@@ -146,6 +146,8 @@ class _Splitter:
             starts = accumulate(map(len, chosen), initial=0)
             return [run[: most - at] for run, at in zip(chosen, starts, strict=False) if at < most]
 
+        if not self._dataset.states:  # only evaluation needs frames in order
+            calibration = [range(index, index + 1) for index in chain(*calibration)]
         return limited(calibration, self._most_calibration), limited(
             evaluation, self._most_evaluation
         )

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from neutronkit.datasets import file_types
 from neutronkit.datasets.dataset import Part
@@ -14,6 +13,7 @@ from neutronkit.datasets.formats.named_arrays import array_entries, folder_name,
 from neutronkit.datasets.formats.tables import table_entries
 from neutronkit.datasets.listing import Entry, Item, Listing, part_named
 from neutronkit.datasets.media.array_files import open_npy, open_npz
+from neutronkit.datasets.text_files import read_text
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Tensor
 from neutronkit.wording import some
@@ -44,24 +44,36 @@ def read_file(file: Path, listing: Listing, root: Path | None = None) -> list[En
 
 
 def read_folder(folder: Path, listing: Listing) -> list[Entry]:
-    files, depth = _sample_files(folder, listing), len(folder.parts)
+    files = _sample_files(folder, listing)
     if all(suffix(f) == ".npy" and f.parent == folder for f in files) and names_labels(
         [file.stem for file in files]
     ):
         return array_entries({file.stem: open_npy(file) for file in files}, listing, str(folder))
-    places = [file.parts[depth:-1] for file in files]
-    parts = _parts(set(places))
-    listed = []
-    for file, below in zip(files, places, strict=True):
-        part = parts.get(below[0]) if below else None
-        listed.append(Entry([[file]], "/".join(below[1:] if part else below) or None, part=part))
     entries = [
-        replace(entry, label=file.label, part=entry.part or file.part)
-        for file in listing.thinned(listed)
-        for entry in read_file(cast(Path, file.items[0][0]), listing, folder)
+        replace(entry, label=listed.label, part=entry.part or listed.part)
+        for listed in class_entries(files, folder, listing)
+        for entry in read_file(listed.file, listing, folder)
     ]
     listing.has_class_folders = all(entry.labels is None for entry in entries)
+    if listing.target == "text":
+        entries = [replace(e, label=_transcript(e.items[0][0])) for e in entries]
     return entries
+
+
+def class_entries(files: list[Path], folder: Path, listing: Listing) -> list[Entry]:
+    """The files that will be used, each with the part and the class that its folders name."""
+    places = [file.parts[len(folder.parts) : -1] for file in files]
+    parts, entries = _parts(set(places)), []
+    for file, below in zip(files, places, strict=True):
+        part = parts.get(below[0]) if below else None
+        entries.append(Entry([[file]], "/".join(below[1:] if part else below) or None, part=part))
+    return listing.thinned(entries)
+
+
+def _transcript(item: Item) -> str | None:
+    """From a text file of the same name. Tesseract's end in .gt.txt."""
+    files = [item.with_suffix(end) for end in (".gt.txt", ".txt")] if isinstance(item, Path) else []
+    return next((read_text(file).strip() for file in files if file.is_file()), None)
 
 
 def _parts(places: set[tuple[str, ...]]) -> dict[str, Part | None]:
@@ -116,7 +128,13 @@ def _sample_files(folder: Path, listing: Listing) -> list[Path]:
     of_one_family = max((with_suffix(files, family) for family in _FAMILIES), key=len)
     samples = _without_strays(of_one_family, len(folder.parts))
     chosen = set(samples)
-    others = [file.relative_to(folder).as_posix() for file in files if file not in chosen]
+    rest = [file for file in files if file not in chosen]
+    stems = {file.stem for file in samples} if rest else ()
+    others = [  # a sample's own text file has its transcript or its time marks
+        file.relative_to(folder).as_posix()
+        for file in rest
+        if suffix(file) != ".txt" or file.stem.removesuffix(".gt") not in stems
+    ]
     if not samples:
         found = f", such as {others[0]}, whose format is not supported" if others else ""
         raise NeutronKitError(

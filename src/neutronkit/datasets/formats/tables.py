@@ -26,7 +26,9 @@ def table_entries(path: Path, tensor: Tensor, listing: Listing) -> list[Entry]:
     with errors_in(path):
         table = NumberTable(read_text(path))
         columns, targets = _columns(table, tensor, listing.target == "numbers")
-        windows = listing.front_ends.setdefault(tensor.name, _windows(table, columns, tensor))
+        stored = listing.front_end if isinstance(listing.front_end, Windows) else None
+        first = stored if stored and len(listing.inputs) == 1 else _windows(table, columns, tensor)
+        windows = listing.front_ends.setdefault(tensor.name, first)
         assert isinstance(windows, Windows)
         if windows.columns and table.headings:
             columns = list(windows.columns_in(table))
@@ -34,7 +36,6 @@ def table_entries(path: Path, tensor: Tensor, listing: Listing) -> list[Entry]:
         readings, cells = table.read(columns, targets)
         labels = labels_from_cells(cells, listing.target, len(targets))
     names = [table.headings[at] if at < len(table.headings) else str(at + 1) for at in targets]
-    listing.notes.append(f"{windows}.")
     listing.notes += [f"the labels are column {some(names)}."] if names else []
     if windows.length == 1:
         return [Entry([[in_memory(str(path), readings)]], labels=labels)]

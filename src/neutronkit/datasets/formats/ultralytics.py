@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -78,17 +78,13 @@ def read_ultralytics(path: Path, listing: Listing) -> list[Entry]:
         given = list(map(labelled, plain))
         if all(new is None for new in given):
             listing.warnings.append(
-                f"found no labels for the photos in {_photo(plain[0]).parent}. They belong in a "
+                f"found no labels for the photos in {plain[0].file.parent}. They belong in a "
                 "folder `labels`, `masks` or `depth` beside `images`, in a file for each photo."
             )
         # Among photos with boxes, one without a file shows only background.
         empty = Marks([], is_relative=True) if any(new and new.marks for new in given) else None
         found += [new or replace(old, marks=empty) for new, old in zip(given, plain, strict=True)]
     return found
-
-
-def _photo(entry: Entry) -> Path:
-    return cast(Path, entry.items[0][0])
 
 
 def _labelling(settings: dict[str, Any], listing: Listing) -> Callable[[Entry], Entry | None]:
@@ -104,7 +100,7 @@ def _labelling(settings: dict[str, Any], listing: Listing) -> Callable[[Entry], 
     farthest = float(settings.get("max_depth", 100))
 
     def labelled(entry: Entry) -> Entry | None:
-        photo = _photo(entry)
+        photo = entry.file
         boxes = _counterpart(photo, "labels", (".txt", ".TXT"))
         mask = _counterpart(photo, settings.get("masks_dir", "masks"), (".png", photo.suffix))
         depth = _counterpart(photo, "depth", (".png", ".npy"))

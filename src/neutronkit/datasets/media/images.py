@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from neutronkit.datasets.dataset import spread
+from neutronkit.datasets.selection import spread
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import cause_of, note_input
 from neutronkit.graph import Array
@@ -84,13 +84,10 @@ def open_mask(path: Path) -> Picture:
 def _opened(path: Path) -> Iterator[ImageFile]:
     from PIL import Image, UnidentifiedImageError
 
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     try:
         # Given a path, Pillow maps a raw TIFF into memory, and garbles one that must be turned.
-        with (
-            warnings.catch_warnings(action="ignore"),
-            path.open("rb") as file,
-            Image.open(file) as image,
-        ):
+        with path.open("rb") as file, Image.open(file) as image:
             yield image
     except UnidentifiedImageError:
         raise Unreadable(path, "this is not an image of a supported kind") from None
