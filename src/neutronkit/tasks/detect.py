@@ -17,7 +17,7 @@ from neutronkit.tasks.heads.raw_yolo import RAW_YOLOS
 from neutronkit.tasks.image_input import IMAGENET
 from neutronkit.tasks.portable.detector import Detector
 from neutronkit.tasks.registry import Case, Kind, heeded_if
-from neutronkit.tasks.scoring.detections import BoxAP
+from neutronkit.tasks.scoring.detections import BoxAP, CentreAP
 from neutronkit.tasks.task import Task
 from neutronkit.wording import counted, some
 
@@ -111,7 +111,8 @@ def _convention(head: Head) -> tuple[str, ...]:
 
 def metric(case: Case) -> Metric:
     is_trusted = case.is_trusted or "boxes" in case.samples.label_kinds
-    return heeded_if(is_trusted, BoxAP(case.task, case.reference))
+    is_sizeless = isinstance(case.task.decoder, Detector) and not case.task.decoder.has_sizes
+    return heeded_if(is_trusted, (CentreAP if is_sizeless else BoxAP)(case.task, case.reference))
 
 
 KIND = Kind(recognise, metric)

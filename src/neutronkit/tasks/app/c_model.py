@@ -127,7 +127,6 @@ def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> 
         "angle_activation": _constant(angle.activation),
         "angle_scale": _float(angle.scale),
         "angle_shift": _float(angle.shift),
-        "fixed_iou": _float(-1 if detector.fixed_iou is None else detector.fixed_iou),
     }
     if points and (field := detector.levels[0].points):
         lines.append(f"#define NK_POINT_COUNT {field.width // points.values}")

@@ -61,7 +61,7 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
     if not heads:
         return task
     session, by_sample = Session(write_model(model), "xnnpack"), []
-    for sample in samples.having("boxes").at_most(_SAMPLES):
+    for sample in samples.at_most(_SAMPLES):
         outputs = zip(session.outputs, session.run(sample.arrays), strict=True)
         tensors = Tensors([real_values(*pair) for pair in outputs], None)
         by_sample.append(_gather([head.whole for head in heads], tensors, sample, task.size))
@@ -115,7 +115,7 @@ def _conclude(evidence: Evidence, reading: Detector) -> tuple[bool | None, str]:
         return None, "it finds nothing in the samples"
     if _fits_labels(evidence):
         return True, f"the boxes match the labels (median IoU {np.median(evidence.label_ious):.2f})"
-    has_sizes, has_pairs = reading.fixed_iou is None, len(evidence.drifts) >= _MIN_COUNT
+    has_sizes, has_pairs = reading.has_sizes, len(evidence.drifts) >= _MIN_COUNT
     drift = abs(np.median(evidence.drifts)) if has_pairs else np.nan
     if np.median(evidence.firing) > _MAX_FIRING and not drift <= _GOOD_DRIFT:
         # If the graph shows that these are scores, the weights or the input are at fault.

@@ -67,7 +67,6 @@ class Family:
     preprocessing: Preprocessing
     names: tuple[str, ...] = ()
     needs_nms: bool = True
-    fixed_iou: float | None = None
 
 
 def stride_of(grid: Size, size: Size) -> Array:

@@ -208,7 +208,6 @@ def _cut_detector(
         needs_nms=family.needs_nms and not has_top_k,
         multi_label=has_top_k,
         angle=measured.angle if measured else None,
-        fixed_iou=family.fixed_iou,
     )
 
 

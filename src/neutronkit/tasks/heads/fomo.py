@@ -35,4 +35,4 @@ def _is_cut_classifier(graph: Graph) -> bool:
     )
 
 
-FOMO = Family("FOMO", _read, Preprocessing(resize="crop"), fixed_iou=0.0)
+FOMO = Family("FOMO", _read, Preprocessing(resize="crop"))

@@ -144,12 +144,15 @@ class Detector(Decoder):
     label_count: int | None = None
     """How many classes there are, if the graph chooses the class and it is known."""
     angle: AngleCoding | None = None
-    fixed_iou: float | None = None
-    """The threshold of NMS, if the boxes' sizes mean nothing and so the user's does not apply."""
 
     @property
     def class_count(self) -> int | None:
         return self.label_count if self.levels[0].label else self.score_count
+
+    @property
+    def has_sizes(self) -> bool:
+        """False if it finds only the objects' centres, as FOMO does."""
+        return self.levels[0].box.width > 0
 
     @property
     def score_count(self) -> int:
@@ -195,7 +198,8 @@ class Detector(Decoder):
 
     def kept(self, found: Candidates, thresholds: Thresholds) -> Array:
         """The indices of the candidates that NMS leaves."""
-        iou, limit = thresholds.iou if self.fixed_iou is None else self.fixed_iou, thresholds.limit
+        # Without sizes, cells that touch at all are one object.
+        iou, limit = thresholds.iou if self.has_sizes else 0.0, thresholds.limit
         if not self.needs_nms:
             return np.arange(min(len(found.rows), limit))
         if found.angles is None:

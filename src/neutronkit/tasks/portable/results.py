@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -184,7 +185,9 @@ class Outputs(Result):
 
 
 def class_name(index: int, names: Sequence[str]) -> str:
-    return names[index] if 0 <= index < len(names) and names[index] else f"class {index}"
+    """Without the WordNet id with which lists of ImageNet's classes start a line."""
+    name = names[index] if 0 <= index < len(names) else ""
+    return re.sub(r"^n\d{8} ", "", name) or f"class {index}"
 
 
 def _class(index: int, names: Sequence[str]) -> dict[str, Any]:

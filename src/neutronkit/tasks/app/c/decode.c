@@ -250,7 +250,7 @@ int nk_detect(const nk_detector *m, outputs_t outputs, float confidence, float i
     ranking_t ranking = {found, 0, capacity};
     int kept = 0, is_rotated = m->levels[0].angle.width > 0;
     if (capacity < 1) return 0;
-    if (m->fixed_iou >= 0.0f) iou = m->fixed_iou;
+    if (m->coding == NK_BOX_CELL) iou = 0.0f; /* cells that touch at all are one object */
     for (int at = 0; at < m->level_count; at++) {
         const nk_level *level = &m->levels[at];
         int32_t rows = level->columns * level->rows * level->anchor_count;

@@ -73,7 +73,6 @@ typedef struct {
     int needs_nms, multi_label;
     nk_activation angle_activation;
     float angle_scale, angle_shift;
-    float fixed_iou; /* takes the place of nk_detect's `iou`, unless it is negative */
 } nk_detector;
 
 /* One subject's key points. Each field has a row for each point, and a column for each bin. */

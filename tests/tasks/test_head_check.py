@@ -1,0 +1,93 @@
+"""A head with no decoding in its graph is read only as the data bears out."""
+
+import numpy as np
+import pytest
+
+from neutronkit import tasks
+from neutronkit.datasets import Dataset, Objects, Photo, Sample
+from neutronkit.tasks.heads.check import check_head
+from support import heads
+from support.onnx_models import OnnxBuilder
+
+SIDE, STRIDES, SHAPE = 64, (8, 16), (1, 64, 64, 3)
+CHANNELS = 33  # a score, and 8 bins for each side
+
+
+def gfl_that_copies_its_input():
+    """Each cell's outputs are the first values of its own pixels, so a test can write them."""
+    m = OnnxBuilder()
+    image, outputs = m.input((1, 3, SIDE, SIDE)), []
+    for stride in STRIDES:
+        weights = np.zeros((CHANNELS, stride, stride, 3), np.float32)
+        for channel in range(CHANNELS):
+            weights[(channel, *place_of(channel, stride))] = 1
+        x = m.Conv(image, weights.transpose(0, 3, 1, 2).copy(), strides=[stride] * 2)
+        outputs += [m.Sigmoid(m.Slice(x, [0], [1], [1])), m.Slice(x, [1], [CHANNELS], [1])]
+    return heads.converted(m.model(*outputs))
+
+
+def place_of(channel, stride):
+    """The levels use different colours."""
+    return channel // 8, channel % 8, STRIDES.index(stride)
+
+
+def scene(seed, inset, labelled, sides=None):
+    """One object. The cells near its centre give its sides, as measured from `inset`."""
+    random = np.random.default_rng(seed)
+    centre, half = random.uniform(26, 38, 2), random.uniform(16, 22, 2)
+    box, image = np.concatenate([centre - half, centre + half]), np.zeros(SHAPE, np.float32)
+    for stride in STRIDES:
+        for row, column in np.ndindex(SIDE // stride, SIDE // stride):
+            origin = (np.array([column, row]) + inset) * stride
+            wanted = sides or np.concatenate([origin - box[:2], box[2:] - origin]) / stride
+            shares = np.maximum(1 - np.abs(np.arange(8) - np.reshape(wanted, (4, 1))), 1e-6)
+            is_near = np.abs((np.array([column, row]) + 0.5) * stride - centre).max() < 9
+            for channel, value in enumerate([3 if is_near else -6, *np.log(shares).ravel()]):
+                y, x, colour = place_of(channel, stride)
+                image[0, row * stride + y, column * stride + x, colour] = value
+    if not labelled:
+        return Sample("", (image,))
+    photo = Photo(None, SIDE, SIDE, (SIDE, SIDE), (1, 1), (0, 0), lambda: None)
+    objects = Objects(box[None], np.zeros(1, int), np.zeros(1, bool), np.ones(1))
+    return Sample("", (image,), photo=photo, objects=objects)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return gfl_that_copies_its_input()
+
+
+def checked(model, samples):
+    return check_head(model, tasks.recognise(model), Dataset([lambda s=s: s for s in samples]))
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize(("inset", "family"), [(0.5, "PicoDet"), (0.0, "NanoDet-Plus")])
+def test_the_data_chooses_among_readings(model, inset, family, labelled):
+    task = checked(model, [scene(seed, inset, labelled) for seed in range(8)])
+    assert task.family == family and task.is_sure
+    assert ("match the labels" if labelled else "cells agree") in task.notes[0]
+    sample, cut = scene(99, inset, labelled=True), tasks.cut(model, task)
+    found = heads.decoded(cut.model, cut.task, sample.arrays[0])
+    np.testing.assert_allclose(found.boxes, sample.objects.boxes, atol=0.01)
+
+
+def test_a_reading_that_the_data_refutes_is_dropped(model):
+    """The numbers are not distances from the cell, so each cell would see the object elsewhere."""
+    task = checked(model, [scene(seed, 0.5, False, sides=[2, 2, 2, 2]) for seed in range(8)])
+    assert not task.is_decoded and not task.is_sure and "disagree" in task.notes[0]
+
+
+def test_samples_without_objects_confirm_nothing(model):
+    task = checked(model, [Sample("", (np.full(SHAPE, -6, np.float32),))] * 4)
+    assert task.is_decoded and "not confirmed" in task.notes[0]
+
+
+def test_a_softmax_that_fires_everywhere_is_not_fomo():
+    model = heads.float_model("fomo")
+    assert not checked(model, [Sample("", (heads.samples(),))]).is_decoded
+
+
+def test_a_head_that_its_graph_decodes_needs_no_data():
+    model = heads.float_model("yolov8")
+    assert checked(model, [None]) == tasks.recognise(model)
