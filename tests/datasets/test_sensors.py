@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from neutronkit import NeutronKitError
-from neutronkit.datasets import open_dataset
+from neutronkit.datasets import open_dataset, transposed
 from neutronkit.frontends.base import Input
 from neutronkit.graph import Tensor
 
@@ -71,3 +71,12 @@ def test_tables_are_read_by_heading(tmp_path):
     log(tmp_path / "c.csv", "id,heat,speed,volts")
     with pytest.raises(NeutronKitError, match=r"c\.csv: it has no column 'load'"):
         open_dataset(tmp_path, inputs(1, 3))
+
+
+def test_the_front_end_follows_a_transposed_input(tmp_path):
+    path = log(tmp_path / "a.csv")
+    dataset = transposed(open_dataset(path, inputs(1, 3, 16)), [(1, 3, 16)], [(0, 2, 1)])
+    port = Input("x", (1, 16, 3), np.dtype(np.float32))
+    (prepared,) = dataset.front_end.prepare(next(dataset.front_end.read(path)), [port])
+    np.testing.assert_allclose(prepared, WINDOWS[:1], rtol=1e-6)
+    np.testing.assert_array_equal(prepared, dataset[0].arrays[0])

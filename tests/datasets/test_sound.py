@@ -6,7 +6,7 @@ import soundfile
 
 import neutronkit
 from neutronkit import NeutronKitError, Preprocessing
-from neutronkit.datasets import Recordings, open_dataset, split_dataset
+from neutronkit.datasets import Recordings, open_dataset, split_dataset, transposed
 from neutronkit.graph import Tensor
 from support.float_models import FloatBuilder
 
@@ -103,3 +103,11 @@ def test_raw_sound_is_refused_by_the_first_layer(tmp_path):
         neutronkit.profile(model, path, preprocessing=Preprocessing(features="waveform")).samples
         == 25
     )
+
+
+def test_the_front_end_follows_a_transposed_input(tmp_path):
+    path, shape = noise(tmp_path / "a.wav", 0.2), (1, 2, 5, 33)
+    source = opened(path, shape, "stft:window=64,fft=64,hop=32,complex=yes")
+    dataset = transposed(source, [shape], [(0, 2, 3, 1)])
+    assert dataset[0].arrays[0].shape == (1, 5, 33, 2)
+    np.testing.assert_array_equal(next(dataset.front_end.read(path)), dataset[0].arrays[0].ravel())

@@ -100,7 +100,7 @@ def _refuse_raw_sound(dataset: Dataset, graph: Graph) -> None:
         is_dense = op.type_name == "FULLY_CONNECTED" and op.input(1).shape[-1] == op.input(0).size
         if is_dense or (op.type_name.endswith("CONV_2D") and min(op.input(1).shape[1:3]) > 1):
             raise NeutronKitError(
-                f"{dataset[0].name}: the model's first layer, {op.name!r}, looks made for "
+                f"{dataset[0].name}: the model's first layer looks made for "
                 f"features, and not for a waveform. {GIVE_FEATURES}"
             )
 

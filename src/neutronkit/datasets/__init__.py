@@ -8,6 +8,7 @@ from neutronkit.datasets.random_data import random_dataset
 from neutronkit.datasets.ranges import InputRange, input_ranges
 from neutronkit.datasets.sources import Data, Recordings, open_dataset
 from neutronkit.datasets.splitting import Split, split_dataset
+from neutronkit.datasets.transposing import transposed
 from neutronkit.preprocessing import Preprocessing
 
 __all__ = [
@@ -35,4 +36,5 @@ __all__ = [
     "random_dataset",
     "read_class_names",
     "split_dataset",
+    "transposed",
 ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -26,8 +27,9 @@ def table_entries(path: Path, tensor: Tensor, listing: Listing) -> list[Entry]:
     with errors_in(path):
         table = NumberTable(read_text(path))
         columns, targets = _columns(table, tensor, listing.target == "numbers")
-        stored = listing.front_end if isinstance(listing.front_end, Windows) else None
-        first = stored if stored and len(listing.inputs) == 1 else _windows(table, columns, tensor)
+        first = _windows(table, columns, tensor)
+        if isinstance(stored := listing.front_end, Windows) and stored.length == first.length:
+            first = replace(first, columns=stored.columns)  # the model's own order
         windows = listing.front_ends.setdefault(tensor.name, first)
         assert isinstance(windows, Windows)
         if windows.columns and table.headings:
