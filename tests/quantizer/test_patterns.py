@@ -44,7 +44,7 @@ def test_masks_in_any_spelling(spelling):
 def test_a_hazard_is_handled_by_default(hazard, most_float):
     outcome = build_with([hazard], refine=False)
     assert outcome.sqnr_db > 23 and len(float_types(outcome)) <= most_float
-    assert outcome.result.evaluation.samples == 20
+    assert not any("NaN" in warning for warning in outcome.result.warnings)
 
 
 @pytest.mark.parametrize(("groups", "refine", "least"), [(16, True, 25), (4, False, 18)])

@@ -14,6 +14,7 @@ import neutronkit
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.sqnr import real_values, stored_values
 from neutronkit.graph import Builder, Model
+from neutronkit.optimizer.old_tflite import fit_old_tflite
 from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
@@ -121,6 +122,7 @@ def test_a_rewrite_gains_where_its_trouble_was_planted(rewrite, config):
 def test_the_softmax_is_right_in_the_reference_kernels_of_tflite_219(tf219):
     config = Transformer(tokens=400, outlier_channels=1)
     graph = quantized(config)
+    fit_old_tflite(graph, exact=False)
     model, x = write_model(graph), stored_values(graph.inputs, config.samples(1, seed=1)["x"])
     (((found,),),) = run_in_tflite_219(tf219, [(model, [x])])
     (expected,) = Session(model, "reference").run(x)

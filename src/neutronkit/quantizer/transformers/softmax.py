@@ -10,7 +10,7 @@ import math
 
 from neutronkit.graph import Tensor
 from neutronkit.quantizer.calibrate.ranges import Range
-from neutronkit.quantizer.transformers.draft import Draft, scaled
+from neutronkit.quantizer.transformers.draft import Draft
 
 _LEVELS = 127  # of a positive tensor whose zero point is 0
 _SHORT, _LONG = 32, 300  # keys
@@ -42,17 +42,10 @@ def weighted_values(d: Draft, distances: Tensor, values: Tensor, split: bool) ->
         excess = d.op("SUB", [parts[0], d.floats(small)], fused_activation_function="RELU")
         parts = [_exp_up_to(d, logs, small), d.pinned(excess, Range(0.0, 1 - small))]
     products = [d.unclipped(d.op("BATCH_MATMUL", [part, values])) for part in parts]
-    sums = d.total([_sum(d, part, _SUMS) for part in parts])
+    sums = d.total([d.pinned(d.reduce("SUM", part), _SUMS) for part in parts])
     root = d.pinned(d.apply("RSQRT", d.pinned(sums, _SUMS)), Range(0.0, 1.5))
     inverse = d.pinned(d.apply("MUL", root, root), Range(0.0, 2.25))
     return d.apply("MUL", d.unclipped(d.total(products)), inverse)
-
-
-def _sum(d: Draft, x: Tensor, span: Range) -> Tensor:
-    """The same integers as SUM, whose reference kernel in TFLite 2.19 reads int8 as uint8."""
-    keys = x.shape[-1]
-    mean = d.pinned(d.reduce("MEAN", x), scaled(span, 1 / keys))
-    return d.pinned(d.apply("MUL", mean, float(keys)), span)
 
 
 def _exp_up_to(d: Draft, x: Tensor, limit: float) -> Tensor:
@@ -66,11 +59,11 @@ def _rough_log_sum(d: Draft, distances: Tensor) -> Tensor:
     powers = d.pinned(d.apply("EXP", distances), _UNIT)
     logs, everything = Range(0.0, math.log(keys + 1)), Range(0.0, float(keys))
     if keys <= _SHORT:
-        return d.pinned(d.apply("LOG", _sum(d, powers, everything)), logs)
+        return d.pinned(d.apply("LOG", d.pinned(d.reduce("SUM", powers), everything)), logs)
     knee = math.sqrt(keys)
     summed = [powers, _exp_up_to(d, distances, _TAIL)] if keys > _LONG else [powers]
     below = Range(0.0, knee)
-    low = d.pinned(d.total([_sum(d, x, below) for x in summed]), below)
+    low = d.pinned(d.total([d.pinned(d.reduce("SUM", x), below) for x in summed]), below)
     low = d.pinned(d.apply("MINIMUM", low, knee), below)
     high = d.pinned(d.reduce("MEAN", powers), _UNIT)
     high = d.pinned(d.apply("MAXIMUM", high, 1 / knee), _UNIT)
