@@ -295,8 +295,8 @@ def gfl(family="PicoDet", quality=False):
     m, is_plus = Net(), family == "NanoDet-Plus"
     if is_plus:
         m.maps[64] = m.MaxPool(m.maps[32], kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1)
-    if family != "PicoDet":
-        m.maps = {stride: m.LeakyRelu(x, alpha=0.5) for stride, x in m.maps.items()}
+    if family == "PicoDet":
+        m.maps = {stride: m.HardSwish(x) for stride, x in m.maps.items()}
     layers = {s: m.head(s, CLASSES + 32, gain=3.0, bias=-1.5) for s in m.maps}
     scores = [m.Sigmoid(m.part(x, 0, CLASSES, 1)) for x in layers.values()]
     if quality:
@@ -320,6 +320,7 @@ def gfl(family="PicoDet", quality=False):
 
 def picodet_decoded():
     m = Net()
+    m.maps = {stride: m.HardSwish(x) for stride, x in m.maps.items()}
     boxes = m.Transpose(m.Concat(*distances(m, 8, step=1), axis=1), perm=[0, 2, 1])
     scores = m.Sqrt(m.Mul(m.Sigmoid(m.flat(CLASSES)), m.Sigmoid(m.flat(1))))
     return Detector(m.model(boxes, scores), lambda b, s: (b[0], s[0].T), "PicoDet")

@@ -62,7 +62,7 @@ def checked(model, samples):
 
 
 @pytest.mark.parametrize("labelled", [False, True])
-@pytest.mark.parametrize(("inset", "family"), [(0.5, "PicoDet"), (0.0, "NanoDet-Plus")])
+@pytest.mark.parametrize(("inset", "family"), [(0.5, "NanoDet"), (0.0, "NanoDet-Plus")])
 def test_the_data_chooses_among_readings(model, inset, family, labelled):
     task = checked(model, [scene(seed, inset, labelled) for seed in range(8)])
     assert task.family == family and task.is_sure
@@ -91,3 +91,19 @@ def test_a_softmax_that_fires_everywhere_is_not_fomo():
 def test_a_head_that_its_graph_decodes_needs_no_data():
     model = heads.float_model("yolov8")
     assert checked(model, [None]) == tasks.recognise(model)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_the_data_tells_simccs_x_from_its_y(order):
+    """Each colour is a key point. Its bins are the sums of the columns, or of the rows."""
+    m = OnnxBuilder()
+    image = m.Conv(m.input((1, 3, SIDE, SIDE)), np.eye(3, dtype=np.float32).reshape(3, 3, 1, 1))
+    sums = [m.ReduceSum(image, [axis], keepdims=0) for axis in (2, 3)]
+    bins = [m.MatMul(sums[at], 2 * np.eye(SIDE, dtype=np.float32)) for at in order]
+    model, points = heads.converted(m.model(*bins)), np.array([[10, 40], [30, 5], [50, 22]])
+    picture = np.zeros(SHAPE, np.float32)
+    picture[0, points[:, 1], points[:, 0], range(3)] = 1
+    task = checked(model, [Sample("", (picture,))])
+    np.testing.assert_array_equal(heads.decoded(model, task, picture).keypoints[0, :, :2], points)
+    assert "not confirmed" not in task.notes[0]
+    assert "not confirmed" in checked(model, [Sample("", (0 * picture,))]).notes[0]

@@ -17,7 +17,8 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
         return None
     if bins := simcc.find_simcc(graph, blank.size):
         usual = blank.preprocessing.filled_from(simcc.PREPROCESSING)
-        return replace(blank, name="pose", family=simcc.NAME, preprocessing=usual, decoder=bins)
+        task = replace(blank, name="pose", family=simcc.NAME, preprocessing=usual, decoder=bins)
+        return replace(task, assumptions=("the outputs are read as SimCC's bins along x and y.",))
     if len(graph.outputs) != 1:
         return None
     (output,) = graph.outputs

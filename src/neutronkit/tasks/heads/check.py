@@ -17,7 +17,8 @@ from neutronkit.tasks.portable.boxes import overlap
 from neutronkit.tasks.portable.decoders import Undecoded
 from neutronkit.tasks.portable.detector import Detector, Thresholds
 from neutronkit.tasks.portable.fields import Tensors
-from neutronkit.tasks.portable.results import Size
+from neutronkit.tasks.portable.results import Detections, Size
+from neutronkit.tasks.portable.simcc import SimCC
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import Session, write_model
 
@@ -31,6 +32,7 @@ _GOOD_DRIFT, _WRONG_DRIFT = 0.6, 0.9
 _MIN_SENSIBLE = 0.8
 _MAX_EXTENT = 3  # times the picture
 _MAX_FIRING = 0.35
+_UNCONFIRMED = ", so that is not confirmed. Look at `neutronkit predict --output`."
 
 
 @dataclass(frozen=True)
@@ -54,25 +56,52 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
 
     Its `assumptions` say which, and why. A task that assumes no reading is returned as it is.
     """
-    is_assumed = isinstance(task.decoder, Detector) and task.family and task.assumptions
-    if not (is_assumed and task.size) or samples.is_random:
+    if not (task.family and task.assumptions and task.size) or samples.is_random:
         return task
+    session, samples = Session(write_model(model), "xnnpack"), samples.at_most(_SAMPLES)
+    if isinstance(task.decoder, SimCC):
+        return _check_simcc(task, task.decoder, session, samples)
     heads = [h for h in find_heads(model.main, task.size, task.anchors) if not h.decodes_boxes]
     if not heads:
         return task
-    session, by_sample = Session(write_model(model), "xnnpack"), []
-    for sample in samples.at_most(_SAMPLES):
-        outputs = zip(session.outputs, session.run(sample.arrays), strict=True)
-        tensors = Tensors([real_values(*pair) for pair in outputs], None)
-        by_sample.append(_gather([head.whole for head in heads], tensors, sample, task.size))
+    readings = [head.whole for head in heads]
+    by_sample = [
+        _gather(readings, Tensors(_run(session, sample.arrays), None), sample, task.size)
+        for sample in samples
+    ]
     head, evidence = _best(heads, list(zip(*by_sample, strict=True)))
     holds, reason = _conclude(evidence, head.whole)
     note = f"the graph does not decode its boxes. When it is read as {head.name}, {reason}"
     if holds is False:
         note += ", so its outputs are left undecoded."
         return replace(task, family="", is_guess=True, decoder=Undecoded(), assumptions=(note,))
-    note += "." if holds else ", so that is not confirmed. Look at `neutronkit predict --output`."
+    note += "." if holds else _UNCONFIRMED
     return replace(task, family=head.name, decoder=head.whole, assumptions=(note,))
+
+
+def _run(session: Session, arrays: Sequence[Array]) -> list[Array]:
+    return [real_values(*pair) for pair in zip(session.outputs, session.run(arrays), strict=True)]
+
+
+def _check_simcc(task: Task, decoder: SimCC, session: Session, samples: Dataset) -> Task:
+    """The points must follow the picture sideways. On a square input, that also tells x from y."""
+    assert task.image is not None
+    step, axis = max(task.image.size[0] // 16, 1), -2 if task.image.layout == "nhwc" else -1
+
+    def points(arrays: Sequence[Array], shift: int) -> Array:
+        moved = [np.roll(x, shift, axis) if x.shape == task.image_shape else x for x in arrays]
+        found = task.decode(_run(session, moved))
+        assert isinstance(found, Detections) and found.keypoints is not None
+        return found.keypoints[0, :, :2]
+
+    moves = np.concatenate([points(each.arrays, step) - points(each.arrays, 0) for each in samples])
+    follows = np.abs(np.median(moves, axis=0) / step - 1) < 0.5
+    if follows.tolist() == [False, True] and decoder.x.width == decoder.y.width:
+        decoder, follows = replace(decoder, x=decoder.y, y=decoder.x), follows[::-1]
+    note = "when the outputs are read as SimCC, the key points "
+    if follows.tolist() == [True, False]:
+        return replace(task, decoder=decoder, assumptions=(note + "move with the picture.",))
+    return replace(task, assumptions=(note + "do not move with the picture" + _UNCONFIRMED,))
 
 
 def _gather(

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from neutronkit.datasets import Preprocessing
 from neutronkit.graph import Array, Graph
 from neutronkit.tasks.heads.tables import Columns, FeatureMap
+from neutronkit.tasks.heads.tail import Tail
 from neutronkit.tasks.portable.boxes import BoxCoding
-from neutronkit.tasks.portable.detector import PointCoding
+from neutronkit.tasks.portable.detector import PointCoding, Prototypes
 from neutronkit.tasks.portable.results import Size
 
 
@@ -67,6 +68,18 @@ class Family:
     preprocessing: Preprocessing
     names: tuple[str, ...] = ()
     needs_nms: bool = True
+
+
+@dataclass(frozen=True)
+class Match:
+    """A family's reading of each feature map, yet to be proved."""
+
+    tail: Tail
+    size: Size
+    maps: list[FeatureMap]
+    layouts: list[Layout]
+    prototypes: Prototypes | None
+    """Among the graph's outputs."""
 
 
 def stride_of(grid: Size, size: Size) -> Array:

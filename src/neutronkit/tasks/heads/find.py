@@ -4,21 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from neutronkit.graph import Array, Graph, Tensor
+from neutronkit.graph import Graph, Tensor
 from neutronkit.tasks.heads.anchors import Measured, as_level, measure
-from neutronkit.tasks.heads.decoded import box_formats, decoded_level, in_one_output, in_own_outputs
 from neutronkit.tasks.heads.detr import DETR
-from neutronkit.tasks.heads.family import Context, Family, Layout
+from neutronkit.tasks.heads.family import Context, Family, Layout, Match
 from neutronkit.tasks.heads.fastestdet import FASTESTDET
 from neutronkit.tasks.heads.fomo import FOMO
 from neutronkit.tasks.heads.gfl import GFL_FAMILIES
 from neutronkit.tasks.heads.mediapipe import BLAZEFACE, PALM
 from neutronkit.tasks.heads.proof import Reading, agree
 from neutronkit.tasks.heads.raw_yolo import RAW_YOLOS
+from neutronkit.tasks.heads.readers import dense_reader, selection_readers
 from neutronkit.tasks.heads.retinaface import RETINAFACE
 from neutronkit.tasks.heads.scrfd import SCRFD
 from neutronkit.tasks.heads.ssd import POSTPROCESS, SOFTMAX_SSD, SSD
@@ -29,12 +28,8 @@ from neutronkit.tasks.heads.yolov5 import YOLOV5
 from neutronkit.tasks.heads.yolov8 import ROTATED_YOLO, YOLOV8
 from neutronkit.tasks.heads.yolox import YOLOX
 from neutronkit.tasks.heads.yunet import YUNET
-from neutronkit.tasks.portable.boxes import BoxCoding
 from neutronkit.tasks.portable.detector import (
-    AngleCoding,
     Detector,
-    Level,
-    PointCoding,
     Prototypes,
     Scoring,
 )
@@ -46,7 +41,6 @@ FAMILIES = (
     *(ROTATED_YOLO, *GFL_FAMILIES, YOLOV8, YOLOV5, YOLOX, SSD, SOFTMAX_SSD, YUNET, FASTESTDET),
     *(DETR, SCRFD, RETINAFACE, BLAZEFACE, PALM, *RAW_YOLOS, FOMO),
 )
-_AFTER_SIGMOID = {"sigmoid": BoxCoding("centre"), "sigmoid-square": BoxCoding("square")}
 _NMS_OPS = (POSTPROCESS, "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 
 
@@ -68,18 +62,6 @@ class Head:
         return (
             "NMS-free YOLO" if self.cut.multi_label and self.family is YOLOV8 else self.family.name
         )
-
-
-@dataclass(frozen=True)
-class _Match:
-    """A family's reading of each feature map, yet to be proved."""
-
-    tail: Tail
-    size: Size
-    maps: list[FeatureMap]
-    layouts: list[Layout]
-    prototypes: Prototypes | None
-    """Among the graph's outputs."""
 
 
 def find_head(graph: Graph, size: Size, anchors: Sequence[float] = ()) -> Head | None:
@@ -106,7 +88,7 @@ def find_heads(graph: Graph, size: Size, anchors: Sequence[float] = ()) -> Itera
                 yield head
 
 
-def _match(family: Family, tail: Tail, maps: list[FeatureMap], context: Context) -> _Match | None:
+def _match(family: Family, tail: Tail, maps: list[FeatureMap], context: Context) -> Match | None:
     read = [(level, family.read(level.copy(), context)) for level in maps]
     layouts = [layout for _, layout in read if layout]
     shapes = {tuple((n, c.letters) for n, c in layout.columns.items()) for layout in layouts}
@@ -119,7 +101,7 @@ def _match(family: Family, tail: Tail, maps: list[FeatureMap], context: Context)
     if prototypes is None and (others or coefficients):
         return None
     matched = [level for level, layout in read if layout]
-    return _Match(tail, context.size, matched, layouts, prototypes)
+    return Match(tail, context.size, matched, layouts, prototypes)
 
 
 def _prototypes(level: FeatureMap, weights: Columns, outputs: list[Tensor]) -> Prototypes | None:
@@ -130,7 +112,7 @@ def _prototypes(level: FeatureMap, weights: Columns, outputs: list[Tensor]) -> P
     return Prototypes(field, level.grid) if field else None
 
 
-def _prove(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head | None:
+def _prove(family: Family, match: Match, traced: Trace, graph: Graph) -> Head | None:
     tail, first = match.tail, match.layouts[0]
     fields = [_layer_fields(layout, len(traced.bins)) for layout in match.layouts]
     if not all(fields) or not _boxes_fit_in_cells(fields, match):
@@ -144,8 +126,8 @@ def _prove(family: Family, match: _Match, traced: Trace, graph: Graph) -> Head |
     inputs = tail.random_inputs(seed=1)
     outputs = session_of(tail.graph).run(inputs)
     ours = Reading(cut, Tensors([*inputs, *outputs], None))
-    dense = _dense_reader(match, cut, measured)
-    for whole in chain([dense] if dense else [], _selection_readers(match, cut, outputs)):
+    dense = dense_reader(match, cut, measured)
+    for whole in chain([dense] if dense else [], selection_readers(match, cut, outputs)):
         if agree(Reading(whole, Tensors(outputs, None)), ours, match.size):
             tensors = [*tail.cut, *graph.outputs]
             decodes = measured is not None or whole is not dense
@@ -174,14 +156,14 @@ def _layer_fields(layout: Layout, bins: int) -> dict[str, Field]:
     return fields
 
 
-def _boxes_fit_in_cells(fields: list[dict[str, Field]], match: _Match) -> bool:
+def _boxes_fit_in_cells(fields: list[dict[str, Field]], match: Match) -> bool:
     """Whether each box has all its values in its own cell."""
     boxes = [level["box"] for level in fields]
     return all(box.offset + box.width <= match.tail.cut[box.output].shape[-1] for box in boxes)
 
 
 def _cut_detector(
-    family: Family, match: _Match, fields: list[dict[str, Field]], measured: Measured | None
+    family: Family, match: Match, fields: list[dict[str, Field]], measured: Measured | None
 ) -> Detector:
     first, levels = match.layouts[0], []
     for at, (layout, level) in enumerate(zip(match.layouts, match.maps, strict=True)):
@@ -209,100 +191,3 @@ def _cut_detector(
         multi_label=has_top_k,
         angle=measured.angle if measured else None,
     )
-
-
-def _dense_reader(match: _Match, cut: Detector, measured: Measured | None) -> Detector | None:
-    """The decoder of outputs that hold all the columns. None if the tail selects among them."""
-    outputs, first = match.tail.graph.outputs, match.layouts[0]
-    levels: list[Level] = []
-    for layout, level in zip(match.layouts, cut.levels, strict=True):
-        if not (found := _output_levels(layout, level, outputs, measured)):
-            return None
-        levels += found
-
-    def left_to_do(activation: str, columns: Columns | None) -> str:
-        return activation if columns and columns.activation == "none" else "none"
-
-    scoring = replace(
-        cut.scoring,
-        activation=left_to_do(cut.scoring.activation, first.scores),
-        objectness_activation=left_to_do(cut.scoring.objectness_activation, first.objectness),
-    )
-    whole = replace(cut, levels=tuple(levels), scoring=scoring, prototypes=match.prototypes)
-    if measured is None:
-        coding = _AFTER_SIGMOID[cut.coding.kind] if "s" in first.box.letters else cut.coding
-        return replace(whole, coding=coding)
-    points = _decoded_points(cut, measured.point_unit, measured.unit)
-    return replace(whole, coding=measured.decoded, points=points, angle=cut.angle and AngleCoding())
-
-
-def _output_levels(
-    layout: Layout, level: Level, outputs: list[Tensor], measured: Measured | None
-) -> list[Level]:
-    """One level, with its fields in the graph's outputs. Empty if they are not all there."""
-
-    def fields(rows: Array | slice) -> dict[str, Any]:
-        found = {
-            name: columns.end in outputs
-            and field_at(outputs.index(columns.end), columns.places[rows])
-            for name, columns in layout.columns.items()
-        }
-        if layout.objectness and not (found["scores"] or found["objectness"]):
-            found |= {"scores": _product_of_scores(layout, outputs)}
-            del found["objectness"]
-        return found if all(found.values()) else {}
-
-    if measured is not None:
-        found = fields(np.argsort(layout.box.places[:, 0]))
-        return [decoded_level(level.count, measured.unit, found)] if found else []
-    # If the anchors are not the innermost axis, each needs a level of its own.
-    for step in (1, len(level.anchors)):
-        if all(parts := [fields(slice(at, None, step)) for at in range(step)]):
-            bare = replace(level, objectness=None)
-            return [
-                replace(bare, anchors=level.anchors[at::step], **found)
-                for at, found in enumerate(parts)
-            ]
-    return []
-
-
-def _product_of_scores(layout: Layout, outputs: list[Tensor]) -> Field | None:
-    """The output of the scores' shape, where the tail has multiplied them by the objectness."""
-    rows, width = layout.scores.places.shape
-    read = [columns.end for columns in layout.columns.values()]
-    for at, tensor in enumerate(outputs):
-        if tensor not in read and tensor.size == rows * width:
-            return Field(at, 0, width, *((width, 1) if tensor.shape[-1] == width else (1, rows)))
-    return None
-
-
-def _selection_readers(match: _Match, cut: Detector, outputs: list[Array]) -> Iterator[Detector]:
-    """Every way in which the outputs' shapes let them hold the objects. The proof picks one."""
-    widths = {name: field.width for name, field in cut.levels[0].fields.items()}
-    extras = {name: widths[name] for name in ("points", "coefficients", "angle") if name in widths}
-    counts = [at for at, array in enumerate(outputs) if array.size == 1]
-    chosen, by_class = (
-        {"box": 4, "scores": 1, "label": 1},
-        {"box": 4, "scores": cut.score_count},
-    )
-    for columns in (chosen | extras, by_class | extras):
-        for rows, fields in (*in_one_output(outputs, columns), *in_own_outputs(outputs, columns)):
-            used = {field.output for field in fields.values()}
-            for coding, unit in box_formats(match.size):
-                for point_unit in ((1, 1), match.size) if cut.points else (unit,):
-                    yield Detector(
-                        (decoded_level(rows, unit, fields),),
-                        coding,
-                        Scoring(),
-                        _decoded_points(cut, point_unit, unit),
-                        match.prototypes,
-                        cut.needs_nms,
-                        valid_rows=next((at for at in counts if at not in used), None),
-                        label_count=cut.class_count,
-                        angle=cut.angle and AngleCoding(),
-                    )
-
-
-def _decoded_points(cut: Detector, point_unit: Size, box_unit: Size) -> PointCoding | None:
-    scale = (point_unit[0] / box_unit[0], point_unit[1] / box_unit[1])
-    return PointCoding(cut.points.values, scale) if cut.points else None

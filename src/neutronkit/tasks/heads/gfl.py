@@ -19,7 +19,7 @@ _NANODET = Preprocessing(mean=(103.53, 116.28, 123.675), std=(57.375, 57.12, 58.
 def _read(name: str, inset: float, level: FeatureMap, context: Context) -> Layout | None:
     # NanoDet-Plus gives scores and boxes from one layer, in one table.
     level.columns = [part for whole in level.columns for part in whole.runs()]
-    is_decoded = context.bins == tuple(range(8))
+    is_decoded = [round(distance) for distance in context.bins] == list(range(8))
     box = level.take("^d{4}$" if is_decoded else _RAW_BOX)
     # PicoDet's second version takes the geometric mean with a score of the box's quality.
     scores = level.take("^ss+$") or level.take("^s$")
@@ -38,10 +38,14 @@ def _read(name: str, inset: float, level: FeatureMap, context: Context) -> Layou
 
 
 def _likeliest(context: Context) -> str:
-    """NanoDet's layers have leaky ReLUs, and NanoDet-Plus added a fourth level."""
-    if {"LEAKY_RELU", "PRELU"}.isdisjoint(context.graph.type_counts()):
+    """PicoDet and NanoDet-Plus have four levels. One uses hard swish, the other leaky ReLU."""
+    kinds = context.graph.type_counts()
+    if "HARD_SWISH" in kinds:
         return "PicoDet"
-    return "NanoDet-Plus" if context.levels == 4 else "NanoDet"
+    if context.levels != 4:
+        return "NanoDet"
+    is_plus = "LEAKY_RELU" in kinds or "PRELU" in kinds or len(context.graph.outputs) == 1
+    return "NanoDet-Plus" if is_plus else "PicoDet"
 
 
 GFL_FAMILIES = tuple(
