@@ -36,7 +36,7 @@ def test_masks_in_any_spelling(spelling):
         (hazards.masked_maximum, 0),
         (hazards.float_ids, 1),
         (hazards.timestep, 2),
-        (hazards.long_softmax, 2),
+        (hazards.long_softmax, 4),  # the softmax, its sum, and two layers that the search adds
         (hazards.sampled_picture, 30),
         *((partial(hazards.spectrum, compression=name), 9) for name in hazards.COMPRESSIONS),
     ],
