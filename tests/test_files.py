@@ -50,6 +50,8 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
 def test_a_link_is_written_through(tmp_path):
     (tmp_path / "real").write_text("old")
     (tmp_path / "link").symlink_to("real")
+    if not (tmp_path / "link").is_symlink():
+        pytest.skip("Wine makes no links")
     write_file(tmp_path / "link", "new")
     assert (tmp_path / "real").read_text() == "new"
 

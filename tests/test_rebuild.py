@@ -1,6 +1,7 @@
 """A build loses nothing of the user's, leaves nothing stale, and leaks nothing."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,8 @@ from PIL import Image
 import neutronkit
 from neutronkit import CheckFailed
 from neutronkit.tflite import read_model
-from support import heads
+from support import heads, nxp_compiler
 from support.flow_b import small_cnn
-from support.nxp_compiler import write_program
 
 NCHW = np.random.default_rng(0).random((20, 3, 12, 12), np.float32)
 CNN = small_cnn().SerializeToString()
@@ -38,6 +38,14 @@ def build(tmp_path):
     return run
 
 
+@pytest.fixture
+def compiler(tmp_path):
+    if sys.platform != "win32":
+        return nxp_compiler.write_program(tmp_path / "nc")
+    (tmp_path / "nc.cmd").write_text(f'@"{sys.executable}" -P "{nxp_compiler.__file__}" {{}} %*')
+    return tmp_path / "nc.cmd"
+
+
 def test_a_rebuild_keeps_what_the_user_did(build):
     out = build().folder
     app, vendor = out / "yolo_app" / "app.py", out / "yolo_app" / "model_vendor.tflite"
@@ -58,8 +66,8 @@ def test_a_rebuild_keeps_what_the_user_did(build):
     assert "model_vendor.tflite.old" in changed.warnings[-1]
 
 
-def test_a_rebuild_leaves_nothing_stale(build, tmp_path):
-    out = build(vendor_compiler=write_program(tmp_path / "nc")).folder
+def test_a_rebuild_leaves_nothing_stale(build, compiler):
+    out = build(vendor_compiler=compiler).folder
     (out / "notes.txt").write_text("mine")
     result = build(task="none")
     found = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()}
@@ -84,8 +92,8 @@ def test_a_record_cannot_remove_files_outside_of_the_build(build):
     assert beside.exists()
 
 
-def test_no_file_holds_a_path_of_this_machine(build, tmp_path):
-    out = build(vendor_compiler=write_program(tmp_path / "nc")).folder
+def test_no_file_holds_a_path_of_this_machine(build, compiler, tmp_path):
+    out = build(vendor_compiler=compiler).folder
     for path in filter(Path.is_file, out.rglob("*")):
         for secret in (tmp_path.name, "private place"):
             assert secret.encode() not in path.read_bytes(), path

@@ -1,7 +1,7 @@
 """Surviving a crash in native code, which LiteRT and ONNX Runtime can have on an odd model.
 
 The work runs in a forked process, which costs milliseconds and copies nothing. That is safe on
-Linux only. Elsewhere the work runs in this process.
+Linux only. Elsewhere a whole command starts again as a child, and other work runs in this process.
 """
 
 import mmap
@@ -12,8 +12,9 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import BinaryIO, NoReturn, TypeVar
 
 from neutronkit.errors import NeutronKitError
@@ -26,6 +27,17 @@ CAN_FORK = sys.platform == "linux"
 _NOTE_BYTES = 1024
 _SET_PARENT_DEATH_SIGNAL = 1  # an option of Linux's prctl
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
+_NOTE_VARIABLE = "NEUTRONKIT_CRASH_NOTE"
+_NO_CRASH_DIALOG = 2
+_WINDOWS_ERRORS = 0xC0000000
+_WINDOWS_CRASHES = {
+    0xC0000005: signal.SIGSEGV,
+    0xC00000FD: signal.SIGSEGV,  # the stack overflowed
+    0xC000001D: signal.SIGILL,
+    0xC0000094: signal.SIGFPE,
+    0xC0000095: signal.SIGFPE,
+    0xC000013A: signal.SIGINT,
+}
 _SAME_INTERRUPT = 0.5  # seconds
 _CAUSES = {
     "SIGABRT": "a failed internal check",
@@ -37,12 +49,12 @@ _CAUSES = {
 }
 
 _note: mmap.mmap | None = None
-"""In a forked process: memory shared with its parent, which says what is running."""
+"""In a child process: memory shared with its parent, which says what is running."""
 _interrupted_at: float | None = None
 
 
 class Crash(NeutronKitError):
-    """A forked process was ended by a signal."""
+    """A child process was ended by a signal."""
 
     def __init__(self, library: str, doing: str, cause: str) -> None:
         self.library, self.doing, self.cause = library, doing, cause
@@ -139,15 +151,18 @@ def _answer(work: Callable[[], object], reply: BinaryIO) -> NoReturn:
         os._exit(0)
 
 
-def supervise() -> int | None:
+def supervise(command: Sequence[str]) -> int | None:
     """Fork. The child gets None and goes on. The parent waits, and gets the exit code or Crash.
 
-    Call it before any thread starts. Interrupts reach the child as KeyboardInterrupt.
+    Call it before any thread starts. Interrupts reach the child as KeyboardInterrupt. Where there
+    is no fork, `command` is the child, and calls this again.
     """
     for number in _INTERRUPTS:
         signal.signal(number, _interrupt)
+    if not CAN_FORK:
+        return _supervise_anew(command)
     note = mmap.mmap(-1, _NOTE_BYTES)
-    child = _fork(note) if CAN_FORK else None
+    child = _fork(note)
     if child == 0:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
     if not child:
@@ -161,7 +176,42 @@ def supervise() -> int | None:
 
     for number in _INTERRUPTS:
         signal.signal(number, pass_on)
-    code = _wait(child)
+    return _exit_code(note, _wait(child))
+
+
+def _supervise_anew(command: Sequence[str]) -> int | None:
+    import subprocess
+    import tempfile
+
+    global _note
+    if shared := os.environ.pop(_NOTE_VARIABLE, None):
+        with open(shared, "r+b") as file:
+            _note = mmap.mmap(file.fileno(), _NOTE_BYTES)
+        return None
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.windll.kernel32.SetErrorMode(_NO_CRASH_DIALOG)  # the child inherits it
+    with tempfile.TemporaryDirectory(prefix="neutronkit-", ignore_cleanup_errors=True) as folder:
+        (path := Path(folder, "note")).write_bytes(bytes(_NOTE_BYTES))
+        child = subprocess.Popen(command, env=os.environ | {_NOTE_VARIABLE: str(path)})
+        while child.returncode is None:
+            try:
+                child.wait()
+            except KeyboardInterrupt:  # Windows' console has told the child too
+                if sys.platform != "win32":
+                    child.terminate()
+        return _exit_code(path.read_bytes(), signed_exit_code(child.returncode))
+
+
+def signed_exit_code(code: int) -> int:
+    """Minus the number of a signal for a crash on Windows too, which has status codes for them."""
+    if sys.platform != "win32" or code < _WINDOWS_ERRORS:
+        return code
+    return -_WINDOWS_CRASHES.get(code, signal.SIGABRT)
+
+
+def _exit_code(note: mmap.mmap | bytes, code: int) -> int:
     if code < 0 and (was_interrupted() or -code in _INTERRUPTS):
         return INTERRUPTED
     if code < 0:
@@ -205,7 +255,7 @@ def _wait(child: int) -> int:
         return 0
 
 
-def _crash(note: mmap.mmap, code: int) -> Crash:
+def _crash(note: mmap.mmap | bytes, code: int) -> Crash:
     library, _, doing = note[:].rstrip(b"\0").decode(errors="replace").partition("\n")
     name = next((known.name for known in signal.Signals if known == -code), f"status {code}")
     return Crash(library, doing, f"{name}: {_CAUSES[name]}" if name in _CAUSES else name)

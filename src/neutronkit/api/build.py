@@ -26,6 +26,7 @@ from neutronkit.errors import CheckFailed
 from neutronkit.files import Loaded, check_outputs, output_folder, protects_inputs
 from neutronkit.progress import stages
 from neutronkit.report.build_record import BuildResult
+from neutronkit.runtime.libraries import delegate_path
 from neutronkit.targets import load_target
 from neutronkit.tflite import read_model
 from neutronkit.vendor import hand_off
@@ -42,6 +43,8 @@ def build(recipe: Recipe) -> BuildResult:
         CheckFailed: A gate is missed. Its `result` has the figures, and no model is written.
     """
     to, names = find_destination(recipe), product_names(recipe.stem)
+    if to.board and not to.compiler:
+        delegate_path()  # the board would get our own compiled model
     onward = ["NXP's compiler"] * bool(to.compiler) + ["on the board"] * bool(to.board)
     stage = stages("preparing", "quantizing", "compiling", *onward)
     with nullcontext() if recipe.output is None else output_folder(recipe.output) as folder:

@@ -82,6 +82,13 @@ class Recipe(QuantizingOptions, ChipOptions):
         words=re.compile("auto"),
         group=_ONWARD,
     )
+    vendor_flags: str | None = option(
+        None,
+        "passed on to it, as in --vendor-flags=--use-sequencer",
+        str,
+        metavar="WORDS",
+        group=_ONWARD,
+    )
     vendor_timeout: float = option(
         1800, "its time limit", number(0), metavar="SECONDS", group=_ONWARD
     )
@@ -103,6 +110,8 @@ class Recipe(QuantizingOptions, ChipOptions):
         super().__post_init__()
         if self.camera_input and self.input_type not in (None, "UINT8"):
             raise NeutronKitError("--camera-input makes the input UINT8. Leave --input-type out.")
+        if self.vendor_flags and self.vendor_compiler is None:
+            raise NeutronKitError("--vendor-flags are for NXP's compiler. Add --vendor-compiler.")
         if self.runtime is not None and self.board is None:
             raise NeutronKitError("--runtime is for a board. Add --board HOST.")
 

@@ -23,6 +23,7 @@ _AFTER_A_CRASH = (
     "The model may be damaged, too large, or beyond what that library can run. Export it again, "
     "or convert a part of it with `onnx2tflite MODEL --outputs` to find the operator."
 )
+_AGAIN = f"import sys; del sys.argv[0]; from {__name__} import main; sys.exit(main())"
 _VERSION = f"neutronkit {__version__}"
 
 
@@ -34,7 +35,7 @@ def main() -> int:
     program = os.path.basename(sys.argv[0]).removesuffix(".exe")
     try:
         # A terminated run unwinds like an interrupted one, so it leaves no partial output either.
-        if (code := supervise()) is not None:
+        if (code := supervise([sys.executable, "-P", "-c", _AGAIN, *sys.argv])) is not None:
             return code
         code = run(program, sys.argv[1:])
         sys.stdout.flush()

@@ -75,7 +75,7 @@ def _mismatch_lines(comparison: Comparison) -> list[str]:
     if comparison.first_layer:
         layer = f"{comparison.first_layer_type} {_described(comparison.first_layer)}"
         return [*lines, f"First layer that differs: {layer}"]
-    return [*lines, "To find the first layer that differs, compile with --keep-graphs."]
+    return [*lines, "To find the first layer that differs, use `neutron-compiler --keep-graphs`."]
 
 
 def _described(difference: Difference) -> str:

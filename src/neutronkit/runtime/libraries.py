@@ -18,6 +18,10 @@ def delegate_path() -> str:
     return str(library_path(DELEGATE))
 
 
+def has_executor() -> bool:
+    return any((folder / _FILE_NAME.format(DELEGATE)).is_file() for folder in _folders())
+
+
 @cache
 def library_path(library: str) -> Path:
     name = _FILE_NAME.format(library)
@@ -25,8 +29,8 @@ def library_path(library: str) -> Path:
         if (path := folder / name).is_file():
             return path.absolute()
     raise NeutronKitError(
-        f"{name} is missing from this installation. Install neutronkit again with pip, which "
-        "builds it with the system's C++ compiler."
+        f"{name} is missing from this installation. It is our executor, which runs compiled "
+        "models on a CPU. Install a C++ compiler, and then neutronkit again."
     )
 
 

@@ -22,6 +22,7 @@ from neutronkit.optimizer.micro import as_on_an_mcu
 from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.report.build_record import BuildResult
 from neutronkit.runtime.compare import Comparison
+from neutronkit.runtime.libraries import has_executor
 from neutronkit.runtime.model_file import ModelFile, open_model
 from neutronkit.runtime.runner import open_session, run_samples
 from neutronkit.targets import Target
@@ -35,6 +36,10 @@ from neutronkit.wording import counted
 # The reference kernels can take seconds for each sample, so a large model gets fewer.
 _FEWEST_VERIFIED, _MOST_VERIFIED = 2, 8
 _VERIFYING_EFFORT = 10**10
+_NO_EXECUTOR = (
+    "this installation has no executor, which takes a C++ compiler to install. So our own compiled "
+    "model and its check for bit-exactness are left out. NXP's compiler needs neither."
+)
 _LIBRARIES = ("ai-edge-litert", "numpy", "onnx", "onnxruntime", "ortools", "pillow")
 
 
@@ -94,7 +99,9 @@ def compile_and_verify(
         notes=tuple(dict.fromkeys(notes)),
         warnings=tuple(dict.fromkeys(warnings)),
     )
-    if result.verdict != "broken":
+    if not has_executor():
+        result = replace(result, notes=(*result.notes, _NO_EXECUTOR))
+    elif result.verdict != "broken":
         level = recipe.optimization_level
         compiled = compile_in_memory(
             fitted, start.name, target=target, optimization_level=level, keep_graphs=True

@@ -58,6 +58,7 @@ def save(
     stated = write_recipe(recipe, folder)
     contents = {} if failed else {**products, "recipe": stated.encode("utf-8", "replace")}
     contents["pictures"] = _pictures(result)
+    contents = {role: part for role, part in contents.items() if part}
     files = {
         f"{names[role]}/{path}".rstrip("/"): data
         for role, part in contents.items()
@@ -82,9 +83,7 @@ def save(
         result,
         folder=folder,
         files={
-            role: names[role]
-            for role in names
-            if contents.get(role) or role in ("report", "record")
+            role: names[role] for role in names if role in contents or role in ("report", "record")
         },
         sha256={name: sha256(data) for name, data in files.items()},
         warnings=(*result.warnings, *rebuild.warnings),

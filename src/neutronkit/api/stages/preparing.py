@@ -8,6 +8,8 @@ from neutronkit.api.pytorch import exported_if_pytorch
 from neutronkit.api.recipe import Recipe
 from neutronkit.api.stages.start import Start, start_from
 from neutronkit.errors import NeutronKitError
+from neutronkit.graph import Port
+from neutronkit.optimizer.batch import with_batch_of_one
 from neutronkit.options import options_of
 
 _FOR_FLOAT_MODELS = ("min_sqnr", "max_drop", "input_type", "output_type", "keep_float")
@@ -23,6 +25,8 @@ def prepare_build(recipe: Recipe) -> tuple[Start, Prepared]:
     elif before_nms:
         note = "the graph's NMS is left to the host, with `neutronkit predict --confidence --iou`."
         start = replace(start, notes=(note, *start.notes))
+    if not recipe.input_shapes:
+        start = _for_one_sample(start)
     given = [
         item.flag
         for item in options_of(recipe)
@@ -35,3 +39,22 @@ def prepare_build(recipe: Recipe) -> tuple[Start, Prepared]:
         )
     job = prepare(start.model, recipe.dataset, recipe, ports=start.inputs)
     return start, replace(job, model=tasks.attach(job.model, job.task))
+
+
+def _for_one_sample(start: Start) -> Start:
+    """A model that was exported with a fixed batch."""
+    model, notes = with_batch_of_one(start.model)
+    if not notes:
+        return start
+
+    def single(ports: tuple[Port, ...]) -> tuple[Port, ...]:
+        return tuple(replace(port, shape=(1, *port.shape[1:])) for port in ports)
+
+    return replace(
+        start,
+        model=model,
+        inputs=single(start.inputs),
+        outputs=single(start.outputs),
+        notes=(*start.notes, *notes),
+        quantized_file=None,
+    )

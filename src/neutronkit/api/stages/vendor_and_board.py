@@ -30,9 +30,10 @@ def find_destination(recipe: Recipe) -> Destination:
     """Find now what would otherwise fail after minutes of work."""
     target, wanted = load_target(recipe.target), recipe.vendor_compiler
     rule_book(target, recipe.sdk_version)
-    compiler = None if wanted is None else find_compiler(wanted)
     board = Board(recipe.board) if isinstance(recipe.board, str) else recipe.board
     on_board = None if board is None else _sdk_on(survey(board))
+    version, flags = recipe.sdk_version or on_board, recipe.vendor_flags or ""
+    compiler = None if wanted is None else find_compiler(wanted, version, flags)
     sdk = choose_sdk(recipe.sdk_version, compiler.version if compiler else None, on_board)
     return Destination(target, sdk, compiler, board)
 
