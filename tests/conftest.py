@@ -1,4 +1,5 @@
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from support.advice import unknown_flags
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+os.environ["NEUTRONKIT_CACHE"] = os.devnull  # fixtures that outlive a test get no cache
 CORPUS = Path(os.environ.get("NEUTRONKIT_CORPUS", Path(__file__).parents[2] / "shared" / "corpus"))
 
 
@@ -29,6 +31,14 @@ def tf219():
     if not python:
         pytest.skip("no TensorFlow 2.19: set NEUTRONKIT_TEST_TF219 to a Python that has it")
     return python
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.getbasetemp() / "cache"
+    monkeypatch.setenv("NEUTRONKIT_CACHE", str(folder))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @dataclass

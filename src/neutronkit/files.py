@@ -94,6 +94,8 @@ class _Ledger:
 
     inputs: set[_Identity] = field(default_factory=set)
     outputs: dict[_Identity, Path] = field(default_factory=dict)
+    paths: list[PathLike] = field(default_factory=list)
+    """The inputs again, in the order in which they were read."""
     written: set[_Identity | None] = field(default_factory=set)
 
 
@@ -124,6 +126,13 @@ def note_input(path: PathLike) -> None:
         if identity in ledger.outputs:
             raise _replaces_input(ledger.outputs[identity])
         ledger.inputs.add(identity)
+        ledger.paths.append(path)
+
+
+def files_read() -> list[PathLike]:
+    """By the running command, so far."""
+    ledger = _ledger.get()
+    return ledger.paths[:] if ledger else []
 
 
 def _note_output(path: Path) -> None:

@@ -1,8 +1,9 @@
 """neutronkit.build"""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from neutronkit import tasks
@@ -12,6 +13,7 @@ from neutronkit.api.preparation import Prepared
 from neutronkit.api.recipe import Recipe
 from neutronkit.api.shared_options import takes
 from neutronkit.api.stages.compiling import Built, compile_and_verify
+from neutronkit.api.stages.dependencies import for_this_job
 from neutronkit.api.stages.folder import file_names, product_names, save
 from neutronkit.api.stages.gates import failed_accuracy_checks, failed_chip_checks
 from neutronkit.api.stages.preparing import prepare_build
@@ -22,6 +24,7 @@ from neutronkit.api.stages.vendor_and_board import (
     try_on_board,
     with_vendor_result,
 )
+from neutronkit.cache import caching, remembered
 from neutronkit.errors import CheckFailed
 from neutronkit.files import Loaded, check_outputs, output_folder, protects_inputs
 from neutronkit.progress import stages
@@ -47,20 +50,26 @@ def build(recipe: Recipe) -> BuildResult:
         delegate_path()  # the board would get our own compiled model
     onward = ["NXP's compiler"] * bool(to.compiler) + ["on the board"] * bool(to.board)
     stage = stages("preparing", "quantizing", "compiling", *onward)
-    with nullcontext() if recipe.output is None else output_folder(recipe.output) as folder:
+    with ExitStack() as contexts:
+        folder = (
+            None if recipe.output is None else contexts.enter_context(output_folder(recipe.output))
+        )
+        contexts.enter_context(caching(recipe.cache))
         check_outputs(
             [folder / x for x in file_names(recipe.stem)] if folder else [], [recipe.model]
         )
         with stage():
             start, job = prepare_build(recipe)
-        recipe = _as_run(recipe, job, to)
+            recipe = _as_run(recipe, job, to)
+            contexts.enter_context(for_this_job(job, recipe, to))
         with stage():
             if start.is_quantized:
                 quantized = judge_as_given(start, job)
             else:
                 quantized = quantize_and_judge(start, job, recipe, to.target, to.sdk.version)
         with stage():
-            fitted = optimize_model(quantized.model, start.name, to.target, to.sdk.version)
+            fit = partial(optimize_model, quantized.model, start.name, to.target, to.sdk.version)
+            fitted = remembered("fit", quantized.data, fit)
             built = compile_and_verify(start, job, quantized, fitted, recipe, to)
         try:
             if to.compiler and not failed_accuracy_checks(built.result, recipe):

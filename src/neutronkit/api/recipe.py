@@ -45,6 +45,7 @@ class Recipe(QuantizingOptions, ChipOptions):
         metavar="DIR",
         path=True,
     )
+    cache: bool = option(True, "reuse the stages of earlier builds, from the user's cache folder")
     camera_input: bool = option(False, "make the model take uint8 RGB pixels")
 
     calibration_samples: int = option(

@@ -13,7 +13,7 @@ from neutronkit.files import cause_of
 from neutronkit.options import Option
 
 FORMAT = 1
-_NOT_REPEATED = ("board", "runtime")  # building again should not deploy again
+_NOT_REPEATED = ("board", "runtime", "cache")  # building again should not deploy again
 
 
 def is_recipe(model: object) -> bool:

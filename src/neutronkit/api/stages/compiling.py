@@ -14,6 +14,8 @@ from neutronkit.api.recipe_file import stated_values
 from neutronkit.api.stages.quantizing import Quantized
 from neutronkit.api.stages.start import Start
 from neutronkit.api.stages.vendor_and_board import Destination
+from neutronkit.cache import remembered
+from neutronkit.compiler.result import CompileResult
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.workload import effort
 from neutronkit.files import Loaded
@@ -102,11 +104,16 @@ def compile_and_verify(
     if not has_executor():
         result = replace(result, notes=(*result.notes, _NO_EXECUTOR))
     elif result.verdict != "broken":
-        level = recipe.optimization_level
-        compiled = compile_in_memory(
-            fitted, start.name, target=target, optimization_level=level, keep_graphs=True
-        )
-        verification = _verify(Loaded(start.name, compiled.model), quantized, target)
+
+        def compile_and_check() -> tuple[CompileResult, Comparison]:
+            level = recipe.optimization_level
+            compiled = compile_in_memory(
+                fitted, start.name, target=target, optimization_level=level, keep_graphs=True
+            )
+            return compiled, _verify(Loaded(start.name, compiled.model), quantized, target)
+
+        parts = int8, quantized.data, start.name
+        compiled, verification = remembered("compile", parts, compile_and_check)
         result = replace(
             result, model=compiled.model, compilation=compiled, verification=verification
         )
