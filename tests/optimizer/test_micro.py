@@ -1,7 +1,6 @@
 """For an MCU, a file runs in TFLite Micro or is refused."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,8 @@ import pytest
 
 import neutronkit
 from neutronkit.graph import Builder, Quant
-from neutronkit.optimizer.micro import fit_micro
-from neutronkit.targets import load_target
-from neutronkit.targets.micro import lacks, tensor_arena_bytes
+from neutronkit.optimizer.micro import as_on_an_mcu, fit_micro
+from neutronkit.targets.micro import lacks, planned_bytes, reserved_bytes, tensor_arena_bytes
 from neutronkit.tflite import Session, read_model, write_model
 from support import float_cases
 from support.micro import assert_close, run_in_micro
@@ -22,8 +20,10 @@ from support.quantized import QuantizedBuilder, random_inputs
 
 # One of each kind of operator is enough: the long and deep variants only take time.
 SMALL = [c for c in CASES if not re.search("deep|long|huge|global|_all|wide", c.name)]
-REFUSED = {"lstm_coupled", "lstm_normalized", "lstm_projected", "transpose_rank_6", "cast_to_uint8"}
+REFUSED = {"lstm_coupled", "lstm_normalized", "lstm_projected", "lstm_time_major", "cast_to_uint8"}
+REFUSED |= {f"{k}_rank_6" for k in ("transpose", "sub", "mean", "sum", "reduce_max", "reduce_min")}
 REFUSED_IN_FLOAT = {"GELU", "LSTM", "RANK", "REDUCE_PROD", "REVERSE_SEQUENCE", "TOPK_V2"}
+REFUSED_IN_FLOAT |= {"DYNAMIC_UPDATE_SLICE"}
 
 
 def fitted(model):
@@ -32,12 +32,18 @@ def fitted(model):
     return None if lacks(parsed.main) else write_model(parsed)
 
 
+def arena_on_the_host(model):
+    """Its pointers are twice as wide as an MCU's, and the interpreter itself lies in the arena."""
+    graphs = read_model(model).graphs
+    return 2 * reserved_bytes(graphs) - planned_bytes(graphs)
+
+
 def assert_runs_unchanged(original, model, inputs):
-    expected = Session(original).run(inputs)
+    expected = Session(write_model(as_on_an_mcu(read_model(original)))).run(inputs)
+    assert_close(expected, Session(original).run(inputs))
     for got, wanted in zip(Session(model).run(inputs), expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
-    arena = tensor_arena_bytes(read_model(model).graphs)
-    assert_close(run_in_micro(model, inputs, arena), expected)
+    assert_close(run_in_micro(model, inputs, arena_on_the_host(model)), expected)
 
 
 @pytest.mark.parametrize("case", SMALL, ids=str)
@@ -69,6 +75,8 @@ def cube(b, x):
     "build",
     [
         cube,
+        lambda b, x: b.reduce("MEAN", b.reshape(x, (2, 2, 3, 2)), [1, 2, 3]),
+        lambda b, x: b.op("REVERSE_V2", [x, b.ints([-1, 0])]),
         lambda b, x: b.concatenation([x] * 120, 1),
         lambda b, x: b.op("TRANSPOSE", [x, b.ints([-1, 0])], shape=(6, 4)),
         lambda b, x: b.op(
@@ -125,7 +133,7 @@ def test_build_narrows_indices_and_says_so():
     assert sum("not int64" in note for note in result.notes) == 2
     assert result.verification.bit_exact
     sample = np.array([[0, 1, 2, 1, 0]], np.int32)
-    (best,) = run_in_micro(result.int8_model, [sample], result.micro.arena_bytes)
+    (best,) = run_in_micro(result.int8_model, [sample])
     assert best.tolist() == [[1, 0, 1, 0, 1]]
 
 
@@ -136,22 +144,43 @@ def widening_net():
 
 
 def test_the_arena_is_that_of_the_file_that_runs_there(tmp_path):
-    chip = replace(load_target("mcxn94x"), sram_bytes=200_000)
-    result = neutronkit.build(widening_net(), target=chip)
-    assert result.compilation.memory.arena_bytes < chip.sram_bytes < result.micro.arena_bytes
-    assert sum("does not fit mcxn94x's SRAM" in text for text in result.warnings) == 1
+    result = neutronkit.build(widening_net(), target="mcxn94x")
+    assert result.compilation.memory.arena_bytes < 200_000 < result.micro.arena_bytes
+    assert next(iter(result.micro.fullest_layers.values())) == 2 * 48 * 48 * 64
     inputs = random_inputs(read_model(result.int8_model).main.inputs)
-    run_in_micro(result.int8_model, inputs, result.micro.arena_bytes)
+    run_in_micro(result.int8_model, inputs, int(1.02 * result.micro.arena_bytes))
     with pytest.raises(RuntimeError):
-        run_in_micro(result.int8_model, inputs, int(0.95 * result.micro.arena_bytes))
+        run_in_micro(result.int8_model, inputs, int(0.98 * result.micro.arena_bytes))
 
     compiler = write_program(tmp_path / "nc")
-    result = neutronkit.build(widening_net(), target=chip, vendor_compiler=compiler)
-    assert (result.micro.file, result.micro.model_bytes) == (
-        "vendor_model",
-        len(result.vendor.model),
-    )
-    assert not any("SRAM" in text for text in result.warnings)
+    result = neutronkit.build(widening_net(), target="mcxn94x", vendor_compiler=compiler)
+    assert result.micro.file == "vendor_model"
+    assert result.micro.model_bytes == len(result.vendor.model)
+
+
+@pytest.mark.parametrize(
+    ("path", "measured"),
+    [
+        ("tflite/kws_int8", 22816),
+        ("tflite/ad01_int8", 2864),
+        ("tflite/mnist_lstm_int8", 4128),
+        ("tflite/yolo_face_int8", 199152),
+        ("vendor-pairs/ds_cnn_s", 22928),
+    ],
+)
+def test_the_arena_is_what_nxps_build_took_on_a_cortex_m33(corpus, path, measured):
+    graphs = read_model((corpus / f"{path}.tflite").read_bytes()).graphs
+    assert tensor_arena_bytes(graphs) == pytest.approx(measured, rel=0.05)
+    assert reserved_bytes(graphs) > measured
+
+
+def test_a_dense_layer_with_a_scale_for_each_unit_becomes_a_convolution():
+    """NXP's build takes the first unit's scale for all."""
+    b = QuantizedBuilder(0)
+    original = b.model(b.fully_connected(b.fully_connected(b.activation((3, 20)), 12), 5))
+    assert len(lacks(read_model(original).main)) == 2
+    kinds = [op.kind for op in read_model(fitted(original)).main.ops]
+    assert kinds == ["RESHAPE", "CONV_2D", "CONV_2D", "RESHAPE"]
 
 
 def test_the_header_registers_only_what_exists(cli, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from neutronkit.targets.rules.vendor.evidence import (
     SDK_1_2_0,
 )
 from neutronkit.targets.rules.vendor.measures import channels_of
-from neutronkit.targets.sdk import NEWEST_SDK, Sdk, SdkSource, spell_release
+from neutronkit.targets.sdk import NEWEST_SDK, Sdk, SdkSource, spell_release, unseen_note
 from neutronkit.targets.target import Target
 from neutronkit.wording import counted, some
 
@@ -194,6 +194,8 @@ def _without_attention(
 
 
 def _notes(result: Forecast, sdk: Sdk, target: Target) -> Iterator[str]:
+    if note := unseen_note(sdk):
+        yield note
     if sdk.release == SDK_1_2_0 and sdk.build not in BUILDS_OF_1_2_0 and not target.has_tcm:
         yield (
             f"the builds of SDK 1.2.0 differ, and the forecast is for the latest known, "

@@ -15,7 +15,9 @@ _SHARES_MEMORY = ("CONCATENATION", "SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE")
 
 
 def cpu_ms(op: Op, target: Target) -> float:
-    """A rough figure, from the chip's two CPU speeds. A loop's body is not counted."""
+    """A rough figure, from the chip's two CPU speeds. Only a loop that we rolled is counted."""
+    if op.unrolled:
+        return sum(cpu_ms(step, target) for step in op.unrolled)
     if op.kind in kinds.RESHAPES or op.kind == "SHAPE":
         return 0.0
     if macs := multiply_accumulates(op):

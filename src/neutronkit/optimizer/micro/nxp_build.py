@@ -32,9 +32,14 @@ def dense_as_convolution(editor: Editor, op: Op) -> Replacement:
         x = earlier.inputs[0]
     row = editor.reshape(x, (1, 1, x.size // depth, depth))
     filters = like(editor, weights, weights.value.reshape(units, 1, 1, depth))
-    options = {"stride_h": 1, "stride_w": 1, "fused_activation_function": op.activation}
     y = editor.op(
-        "CONV_2D", [row, filters, bias], quant=op.output.quant, padding="VALID", **options
+        "CONV_2D",
+        [row, filters, bias],
+        quant=op.output.quant,
+        padding="VALID",
+        stride_h=1,
+        stride_w=1,
+        fused_activation_function=op.activation,
     )
     return editor.reshape(y, op.output.shape)
 

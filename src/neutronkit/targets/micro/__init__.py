@@ -1,6 +1,11 @@
 """TFLite Micro, the interpreter on the MCUs: what it runs, and how much memory it takes."""
 
-from neutronkit.targets.micro.arena import planned_bytes, record_bytes, tensor_arena_bytes
+from neutronkit.targets.micro.arena import (
+    planned_bytes,
+    reserved_bytes,
+    resource_variables,
+    tensor_arena_bytes,
+)
 from neutronkit.targets.micro.kernels import Lack, lack_of, lacks, resolver_method
 from neutronkit.targets.micro.usage import MicroUsage, micro_usage, sram_warnings
 
@@ -11,7 +16,8 @@ __all__ = [
     "lacks",
     "micro_usage",
     "planned_bytes",
-    "record_bytes",
+    "reserved_bytes",
+    "resource_variables",
     "resolver_method",
     "sram_warnings",
     "tensor_arena_bytes",

@@ -18,6 +18,8 @@ _KERAS_CELL_CLIP = 10
 
 def faults(op: Op, x: Tensor) -> Iterator[str]:
     match op.kind:
+        case "FULLY_CONNECTED" if has_scale_for_each_unit(op):
+            yield "ignores a scale for each unit"
         case "CONV_2D" if x.is_quantized and groups(op) > 1:
             yield "ignores groups"
         case "TRANSPOSE_CONV" if op.activation != "NONE" and not _is_saturation(op):
@@ -49,7 +51,7 @@ def _is_saturation(op: Op) -> bool:
         return False
     limits = np.iinfo(y.dtype)
     codes = y.quant.quantize(np.array(kinds.CLAMPS[op.activation]), y.dtype)
-    return codes.tolist() == [limits.min, limits.max]
+    return np.array_equal(codes, [limits.min, limits.max])
 
 
 def _repeats(op: Op) -> bool:
