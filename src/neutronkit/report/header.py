@@ -1,16 +1,13 @@
 """A model as a header for C and C++ firmware, with the symbols that NXP's examples use."""
 
-import re
 import zlib
 from collections.abc import Iterator, Sequence
 
-from neutronkit.graph import Graph, Op, Tensor
+from neutronkit.firmware.literals import byte_rows, comment, described
+from neutronkit.graph import Graph, Op
 from neutronkit.microcode.graph_op import CUSTOM_CODE
-from neutronkit.targets.micro import lack_of, record_bytes, resolver_method
+from neutronkit.targets.micro import lack_of, planned_bytes, reserved_bytes, resolver_method
 from neutronkit.version import __version__
-
-_BYTES_PER_LINE = 16
-_HEX = [f"0x{byte:02x}," for byte in range(256)]
 
 _TEMPLATE = """\
 // {name}, written by neutronkit.
@@ -45,23 +42,22 @@ NEUTRONKIT_ALIGNED static const unsigned int model_data_len = {size};
 
 def c_header(name: str, model: bytes, graphs: Sequence[Graph], arena_bytes: int) -> str:
     """`graphs` are those of the file `model`, whose tensors and scratch need `arena_bytes`."""
-    rows = (model[at : at + _BYTES_PER_LINE] for at in range(0, len(model), _BYTES_PER_LINE))
     return _TEMPLATE.format(
-        name=_harmless(name),
+        name=comment(name),
         version=__version__,
-        comments="\n".join(f"// {_harmless(line)}".rstrip() for line in _comments(graphs)),
+        comments="\n".join(f"// {comment(line)}".rstrip() for line in _comments(graphs)),
         guard=f"NEUTRONKIT_MODEL_{zlib.crc32(model):08X}_H",
         needed=arena_bytes,
-        arena=arena_bytes + record_bytes(graphs),
-        data="\n".join("    " + " ".join(map(_HEX.__getitem__, row)) for row in rows),
+        arena=arena_bytes + reserved_bytes(graphs) - planned_bytes(graphs),
+        data=byte_rows(model),
         size=len(model),
     )
 
 
 def _comments(graphs: Sequence[Graph]) -> Iterator[str]:
     graph, ops = graphs[0], [op for each in graphs for op in each.ops]
-    yield from (f"Input {_describe(tensor)}" for tensor in graph.inputs)
-    yield from (f"Output {_describe(tensor)}" for tensor in graph.outputs)
+    yield from (f"Input {described(tensor)}" for tensor in graph.inputs)
+    yield from (f"Output {described(tensor)}" for tensor in graph.outputs)
     calls = dict.fromkeys(filter(None, map(_resolver_call, ops)))
     yield from ("", f"static tflite::MicroMutableOpResolver<{len(calls)}> resolver;", *calls)
     lacking = {op.type_name: why for op in ops if op.kind != "CUSTOM" and (why := lack_of(op))}
@@ -75,19 +71,7 @@ def _comments(graphs: Sequence[Graph]) -> Iterator[str]:
         yield "a kernel of your own that passes it to the C API of neutronkit's driver."
 
 
-def _describe(tensor: Tensor) -> str:
-    text = f'"{tensor.name}": {tensor.dtype} {list(tensor.shape)}'
-    if tensor.quant is None or tensor.quant.per_channel:
-        return text
-    return f"{text}, scale {tensor.quant.scale:.9g}, zero point {tensor.quant.zero_point}"
-
-
 def _resolver_call(op: Op) -> str | None:
     if method := resolver_method(op):
         return f"resolver.{method}();"
     return f'resolver.AddCustom("{op.custom_code}", &registration);' if op.custom_code else None
-
-
-def _harmless(text: str) -> str:
-    """Without what could end or extend a comment: line breaks, backslashes and trigraphs."""
-    return re.sub(r"[^ -~]|[\\?*]", "_", text)

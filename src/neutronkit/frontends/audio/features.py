@@ -157,12 +157,18 @@ class AudioFeatures(FrontEnd):
         scales = {"ln": 1, "log10": 1 / math.log(10), "db": 20 / self.power / math.log(10)}
         return scales.get(self.log, 0)
 
+    @property
+    def steps(self) -> dict[str, int]:
+        """For each axis, how far apart neighbours lie in the flat input."""
+        sizes = [self._sizes(self.frames)[axis] for axis in self.axes]
+        return {axis: math.prod(sizes[at + 1 :]) for at, axis in enumerate(self.axes)}
+
     @cached_property
     def positions(self) -> Array:
         """Where each frame's values lie in the flat input."""
-        sizes = self._sizes(self.frames)
-        stored = np.arange(self.frames * self.width).reshape([sizes[axis] for axis in self.axes])
-        return stored.transpose([self.axes.index(axis) for axis in "tfc"]).reshape(self.frames, -1)
+        t, f, c = np.indices(list(self._sizes(self.frames).values()))
+        flat = t * self.steps["t"] + f * self.steps["f"] + c * self.steps["c"]
+        return np.reshape(flat, (self.frames, -1))
 
     def _sizes(self, frames: int) -> dict[str, int]:
         return {"t": frames, "f": self.width // (1 + self.complex), "c": 1 + self.complex}

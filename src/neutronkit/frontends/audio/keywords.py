@@ -28,6 +28,13 @@ def is_keyword(name: str) -> bool:
     return words == ["no"] or not (words and _BACKGROUND.fullmatch(words[0]))
 
 
+def can_fire(count: int, names: Sequence[str]) -> list[bool]:
+    """For each class. Of two without names, the first is taken for the absence of the second."""
+    if count == 2 and not names:
+        return [False, True]
+    return [at >= len(names) or is_keyword(names[at]) for at in range(count)]
+
+
 def detect(how: AudioFeatures, scores: Array, names: Sequence[str] = ()) -> list[tuple[int, int]]:
     """Each run at which a keyword fires, and its class. `scores` has probabilities for each run.
 
@@ -37,10 +44,11 @@ def detect(how: AudioFeatures, scores: Array, names: Sequence[str] = ()) -> list
     count = averaged_runs(how)
     padded = np.pad(np.reshape(scores, (len(scores), -1)), ((count - 1, 0), (0, 0)))
     means = np.lib.stride_tricks.sliding_window_view(padded, count, axis=0).mean(axis=-1)
+    is_word = can_fire(means.shape[1], names)
     found: list[tuple[int, int]] = []
     for run in np.flatnonzero(means.max(axis=1) > how.threshold).tolist():
         best = int(means[run].argmax())
         is_deaf = bool(found) and run - found[-1][0] <= deaf_runs(how)
-        if not is_deaf and (best >= len(names) or is_keyword(names[best])):
+        if is_word[best] and not is_deaf:
             found.append((run, best))
     return found

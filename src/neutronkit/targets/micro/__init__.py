@@ -17,8 +17,8 @@ __all__ = [
     "micro_usage",
     "planned_bytes",
     "reserved_bytes",
-    "resource_variables",
     "resolver_method",
+    "resource_variables",
     "sram_warnings",
     "tensor_arena_bytes",
 ]
