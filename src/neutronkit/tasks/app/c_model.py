@@ -37,7 +37,7 @@ def model_header(task: Task, graph: Graph) -> str:
     else:
         return ""
     count = max(classes or 0, len(task.names), 1)
-    names = (_string(class_name(index, task.names)) for index in range(count))
+    names = (c_string(class_name(index, task.names)) for index in range(count))
     lines = [
         *("/* How to read this model's outputs with decode.h. */", "#ifndef NK_MODEL_H"),
         *("#define NK_MODEL_H", "", '#include "decode.h"', ""),
@@ -80,7 +80,7 @@ def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> 
     lines: list[str] = []
 
     def array(name: str, values: Iterable[float]) -> str:
-        if not (numbers := [_float(value) for value in values]):
+        if not (numbers := [c_float(value) for value in values]):
             return "NULL"
         lines.append(f"static const float nk_{name}[] = {_braced(numbers)};")
         return f"nk_{name}"
@@ -125,8 +125,8 @@ def _detector(detector: Detector, image: ImageFormat, outputs: list[Tensor]) -> 
         "needs_nms": int(detector.needs_nms),
         "multi_label": int(detector.multi_label),
         "angle_activation": _constant(angle.activation),
-        "angle_scale": _float(angle.scale),
-        "angle_shift": _float(angle.shift),
+        "angle_scale": c_float(angle.scale),
+        "angle_shift": c_float(angle.shift),
     }
     if points and (field := detector.levels[0].points):
         lines.append(f"#define NK_POINT_COUNT {field.width // points.values}")
@@ -144,7 +144,7 @@ def _field(field: Field | None, outputs: list[Tensor]) -> str:
     quant = tensor.quant if tensor.is_quantized else None
     scale, zero_point = (quant.scale, quant.zero_point) if quant else (1, 0)
     layout = (field.offset, field.width, field.row_step, field.column_step)
-    values = (field.output, _TYPES[tensor.dtype.name], _float(scale), zero_point, *layout)
+    values = (field.output, _TYPES[tensor.dtype.name], c_float(scale), zero_point, *layout)
     return _braced(map(str, values))
 
 
@@ -163,16 +163,19 @@ def _constant(word: str) -> str:
     return "NK_" + word.upper().replace("-", "_")
 
 
-def _float(value: float) -> str:
+def c_float(value: float) -> str:
     return f"{float(f'{value:.9g}')}f"
 
 
 def _floats(values: Iterable[float]) -> str:
-    return _braced(map(_float, values))
+    return _braced(map(c_float, values))
 
 
-def _string(text: str) -> str:
+def c_string(text: str) -> str:
     def spelled(byte: int) -> str:
         return chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
 
     return '"' + "".join(map(spelled, text.encode(errors="replace"))) + '"'
+
+
+_float, _string = c_float, c_string
