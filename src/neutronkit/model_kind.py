@@ -13,6 +13,8 @@ ModelKind = Literal[
 ]
 TENSORFLOW_KINDS = ("keras", "saved_model")
 
+HUB_PREFIX = "hf:"
+
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _ZIP = b"PK\x03\x04"
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -35,6 +37,13 @@ def model_kind(source: Source) -> ModelKind:
         return "unknown"
     with open(source, "rb") as file:
         return _kind_of(file)
+
+
+def is_hub_model(source: object) -> bool:
+    """Whether it names a model on the Hugging Face hub, or a folder in that layout."""
+    if not isinstance(source, str | os.PathLike) or saved_model_folder(source):
+        return False
+    return os.fspath(source).startswith(HUB_PREFIX) or os.path.isfile(Path(source, "config.json"))
 
 
 def saved_model_folder(source: Source) -> Path | None:

@@ -5,13 +5,14 @@ from typing import Any
 
 from neutronkit import tasks
 from neutronkit.api.convert import convert
+from neutronkit.api.pytorch import exported_if_pytorch
 from neutronkit.converter.onnx_file import read_onnx
 from neutronkit.converter.problems import naming
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import Loaded, Source, name_of, read_source
 from neutronkit.graph import Graph, Tensor
 from neutronkit.graph.states import AskedStates, recorded_states
-from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
+from neutronkit.model_kind import TENSORFLOW_KINDS, is_hub_model, model_kind
 from neutronkit.optimizer.batch import with_batch_of_one
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
@@ -57,7 +58,7 @@ def _beside(model: Runnable, other: Runnable) -> Runnable:
 
 
 def _as_tflite(source: Source) -> Runnable | None:
-    if model_kind(source) in TENSORFLOW_KINDS:
+    if is_hub_model(source) or model_kind(source) in TENSORFLOW_KINDS:
         return None
     file = read_source(source)
     if model_kind(file) not in ("tflite", "unknown"):
@@ -72,6 +73,9 @@ def _as_tflite(source: Source) -> Runnable | None:
 def _converted(source: Source, like: Runnable | None, states: AskedStates) -> Runnable:
     if like and states is None:
         states = recorded_states(read_model(like.file))
+    if like and is_hub_model(source):
+        tokens = {"sequence_length": like.session.inputs[0].shape[-1]}
+        source = exported_if_pytorch(source, dimensions=tokens)
     if like is None or model_kind(source) not in ("onnx", "unknown"):
         result = convert(source, states=states)
     else:

@@ -39,6 +39,7 @@ def convert(
 ) -> ConvertResult:
     """Convert an ONNX, TensorFlow or PyTorch model to static TFLite, and check the result.
 
+    `model` may be "hf:OWNER/NAME", or a folder in the Hugging Face hub's layout.
     A PyTorch module needs `example_inputs`: a tensor, a tuple of arguments or a dict of keywords.
     Without `keep_io_format`, NCHW inputs and outputs become NHWC. `input_shapes` (in the source
     model's axis order) and `dimensions` (by symbolic name) fix open axes. `input_values` makes
@@ -62,7 +63,8 @@ def convert(
         check_opset=check_opset,
         verify=verify,
     )
-    result = convert_in_memory(exported_if_pytorch(model, example_inputs), options).result
+    source = exported_if_pytorch(model, example_inputs, options.dimensions, options.input_shapes)
+    result = convert_in_memory(source, options).result
     if output is not None:
         write_file(output, result.model)
     return result

@@ -29,7 +29,11 @@ _NO_EFFECT = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, either = parser.add_argument, argparse.BooleanOptionalAction
-    add("model", nargs="?", help="an .onnx, .pt2, .keras or .h5 file, or a SavedModel folder")
+    add(
+        "model",
+        nargs="?",
+        help="an .onnx, .pt2, .keras or .h5 file, a SavedModel or hub folder, or hf:OWNER/NAME",
+    )
     add("-o", "--output", metavar="FILE", help="default: the model's name with .tflite, here")
     add(
         "--keep-io-format",

@@ -60,6 +60,15 @@ def select_part(model: OnnxModel, options: ConvertOptions) -> tuple[OnnxModel, l
     return replace(model, nodes=nodes, constants=constants, inputs=inputs, outputs=outputs), notes
 
 
+def with_default_sizes(
+    options: ConvertOptions, defaults: Mapping[str, int], model: OnnxModel
+) -> ConvertOptions:
+    """A default for an axis that is not open was used when the model was exported."""
+    symbols, sizes = _symbols(model.inputs), {**defaults, **options.dimensions}
+    wanted = {name: n for name, n in sizes.items() if name in symbols or name not in defaults}
+    return replace(options, dimensions=wanted)
+
+
 def _with_input_values(model: OnnxModel, options: ConvertOptions) -> OnnxModel:
     values = {
         info.name: constant_for(info, options.input_values[info.name], options.input_shapes)

@@ -14,12 +14,12 @@ from neutronkit.converter.dynamic_scales import (
     needs_float_activations,
     without_dynamic_scales,
 )
-from neutronkit.converter.interface import select_part
+from neutronkit.converter.interface import select_part, with_default_sizes
 from neutronkit.converter.layout_notes import layout_notes
 from neutronkit.converter.onnx_file import OnnxModel, check_opset, read_onnx
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
-from neutronkit.converter.pytorch.export import ExportedModel
+from neutronkit.converter.pytorch.export import Described, ExportedModel
 from neutronkit.converter.pytorch.verification import verify_against_pytorch
 from neutronkit.converter.result import Converted, ConvertResult
 from neutronkit.converter.rewriting import rewrite_converted
@@ -37,17 +37,18 @@ def convert_onnx(source: Source, options: ConvertOptions) -> Converted:
     # Each form of the weights is dropped as soon as the next exists, to keep the peak low.
     file = read_source(source)
     exported = file if isinstance(file, ExportedModel) else None
+    own_notes, sizes = (file.notes, file.dimensions) if isinstance(file, Described) else ((), {})
     with naming(file.name), _collector_paused():
         model = read_onnx(file)
         del file
         if options.check_opset:
             check_opset(model)
         model, label_notes = with_plain_labels(model)
-        model, notes = select_part(model, options)
+        model, notes = select_part(model, with_default_sizes(options, sizes, model))
         model, dynamic_notes = _as_calibrated(model, options)
         built = _optimized(model, options)
         notes += [
-            *(exported.notes if exported else ()),
+            *own_notes,
             *label_notes,
             *dynamic_notes,
             *built.notes,

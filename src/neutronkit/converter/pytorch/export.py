@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,17 @@ _TRAINING_FLAGS = {"batch_norm": 5, "dropout": 2, "feature_dropout": 2, "alpha_d
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportedModel(Loaded):
+class Described(Loaded):
+    """An ONNX file, and what its source tells of it."""
+
+    notes: tuple[str, ...] = ()
+    dimensions: Mapping[str, int] = field(default_factory=dict)
+    """Sizes for those of these axes that the file leaves open."""
+    tokenizer: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportedModel(Described):
     """An ONNX file in memory, and the PyTorch model that it was exported from."""
 
     run: Callable[[Mapping[str, Array]], dict[str, Array]] = field(repr=False)
@@ -36,13 +47,12 @@ class ExportedModel(Loaded):
     example: Mapping[str, Array] = field(repr=False)
     reference: str
     source_sha256: str
-    notes: tuple[str, ...]
 
 
 def export_file(file: Loaded) -> ExportedModel:
     with naming(file.name):
         archive, torch = plain_archive(file.data), _import_torch()
-        with _quietly("load the file"):
+        with quietly("load the file"):
             program = torch.export.load(io.BytesIO(archive.data))
         return _exported(file.name, program, archive.output_keys, program.module, source=file.data)
 
@@ -61,7 +71,7 @@ def export_object(model: Any, example_inputs: object) -> ExportedModel:
         notes = [
             "the module was in training mode. It is converted as after eval()."
         ] * model.training
-        with _evaluating(model), _quietly("export the module"):
+        with _evaluating(model), quietly("export the module"):
             program = torch.export.export(model, arguments, keywords)
         return _from_call(name, program, model, arguments, keywords, notes)
 
@@ -123,7 +133,7 @@ def _exported(
 ) -> ExportedModel:
     torch, trees = sys.modules["torch"], import_module("torch.utils._pytree")
     _require_inference_mode(program)
-    with _quietly("export it to ONNX", program):
+    with quietly("export it to ONNX", program):
         proto = torch.onnx.export(program, dynamo=True, verbose=False).model_proto
     name_after_modules(proto.graph, output_names(output_keys, len(proto.graph.output)))
     inputs, outputs = ([x.name for x in side] for side in (proto.graph.input, proto.graph.output))
@@ -143,7 +153,7 @@ def _exported(
             tensor = torch.from_numpy(np.array(feed[names[at]]))
             return tensor.to(example[names[at]].device) if names[at] in example else tensor
 
-        with _quietly("run it"), torch.no_grad():
+        with quietly("run it"), torch.no_grad():
             results = trees.tree_leaves(load_function()(*map(argument, range(len(arguments)))))
             arrays = [x.cpu().numpy() for x in results if torch.is_tensor(x)]
             return dict(zip(outputs, arrays, strict=True))
@@ -196,12 +206,12 @@ def _evaluating(module: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _quietly(goal: str, program: Any = None) -> Iterator[None]:
+def quietly(goal: str, program: Any = None) -> Iterator[None]:
     """PyTorch prints a great deal, and its errors run to pages."""
     try:
         with task(f"PyTorch: {goal}"), _muted() if may_mute_streams() else nullcontext():
             yield
-    except MemoryError:
+    except (MemoryError, NeutronKitError):
         raise
     except Exception as error:  # the user's own forward may raise anything
         raise NeutronKitError(f"PyTorch cannot {goal}: {_cause(error, program)}") from error
