@@ -78,7 +78,7 @@ def row(name: str, corpus: Path, tf219: str) -> str:
         preprocessing.filled_from(task.preprocessing) if task.preprocessing else None,
         class_count=class_count(task, graph.outputs),
     )
-    split = split_dataset(samples, held_out=0.5 if case.task == "detect" else None)
+    split = split_dataset(samples)
     calibration = np.concatenate([sample.arrays[0] for sample in split.calibration])
     peer = read_model(tensorflows(tf219, file, calibration))
     metric = choose_metric(task, graph.outputs, split.evaluation, named=case.task)

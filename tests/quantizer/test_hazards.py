@@ -151,15 +151,14 @@ def test_an_infinity_that_reaches_arithmetic_stays_float():
     assert [op.type for op in checked(b.model(y), 30).exceptions] == ["ADD", "DIV"]
 
 
-def test_boxes_beside_scores_get_a_warning_that_names_a_fix_that_works():
+def test_boxes_beside_scores_stay_float_unless_the_outputs_type_is_given():
     model = detector_head()
     samples = samples_for(model, 24)
-    (warning,) = neutronkit.quantize(model, neutronkit.profile(model, samples)).warnings
-    assert "'cat'" in warning and "--refine" in warning
-    assert "--keep-float 'cat' 'out' --output-type FLOAT32" in warning
-    fixed = neutronkit.quantize(
-        model, dataset=samples, keep_float=["cat", "out"], output_type="FLOAT32"
-    )
+    profile = neutronkit.profile(model, samples)
+    (warning,) = neutronkit.quantize(model, profile, output_type="INT8").warnings
+    assert "'cat'" in warning and "Leave --output-type out" in warning
+    fixed = neutronkit.quantize(model, profile)
+    assert [op.name for op in fixed.exceptions] == ["cat"]
     assert not fixed.warnings
 
 

@@ -1,7 +1,5 @@
 """With no flags, a model that would be poor is mended, as far as the latency budget allows."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -29,11 +27,11 @@ def test_the_budget_holds_a_float_layer_back_and_says_what_it_needs():
     weights.data = weights.value * np.float32([0, *[1] * 31])
     model, options = b.model(b.conv(x, 4)), {"refine": False}
     samples = samples_for(model, 40)
-    held = neutronkit.build(model, samples, **options)
+    held = hazards.built(model, samples, **options)
     assert held.verdict != "good" and not held.quantization.exceptions
-    (needed,) = re.findall(r"needs --max-latency (\S+)\.$", "\n".join(held.warnings), re.MULTILINE)
-    mended = neutronkit.build(model, samples, max_latency=2 * float(needed), **options)
-    assert mended.evaluation.sqnr_db > 20 and mended.forecast.total_ms <= 2 * float(needed)
+    needed = held.quantization.needs_latency
+    mended = neutronkit.build(model, samples, max_latency=2 * needed, **options)
+    assert mended.evaluation.sqnr_db > 20 and mended.forecast.total_ms <= 2 * needed
 
 
 def test_features_of_very_different_sizes():
@@ -44,6 +42,40 @@ def test_features_of_very_different_sizes():
     result = neutronkit.build(model, samples)
     assert fidelity(model, result.int8_model, unseen) > 25
     assert result.forecast.graphs == 1
+    assert {op.type for op in result.quantization.exceptions} == {"SUB", "MUL"}
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_sensor_channels_in_different_units(padding):
+    b, sizes = FloatBuilder(), np.float32([1000, 1, 0.01])
+    x = b.conv(b.reshape(b.input("x", (1, 32, 3)), (1, 4, 8, 3)), 16, act="RELU", padding=padding)
+    weights = b.graph.ops[-1].inputs[1]
+    weights.data = weights.value / sizes
+    model = b.model(b.conv(x, 40))
+    samples, unseen = ({"x": (samples_for(model, 60, seed=s)["x"] + 1) * sizes} for s in (0, 1))
+    result = neutronkit.build(model, samples, task="none")
+    assert fidelity(model, result.int8_model, unseen) > 25
+    assert {op.type for op in result.quantization.exceptions} <= {"SUB", "MUL"}
+
+
+def test_a_regression_is_not_clipped_just_past_the_calibrated_range():
+    b = FloatBuilder()
+    model = b.model(b.layer("FULLY_CONNECTED", b.input("x", (1, 4)), np.ones((1, 4)), [0]))
+    samples = samples_for(model, 50)
+    (port,) = neutronkit.quantize(model, dataset=samples, refine=True).outputs
+    assert (127 - port.zero_point) * port.scale > 1.3 * samples["x"].sum(-1).max()
+
+
+def test_gates_are_split_as_far_as_the_budget_reaches():
+    b, gains = FloatBuilder(), np.array([100, *[0.5] * 15])
+    x = b.input("x", (1, 16, 16, 3))
+    for _ in range(3):
+        x = b.depthwise(b.op("HARD_SWISH", [b.conv(x, 16, gains=gains)]), gains=1 / gains)
+    model = b.model(b.conv(x, 40))
+    result = neutronkit.build(model, samples_for(model, 40), task="none", mixed_precision=False)
+    assert "more split gates" in [step.name for step in result.quantization.steps if step.kept]
+    assert fidelity(model, result.int8_model, samples_for(model, 16, seed=1)) > 20
+    assert result.forecast.graphs == 1 and not result.quantization.exceptions
 
 
 def test_a_small_output_beside_a_large_one():

@@ -17,7 +17,7 @@ def test_a_rewrite_that_changes_the_float_model_is_dropped(monkeypatch):
     monkeypatch.setattr(rewrites, "rewritten", faulty)
     config = Transformer()
     model = neutronkit.convert(config.model().SerializeToString()).model
-    result = neutronkit.quantize(model, dataset=config.samples(12))
+    result = neutronkit.quantize(model, dataset=config.samples(40))
     assert result.transformer is None
     assert any("did not give this model's outputs" in note for note in result.notes)
     assert "GELU" in {op.kind for op in read_model(model).main.ops}

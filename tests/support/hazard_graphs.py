@@ -212,13 +212,21 @@ def random_hazards(seed):
     return [hazards[at] for at in g.rng.permutation(2)]
 
 
+def built(*arguments, **options):
+    """The result of a build, also if it fails as broken."""
+    try:
+        return neutronkit.build(*arguments, **options)
+    except neutronkit.CheckFailed as failure:
+        return failure.result
+
+
 def build_with(hazards, seed=0, **options):
     g = HazardGraph(seed)
     x = g.features()
     for hazard in hazards:
         x = hazard(g, g.dense(x, WIDTH))
     model = g.m.model(g.dense(x, WIDTH, 8)).SerializeToString()
-    result = neutronkit.build(model, g.samples(100, seed), **options)
+    result = built(model, g.samples(100, seed), **options)
     original, int8 = onnxruntime.InferenceSession(model), Session(result.int8_model)
     ports = neutronkit.convert(model, keep_io_format=False, verify=False).inputs
     unseen, expected, found = g.samples(24, seed + 1), [], []

@@ -28,6 +28,7 @@ from neutronkit.quantizer.pipeline import Goals, quantize_model
 from neutronkit.quantizer.results import ProfileResult, QuantizeResult
 from neutronkit.targets import load_target
 from neutronkit.tflite import Session
+from neutronkit.tflite.privacy import remove_private_text
 
 ProfileLike = Source | ProfileResult
 
@@ -57,6 +58,7 @@ def quantize(asked: QuantizeOptions) -> QuantizeResult:
     _check_samples(bool(given), asked.dataset is not None, measuring)
     check_outputs([asked.output], [asked.model, asked.dataset, *given])
     target, source = load_target(asked.target), load_float_model(asked.model)
+    remove_private_text(source.model)
     notes += settle_states(source.model, asked.states)
     job = prepare(source.model, asked.dataset, asked)
     calibration, held_out = job.samples and job.samples.for_calibration(), None

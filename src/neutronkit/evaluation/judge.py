@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation import bootstrap
+from neutronkit.evaluation.channels import channel_moments
 from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.output_kinds import output_groups
@@ -25,6 +26,9 @@ from neutronkit.tflite import Session, write_model
 
 _SAMPLES_A_SESSION = 4  # fewer do not pay for loading the model again
 
+Results = Iterable[tuple[Sample, Sequence[Array]]]
+"""Each sample with a model's outputs, as real values."""
+
 
 class Gain(NamedTuple):
     """How many decibels of `Score.typical` one model has over another, with an interval."""
@@ -37,37 +41,18 @@ class Gain(NamedTuple):
 @dataclass(frozen=True)
 class Score:
     signal: Array
-    """The energy of the float model's outputs, by sample and by output."""
+    """The energy of what the user reads, by sample and by part of the outputs."""
     noise: Array
-    """The energy of the error, likewise."""
-    distortion: Array | None = None
-    """The metric's own signal and noise, by sample, if it has them."""
-    discrete: frozenset[int] = frozenset()
-    """The outputs that are indices or sets. Their noise is the share of them that differs."""
+    """The energy of its error, likewise."""
+    worst: float
+    """The plain SQNR of the worst output. It is NaN if all the outputs are indices or sets."""
 
     @staticmethod
     def mean(scores: Sequence[Score]) -> Score:
         """Average the noise of several models that were scored on the same samples."""
-        measured = [score.distortion for score in scores if score.distortion is not None]
-        return replace(
-            scores[0],
-            noise=np.mean([score.noise for score in scores], axis=0),
-            distortion=np.mean(measured, axis=0) if measured else None,
-        )
+        return replace(scores[0], noise=np.mean([score.noise for score in scores], axis=0))
 
-    @property
-    def by_output(self) -> list[float]:
-        """Each output's SQNR. An output that is always 0 has no signal, and counts as exact."""
-        pairs = zip(self.signal.sum(0), self.noise.sum(0), strict=True)
-        return [decibels(signal, noise * (signal > 0)) for signal, noise in pairs]
-
-    @property
-    def worst(self) -> float:
-        """The lowest SQNR. It is NaN if all the outputs are indices or sets."""
-        measured = [db for at, db in enumerate(self.by_output) if at not in self.discrete]
-        return min(measured, default=math.nan)
-
-    @property
+    @cached_property
     def typical(self) -> float:
         """A steady figure in decibels, by which to compare two forms of a model.
 
@@ -78,10 +63,9 @@ class Score:
 
     @property
     def by_sample(self) -> list[float]:
-        """Each sample's noise, with every output counting alike."""
-        signal, noise = self._energies()
-        totals = signal.sum(0)
-        return list((noise / np.where(totals > 0, totals, np.inf)).sum(1).tolist())
+        """Each sample's noise, with every part counting alike."""
+        totals = self.signal.sum(0)
+        return list((self.noise / np.where(totals > 0, totals, np.inf)).sum(1).tolist())
 
     def gain_over(self, other: Score, confidence: float = 0.9) -> Gain:
         """The evidence that this model is better is clear if the gain's `low` is above 0."""
@@ -92,47 +76,64 @@ class Score:
         )
         return Gain(self.typical - other.typical, *ends)
 
-    def _energies(self) -> tuple[Array, Array]:
-        if self.distortion is None or not self.distortion[:, 0].any():
-            return self.signal, self.noise
-        return self.distortion[:, :1], self.distortion[:, 1:]
-
     def _typical(self, counts: Array) -> float:
-        signal, noise = ((np.sqrt(e) * counts[:, None]).sum(0) for e in self._energies())
-        pairs = zip(signal, noise, strict=True)
-        return float(np.mean([decibels(s**2, n**2 * (s > 0)) for s, n in pairs]))
+        signal, noise = (counts @ np.sqrt(energy) for energy in (self.signal, self.noise))
+        return float(np.mean(list(map(_sqnr, signal**2, noise**2))))
+
+
+def _sqnr(signal: float, noise: float) -> float:
+    """An output that is always 0 has no signal, and counts as exact."""
+    return decibels(signal, noise * (signal > 0))
+
+
+class Reference:
+    """A float model's outputs on some samples, to score other outputs against.
+
+    The task says which errors count. Without one, each channel is set against its own variation.
+    """
+
+    def __init__(self, graph: Graph, results: Results, metric: Metric | None) -> None:
+        self._metric, self._groups = metric, output_groups(graph)
+        self._ranges = metric.sensitivity.useful_ranges() if metric else {}
+        self._outputs, self._answers = [], []
+        for sample, outputs in results:
+            self._outputs.append(clipped(outputs, self._ranges))
+            self._answers.append(metric and metric.reference_answer(outputs, sample))
+        self._values = [at for g in self._groups if g.kind == "values" for at in g.positions]
+        moments = channel_moments(graph, self._outputs)
+        self.moments = {at: moments[at] for at in self._values if at in moments}
+        """The mean and deviation of each channel, for the outputs that have a few."""
+
+    def score(self, results: Results) -> Score:
+        plain, by_channel, by_task = [], [], []
+        for at, (sample, outputs) in enumerate(results):
+            pair = self._outputs[at], clipped(outputs, self._ranges)
+            plain.append(energies(self._groups, *pair))
+            if self.moments:
+                by_channel.append(energies(self._groups, *map(self._standardized, pair)))
+            if metric := self._metric:
+                answer = metric.reference_answer(outputs, sample)
+                by_task.append(metric.sensitivity.distortion(self._answers[at], answer))
+        signal, noise = np.sum(plain, axis=0)[:, self._values]
+        rows = np.array(by_channel or plain)
+        if None not in by_task and any(found and found[0] for found in by_task):
+            rows = np.array(by_task)[..., None]
+        return Score(rows[:, 0], rows[:, 1], min(map(_sqnr, signal, noise), default=math.nan))
+
+    def _standardized(self, outputs: Sequence[Array]) -> list[Array]:
+        scaled = {at: (outputs[at] - mean) / size for at, (mean, size) in self.moments.items()}
+        return [scaled.get(at, values) for at, values in enumerate(outputs)]
 
 
 class Judge:
     """Runs the float model once, and keeps its outputs to score other graphs against."""
 
     def __init__(self, model: Model, samples: Dataset, metric: Metric | None = None) -> None:
-        self._model, self._samples, self._metric = model, samples, metric
-        self._expected, self._answers = [], []
-        for sample, outputs in _run(model, samples):
-            self._expected.append(outputs)
-            self._answers.append(metric.answer(outputs, sample) if metric else None)
-        self._groups = output_groups(model.main)
-        others = (group for group in self._groups if group.kind != "values")
-        self._discrete = frozenset(at for group in others for at in group.positions)
-        self._ranges = metric.sensitivity.useful_ranges() if metric else {}
-        self._signal = np.array([self._energies(row, row)[0] for row in self._expected])
+        self._model, self._samples = model, samples
+        self.reference = Reference(model.main, _run(model, samples), metric)
 
     def score(self, graph: Graph) -> Score:
-        metric, noise, distortion = self._metric, [], []
-        for at, (sample, outputs) in enumerate(_run(self._model.with_main(graph), self._samples)):
-            noise.append(self._noise(at, outputs))
-            if metric:
-                found = metric.answer(outputs, sample)
-                distortion.append(metric.sensitivity.distortion(self._answers[at], found))
-        measured = np.array(distortion) if distortion and None not in distortion else None
-        return Score(self._signal, np.array(noise), measured, self._discrete)
-
-    def _noise(self, at: int, outputs: Sequence[Array]) -> Array:
-        return np.asarray(self._energies(self._expected[at], outputs)[1])
-
-    def _energies(self, expected: Sequence[Array], found: Sequence[Array]) -> Array:
-        return energies(self._groups, clipped(expected, self._ranges), clipped(found, self._ranges))
+        return self.reference.score(_run(self._model.with_main(graph), self._samples))
 
 
 def _run(model: Model, samples: Dataset) -> Iterator[tuple[Sample, list[Array]]]:

@@ -17,6 +17,7 @@ from neutronkit.evaluation.sqnr import difference, energy, real_values, stored_v
 from neutronkit.graph import Array, Graph, Model, Tensor, remove_dead_ops
 
 _PART_BYTES = 48_000_000
+_LARGEST = 1e38  # a mask's error must still fit float32
 
 Inputs = Sequence[Array]
 Bounds = Mapping[Tensor, tuple[float, float]]
@@ -32,6 +33,7 @@ class Packed(NamedTuple):
 
     @staticmethod
     def of(error: Array) -> "Packed":
+        error = np.clip(error, -_LARGEST, _LARGEST)
         scale = float(np.abs(error).max()) / 32767 or 1.0
         return Packed(np.asarray(np.rint(error / scale), np.int16), scale)
 

@@ -5,20 +5,19 @@ run for each layer would make that quadratic in the depth. So a large model's la
 groups, and the groups that matter most are halved for as long as a fixed number of runs lasts.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.counterparts import counterparts
+from neutronkit.evaluation.judge import Reference
 from neutronkit.evaluation.layer_errors import LayerErrors, Visibility, layer_errors
 from neutronkit.evaluation.metric import Metric
-from neutronkit.evaluation.output_kinds import output_groups
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.results import LayerLoss
 from neutronkit.evaluation.sqnr import decibels
-from neutronkit.evaluation.tally import energies
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Array, Graph, Links, Model, Op, Tensor
 from neutronkit.progress import task
@@ -131,8 +130,7 @@ class _Injector:
         metric: Metric | None,
     ) -> None:
         graph = errors.reference.main
-        self._errors, self._samples, self._metric = errors.own, samples, metric
-        self._groups = output_groups(graph)
+        self._errors, self._samples = errors.own, samples
         injected = Model([_with_noise_inputs(graph, layers), *errors.reference.graphs[1:]])
         self._session = fast_session(write_model(injected))
         self._inputs = self._session.input_indices[: len(graph.inputs)]
@@ -140,31 +138,18 @@ class _Injector:
             zip(layers, self._session.input_indices[len(graph.inputs) :], strict=True)
         )
         self._silence(layers)
-        self._clean = [self._run(sample) for sample in samples]
-        self._answers = [
-            metric.reference_answer(outputs, sample) if metric else None
-            for outputs, sample in zip(self._clean, samples, strict=True)
-        ]
+        self._reference = Reference(graph, self._results(()), metric)
 
     def effect(self, group: Group) -> float:
         """The noise that these layers' errors cause, relative to the outputs' signal."""
-        total = 0.0
-        for at, sample in enumerate(self._samples):
-            for tensor in group:
-                error = self._errors[at][tensor].unpacked()
-                self._session.interpreter.set_tensor(self._slots[tensor], error)
-            total += self._noise(at, self._run(sample))
-        self._silence(group)
-        return total
+        return sum(self._reference.score(self._results(group)).by_sample)
 
-    def _noise(self, at: int, outputs: list[Array]) -> float:
-        if self._metric:
-            answer = self._metric.reference_answer(outputs, self._samples[at])
-            distortion = self._metric.sensitivity.distortion(self._answers[at], answer)
-            if distortion and distortion[0] > 0:
-                return distortion[1] / distortion[0]
-        signal, noise = energies(self._groups, self._clean[at], outputs)
-        return float((noise / np.where(signal > 0, signal, 1)).sum())
+    def _results(self, group: Group) -> Iterator[tuple[Sample, list[Array]]]:
+        for sample, errors in zip(self._samples, self._errors, strict=True):
+            for tensor in group:
+                self._session.interpreter.set_tensor(self._slots[tensor], errors[tensor].unpacked())
+            yield sample, self._run(sample)
+        self._silence(group)
 
     def _silence(self, layers: Sequence[Tensor]) -> None:
         for tensor in layers:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.closed_loop import telling_frames, with_states
 from neutronkit.evaluation.judge import Judge
-from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Model, Port
 from neutronkit.graph.states import states_of
@@ -18,9 +17,8 @@ from neutronkit.quantizer.algorithms.stream import can_stream
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import Profile
 from neutronkit.quantizer.calibrate.profiler import profile_model
-from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.emit.graph import emit, finished_model
-from neutronkit.quantizer.float_model import FloatModel, computed
+from neutronkit.quantizer.float_model import FloatModel
 from neutronkit.quantizer.options import Options, type_name
 from neutronkit.quantizer.patterns.concatenation import (
     clash_warning,
@@ -32,6 +30,7 @@ from neutronkit.quantizer.patterns.norm_inputs import even_instance_norms
 from neutronkit.quantizer.patterns.states import tie_states
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.planning import make_plan
+from neutronkit.quantizer.ports import with_output_headroom, with_port_ranges
 from neutronkit.quantizer.results import QuantizeResult, Step, TransformerRewrites
 from neutronkit.quantizer.risks import port_warnings, risk_warnings
 from neutronkit.quantizer.search.goals import Goals
@@ -49,7 +48,6 @@ _NOT_FITTED = (
     "biases and weights were not fitted: the model has resource variables or sizes that depend on "
     "the data, so it cannot run layer by layer."
 )
-_HEADROOM = 1.25  # other photos hold more confident detections than those that calibrated
 
 
 @dataclass(frozen=True)
@@ -95,8 +93,8 @@ def quantize_model(
         found = _searched(Search(source.model.with_main(graph), plan, samples, goals), source)
     plan, mended = found.plan, found.mended
     notes += [*found.notes, *mended.notes, *summary.float_port_notes(plan)]
-    warnings += [clash_warning(clash, refined=goals.refine) for clash in find_clashes(plan)]
-    warnings += [*port_warnings(plan), *mended.warnings]
+    warnings += [clash_warning(c) for c in find_clashes(plan) if c.tail or dataset is None]
+    warnings += port_warnings(plan)
     if dataset is None:  # with samples, the caller measures the result instead
         warnings += risk_warnings(plan, calibration.histograms)
     model = finished_model(source.model, plan)
@@ -164,25 +162,9 @@ def _searched(search: Search, source: FloatModel) -> _Found:
 
 
 def _completed(plan: Plan, source: FloatModel, goals: Goals) -> Plan:
-    plan = tie_states(_with_port_ranges(plan, goals.metric), states_of(source.model))
-    return with_float_tails(plan) if goals.refine else plan
+    plan = tie_states(with_port_ranges(plan, goals.metric), states_of(source.model))
+    return with_float_tails(with_output_headroom(plan, goals.metric) if goals.refine else plan)
 
 
 def _prepared(dataset: Dataset, source: FloatModel) -> Dataset:
     return with_states(source.model, with_finite_masks(dataset, source.graph))
-
-
-def _with_port_ranges(plan: Plan, metric: Metric | None) -> Plan:
-    """Inputs get the range that was asked for, and outputs only as much as the task can use."""
-    graph, asked = plan.graph, plan.options.input_range
-    inputs = dict.fromkeys(computed(graph.inputs), Range(*asked)) if asked else {}
-    useful = {
-        graph.outputs[at]: ends
-        for at, ends in (metric.sensitivity.useful_ranges() if metric else {}).items()
-    }
-    outputs = {
-        tensor: Range(*(_HEADROOM * end for end in plan.observed[tensor])).within(Range(*ends))
-        for tensor, ends in useful.items()
-        if tensor in plan.observed
-    }
-    return replace(plan, observed=plan.observed | outputs, pinned=plan.pinned | inputs)

@@ -15,6 +15,7 @@ from neutronkit.evaluation.closed_loop import with_states
 from neutronkit.evaluation.results import EvaluateResult, Grade, TaskResult
 from neutronkit.files import Loaded
 from neutronkit.graph import Model
+from neutronkit.optimizer.loops.scales import with_shared_step_scales
 from neutronkit.quantizer.calibrate.profile_file import write_profile
 from neutronkit.quantizer.float_model import float_model
 from neutronkit.quantizer.options import Options, port_type
@@ -22,6 +23,7 @@ from neutronkit.quantizer.pipeline import Goals, quantize_model
 from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.report.build_record import Samples
 from neutronkit.targets import Target
+from neutronkit.tasks import anomaly
 from neutronkit.tflite import write_model
 
 _MOST_EVALUATED = 1000
@@ -55,11 +57,7 @@ def quantize_and_judge(
             f"{start.name}: a float model needs samples to calibrate on, and others to be judged "
             "on. Give --dataset a folder of typical inputs: at least 2, and better 250 or more."
         )
-    # Few boxes make a noisy metric, with labels or without.
-    held_out = 0.5 if job.task.gives is tasks.Detections and recipe.task else None
-    split = split_dataset(
-        job.samples, recipe.calibration_samples, _MOST_EVALUATED, held_out=held_out
-    )
+    split = split_dataset(job.samples, recipe.calibration_samples, _MOST_EVALUATED)
     float_file = Loaded(start.name, write_model(job.model))
     source = float_model(job.model, float_file)
     parts = (with_states(source.model, part) for part in (split.calibration, split.evaluation))
@@ -68,10 +66,14 @@ def quantize_and_judge(
     reference = source.model if is_comparable else float_model(job.reference, float_file).model
     metric = job.metric
 
+    def as_shipped(model: Model) -> Model:
+        """On an MCU a recurrent layer's steps become a loop, for which they share their scales."""
+        return with_shared_step_scales(model) if target.is_mcu else model
+
     def evaluate(model: Model, in_detail: bool) -> EvaluateResult:
         return evaluate_graphs(
             reference,
-            model,
+            as_shipped(model),
             split.evaluation,
             name=start.name,
             task=job.task,
@@ -97,6 +99,9 @@ def quantize_and_judge(
     quantized = quantize_model(source, split.calibration, _options(start, recipe), goals)
     evaluation = quantized.result.evaluation
     assert evaluation is not None
+    model = as_shipped(quantized.model)
+    if evaluation.task and evaluation.task.threshold is not None:
+        model = tasks.attach(model, anomaly.with_threshold(job.task, evaluation.task.threshold))
     samples = Samples(
         len(job.samples),
         len(split.calibration),
@@ -105,8 +110,8 @@ def quantize_and_judge(
         input_ranges(split.calibration, source.graph.inputs),
     )
     return Quantized(
-        model=quantized.model,
-        data=quantized.result.model,
+        model=model,
+        data=quantized.result.model if model is quantized.model else write_model(model),
         samples=samples,
         unseen=split.evaluation,
         verdict=evaluation.verdict,

@@ -33,9 +33,11 @@ _MOST_GATE_COST = 0.06  # of the whole model's latency, roughly
 _GATE_PRICE = 6.0  # each percent more latency must remove this many percent of the noise
 
 
-def equalize(plan: Plan, statistics: Statistics) -> Plan:
+def equalize(plan: Plan, statistics: Statistics, spare: float | None = None) -> Plan:
+    """`spare` is a share of the latency to spend on splitting gates, however little each gains."""
     free = free_ranges(plan, statistics)
-    gated = _worth_splitting(plan, free)
+    terms = (_MOST_GATE_COST, _GATE_PRICE) if spare is None else (spare, 0.0)
+    gated = _worth_splitting(plan, free, *terms)
     # Once a gate is apart, its input's range may pass the point where the gate is flat.
     opened = {each.input for each in gated}
     free = [[replace(m, limits=EVERYTHING) if m.tensor in opened else m for m in g] for g in free]
@@ -70,7 +72,9 @@ def _numbers(
     return {tensor: row for tensor, row in numbers.items() if row.max() != FIXED}
 
 
-def _worth_splitting(plan: Plan, free: Sequence[Sequence[FreeRange]]) -> list[Gated]:
+def _worth_splitting(
+    plan: Plan, free: Sequence[Sequence[FreeRange]], left: float, least_worth: float
+) -> list[Gated]:
     """The activations whose channels are so uneven that one more layer pays."""
     gated = find_gated(plan)
     if not gated:
@@ -92,8 +96,8 @@ def _worth_splitting(plan: Plan, free: Sequence[Sequence[FreeRange]]) -> list[Ga
         saved = sum(now[t] - at_best[t] for t in (each.input, each.product.output) if t in now)
         return float(saved / (total or np.inf) / price(each))
 
-    ranked = sorted((each for each in gated if worth(each) > _GATE_PRICE), key=worth, reverse=True)
-    chosen, left = [], _MOST_GATE_COST
+    ranked = sorted((each for each in gated if worth(each) > least_worth), key=worth, reverse=True)
+    chosen = []
     for each in ranked:
         if price(each) <= left:
             chosen.append(each)

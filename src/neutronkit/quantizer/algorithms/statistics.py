@@ -5,6 +5,7 @@ gradients start from random signs at the outputs, scaled by how much the task ne
 So for a detector they are large around the objects, and next to nothing in the background.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -53,14 +54,25 @@ class Statistics:
     """For the output of each layer with weights, by sample."""
 
 
-def measure(model: Model, plan: Plan, samples: Dataset, metric: Metric | None = None) -> Statistics:
-    """`model` is the plan's float model, in the form that `metric` judges."""
+def measure(
+    model: Model,
+    plan: Plan,
+    samples: Dataset,
+    metric: Metric | None = None,
+    deviations: Mapping[Tensor, Array] | None = None,
+) -> Statistics:
+    """`model` is the plan's float model, in the form that `metric` judges.
+
+    `deviations` are those of the outputs whose channels each count by their own variation.
+    """
     graph, bounds = model.main, hard_bounds(plan.graph, plan.observed, plan.precisions)
     count = max(int(_EFFORT / effort(graph)), _FEWEST_SAMPLES)
     extremes, powers = _survey(model, plan, spread(samples, 3 * count // 2), bounds)
+    alike = {tensor: np.array(1 / (power or 1)) for tensor, power in powers.items()}
+    alike |= {t: 1 / (t.size * np.square(size)) for t, size in (deviations or {}).items()}
     samples = spread(samples, count)
     layers = places_per_sample([op for op in graph.ops if _is_fitted(op, plan)], len(samples))
-    summarize = partial(_weigh, graph, metric, powers, extremes, layers)
+    summarize = partial(_weigh, graph, metric, alike, extremes, layers)
     watched = [tensor for tensor in graph.tensors() if not tensor.is_constant]
     tallies: dict[Tensor, Tally] = {}
     targets: dict[Tensor, list[Targets]] = {op.output: [] for op in layers}
@@ -146,7 +158,7 @@ class _Weighed:
 def _weigh(
     graph: Graph,
     metric: Metric | None,
-    powers: dict[Tensor, float],
+    alike: dict[Tensor, Array],
     extremes: dict[Tensor, Extremes],
     layers: dict[Op, int],
     at: int,
@@ -154,7 +166,7 @@ def _weigh(
     values: Values,
 ) -> _Weighed:
     rng, found = np.random.default_rng(at), _Weighed()
-    weights = _end_weights(graph, metric, powers, sample, values)
+    weights = _end_weights(graph, metric, alike, sample, values)
     seeds = {
         tensor: np.copysign(
             np.sqrt(weight, dtype=np.float32), rng.random(values[tensor].shape, np.float32) - 0.5
@@ -173,10 +185,10 @@ def _weigh(
 
 
 def _end_weights(
-    graph: Graph, metric: Metric | None, powers: dict[Tensor, float], sample: Sample, values: Values
+    graph: Graph, metric: Metric | None, alike: dict[Tensor, Array], sample: Sample, values: Values
 ) -> dict[Tensor, Array]:
     """The weight of each squared error. Without a task, all the outputs count alike."""
-    alike = {t: np.array(1 / (power or 1)) for t, power in powers.items() if t in values}
+    alike = {tensor: weight for tensor, weight in alike.items() if tensor in values}
     if metric is None or not all(tensor in values for tensor in graph.outputs):
         return alike
     importance = metric.sensitivity.importance(

@@ -109,19 +109,12 @@ def _transposing_first(plan: Plan) -> Plan:
     return replace(plan, graph=replace(plan.graph, ops=ops), observed=observed)
 
 
-def clash_warning(clash: Clash, *, refined: bool) -> str:
+def clash_warning(clash: Clash) -> str:
     problem = (
         f"{clash.op.kind} {clash.op.name!r} joins {clash.narrow.name!r} ({clash.narrow_range}) "
         f"with values of {clash.whole_range}. They share one scale, which leaves the former "
         f"{clash.levels} level{'s' * (clash.levels > 1)}."
     )
-    if not clash.tail:
-        fix = "--min-sqnr" if refined else "--refine --dataset DIR"
-        return f"{problem} If `neutronkit evaluate` blames this layer, use {fix}."
-    if refined:
+    if clash.tail:
         return f"{problem} Leave --output-type out, or make it FLOAT32."
-    by_hand = " ".join(repr(op.output.name) for op in clash.tail)
-    return (
-        f"{problem} --refine --dataset DIR keeps this tail in float; so does "
-        f"--keep-float {by_hand}{' --output-type FLOAT32' * bool(clash.outputs)}."
-    )
+    return f"{problem} Add --refine --dataset DIR, which evens them."

@@ -5,10 +5,11 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
+from neutronkit.evaluation.advice import stopped_by_budget
 from neutronkit.evaluation.gates import failed_gates
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.evaluation.verdict import blames_quantization
-from neutronkit.progress import listening, task
+from neutronkit.progress import task
 from neutronkit.quantizer.algorithms.fit import correct_biases_again
 from neutronkit.quantizer.emit.graph import finished_model
 from neutronkit.quantizer.plan import Plan
@@ -17,6 +18,7 @@ from neutronkit.quantizer.search.float_layers import FloatLayers, with_floats
 from neutronkit.quantizer.search.goals import Evaluate
 from neutronkit.quantizer.search.refinements import Refinement
 from neutronkit.quantizer.search.trials import Search, Trial
+from neutronkit.targets.forecast import Forecast
 from neutronkit.wording import counted
 
 _SEVERITY = {"degraded": 1, "broken": 2}
@@ -38,13 +40,6 @@ class Mended:
     needs_ms: float | None = None
     notes: tuple[str, ...] = ()
 
-    @property
-    def warnings(self) -> list[str]:
-        if self.needs_ms is None:
-            return []
-        ms = f"{1.01 * self.needs_ms:.3g}"  # rounding must not take it below what is needed
-        return [f"the search stopped at its budget. The next float layer needs --max-latency {ms}."]
-
 
 class Mending:
     """The search's own samples order the moves. The caller's verdict only says when to stop."""
@@ -64,15 +59,16 @@ class Mending:
         self._results[start] = first
         with task("Mending"):
             if is_poor and self._refinement:
-                self._refinement.retry()
+                self._refinement.try_harder()
             best = self._with_float_layers() if self._goals.float_layers else search.best
             self._result(best)
         search.plan, tried = best.plan, tuple(self._candidate(t, best) for t in self._results)
-        needs_ms = self._needs_ms if self._shortfall(self._result(best)) > (False, 0) else None
-        if best is start:
-            return Mended(first, tried, needs_ms)
-        final = self._evaluate(finished_model(search.model, best.plan), True)
-        return Mended(final, tried, needs_ms, (_NOT_INDEPENDENT,))
+        final = first
+        if best is not start:
+            final = self._evaluate(finished_model(search.model, best.plan), True)
+        needs_ms = self._needs_ms if self._shortfall(final) > (False, 0) else None
+        final = stopped_by_budget(final, needs_ms) if needs_ms else final
+        return Mended(final, tried, needs_ms, (_NOT_INDEPENDENT,) * (best is not start))
 
     def _with_float_layers(self) -> Trial:
         search, start = self._search, self._search.best
@@ -86,7 +82,7 @@ class Mending:
         def trial(count: int) -> Trial | None:
             """With the first so many moves. None if that is over the budget."""
             plan = with_floats(start.plan, sets[count])
-            if count and not search.allows(cost := search.cost(plan), start.cost):
+            if count and not self._allows(cost := search.cost(plan), start.cost):
                 self._needs_ms = min(
                     self._needs_ms or math.inf, max(cost.total_ms, search.budget_ms)
                 )
@@ -113,10 +109,16 @@ class Mending:
             return more if gain_db > _CLEAR_GAIN_DB and self._suffices(more) else best
         return best
 
+    def _allows(self, cost: Forecast, before: Forecast) -> bool:
+        """It all leaves the NPU only for a bound, or if it is broken and no faster there."""
+        goals, first = self._goals, next(iter(self._results.values()))
+        is_asked = (goals.max_latency, goals.max_drop, goals.min_sqnr) != (None, None, None)
+        may_leave = is_asked or (first.verdict == "broken" and cost.total_ms <= before.total_ms)
+        stays = cost.graphs > 0 or before.graphs == 0
+        return cost.total_ms <= self._search.budget_ms and (stays or may_leave)
+
     def _refitted(self, plan: Plan) -> Plan:
-        with listening(None):
-            refinement = self._refinement
-            return correct_biases_again(plan, refinement.statistics) if refinement else plan
+        return correct_biases_again(plan, self._refinement.statistics) if self._refinement else plan
 
     def _result(self, trial: Trial) -> EvaluateResult:
         if trial not in self._results:

@@ -1,9 +1,14 @@
-"""The moves that fit ranges, weights and biases to the samples. All stay on the NPU."""
+"""The moves that fit ranges, weights and biases to the samples. No layer leaves the NPU."""
+
+from collections.abc import Iterable
+from functools import partial
 
 from neutronkit.quantizer.algorithms import Algorithm
 from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
+from neutronkit.quantizer.algorithms.equalize import equalize
 from neutronkit.quantizer.algorithms.fit import correct_biases, finish_biases, round_weights_to_data
-from neutronkit.quantizer.algorithms.inputs import fit_input_grids
+from neutronkit.quantizer.algorithms.gates import find_gated
+from neutronkit.quantizer.algorithms.inputs import fit_input_grids, standardize_inputs
 from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
 from neutronkit.quantizer.algorithms.pooling import rescale_pools
 from neutronkit.quantizer.algorithms.statistics import measure
@@ -12,57 +17,74 @@ from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.results import Step
 from neutronkit.quantizer.search.trials import Choice, Search
 
-_EQUALIZATION, _BIASES, _ROUNDING = "equalization", "bias correction", "weight rounding"
+_INPUTS, _RANGES, _EQUALIZATION = "standardized inputs", "MSE ranges", "equalization"
+_GATES, _BIASES, _ROUNDING = "more split gates", "bias correction", "weight rounding"
 REFINEMENTS: dict[str, Algorithm] = {
     "a scale for each pool": rescale_pools,
     "input grid": fit_input_grids,
-    "MSE ranges": least_noise_ranges,
+    _RANGES: least_noise_ranges,
     _EQUALIZATION: equalize_up_to_norms,
     _BIASES: correct_biases,
     _ROUNDING: round_weights_to_data,
 }
-"""In the order in which they apply, whatever the order in which they are tried."""
+"""Those that every model gets. A poor one gets two more, which cost latency or a float input."""
+_APPLIED_LAST = (_RANGES, _EQUALIZATION, _GATES, _BIASES, _ROUNDING)
+_INCLUDES = {_EQUALIZATION: {_RANGES}, _GATES: {_RANGES, _EQUALIZATION}, _ROUNDING: {_BIASES}}
+_GATES_SHARE = 0.9  # of the spare latency, as a gate's price is only roughly known
 
 
 class Refinement:
     def __init__(self, search: Search) -> None:
         self._search, self._start, self._accepted = search, search.plan, False
-        model = search.judged_form(search.plan.graph)
-        self.statistics = measure(model, search.plan, search.fitting, search.goals.metric)
+        model, moments = search.judged_form(search.plan.graph), search.judge.reference.moments
+        deviations = {model.main.outputs[at]: deviation for at, (_, deviation) in moments.items()}
+        metric = search.goals.metric
+        self.statistics = measure(model, search.plan, search.fitting, metric, deviations)
+        self._algorithms = dict(REFINEMENTS)
         self._results: dict[tuple[Plan, str], Plan] = {}
         self._choice = Choice(search, self._apply)
 
     def run(self) -> None:
         # Errors of the mean would hide what the other moves gain, so they go first.
-        self._try([_BIASES, *(name for name in REFINEMENTS if name != _BIASES)])
+        self._try(dict.fromkeys([_BIASES, *REFINEMENTS]))
         # Equalization moves error from the activations into the weights, where rounding cancels it.
-        self.retry([_EQUALIZATION])
+        self._try([_EQUALIZATION])
 
-    def retry(self, names: list[str] | None = None) -> None:
-        """Moves interact, so one that lost may win after the others."""
-        self._try([name for name in names or REFINEMENTS if name not in self._choice.chosen])
+    def try_harder(self) -> None:
+        """The costly moves, and then those that lost: moves interact, so they may win now."""
+        search, costly = self._search, dict[str, Algorithm]()
+        if search.goals.float_layers:
+            costly[_INPUTS] = standardize_inputs
+        spare = search.budget_ms / max(search.cost(self._start).total_ms, 1e-6) - 1
+        if find_gated(self._start):
+            costly[_GATES] = partial(equalize, spare=_GATES_SHARE * spare)
+        self._algorithms = costly | self._algorithms
+        self._try(self._algorithms)
 
     @property
     def steps(self) -> tuple[Step, ...]:
         return self._choice.steps(accepted=self._accepted)
 
-    def _try(self, names: list[str]) -> None:
+    def _try(self, names: Iterable[str]) -> None:
         search, choice, before = self._search, self._choice, self._choice.trial
-        choice.toggle((name for name in names if name in REFINEMENTS), "Refining")
+        choice.toggle(
+            (n for n in names if n in self._algorithms.keys() - choice.chosen), "Refining"
+        )
         if choice.trial is None or choice.trial is before:
             return
         self._accepted = self._accepted or search.accept(choice.trial)
         if self._accepted:
-            plan, is_rounded = choice.trial.plan, _ROUNDING in choice.chosen
-            search.plan = plan if is_rounded else finish_biases(plan, self.statistics)
+            is_rounded = _ROUNDING in choice.chosen
+            plan = choice.trial.plan
+            search.take(choice.trial, plan if is_rounded else finish_biases(plan, self.statistics))
 
     def _apply(self, chosen: frozenset[str]) -> Plan:
-        plan = self._start
-        if _ROUNDING in chosen:  # it corrects the biases too, on more samples
-            chosen -= {_BIASES}
-        for name in (name for name in REFINEMENTS if name in chosen):
+        """In a fixed order, whatever the order in which they were chosen."""
+        plan, chosen = self._start, chosen.difference(*(_INCLUDES.get(n, ()) for n in chosen))
+        first = [name for name in self._algorithms if name not in _APPLIED_LAST]
+        for name in (name for name in (*first, *_APPLIED_LAST) if name in chosen):
             if (plan, name) not in self._results:
-                changed = REFINEMENTS[name](plan, self.statistics)
+                changed = self._algorithms[name](plan, self.statistics)
                 is_allowed = keeps_given_weights(plan.graph, changed.graph)
                 self._results[plan, name] = changed if is_allowed else plan
             plan = self._results[plan, name]

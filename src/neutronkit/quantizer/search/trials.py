@@ -117,14 +117,6 @@ class Search:
         score = Score.mean([self.judge.score(emit(each)) for each in plans])
         return Trial(plan, score, self.cost(plan))
 
-    def allows(self, cost: Forecast, before: Forecast) -> bool:
-        """A tiny model may be faster on the CPU, but goes there only if the user sets a bound."""
-        goals = self.goals
-        is_asked = (goals.max_latency, goals.max_drop, goals.min_sqnr) != (None, None, None)
-        return cost.total_ms <= self.budget_ms and (
-            is_asked or cost.graphs >= min(before.graphs, 1)
-        )
-
     def prefers(self, new: Trial, old: Trial) -> bool:
         """The rule of acceptance: first the latency budget, and then merit."""
         new_excess, old_excess = (max(t.cost.total_ms - self.budget_ms, 0) for t in (new, old))
@@ -136,8 +128,12 @@ class Search:
         gain = trial.score.gain_over(best.score, _CONFIDENCE)
         doubt = max(gain.db - gain.low, _LEAST_GAIN_DB / max(len(self.held_out) - 1, 0.3))
         if accepted := self.prefers(replace(trial, doubt_db=doubt), best):
-            self.plan, self._best = trial.plan, trial
+            self.take(trial, trial.plan)
         return accepted
+
+    def take(self, trial: Trial, plan: Plan) -> None:
+        """Make `plan` the best. If it is a finished form of the trial's, it is not judged again."""
+        self.plan, self._best = plan, trial if plan is trial.plan else replace(trial, plan=plan)
 
 
 class Choice(Generic[Move]):
