@@ -32,8 +32,10 @@ _ONWARD = "going on to the chip"
 class Recipe(QuantizingOptions, ChipOptions):
     model: Source | PyTorchModel = option(
         None,
-        "ONNX, QDQ ONNX, Keras, SavedModel, .pt2, float or quantized TFLite, or a recipe.toml",
+        "ONNX, QDQ ONNX, Keras, SavedModel, .pt2, float or quantized TFLite, "
+        "hf:OWNER/NAME, a hub model's folder, or a recipe.toml",
         path=True,
+        words=re.compile("hf:.*"),
     )
     dataset: Data | None = option(None, DATASET_HELP, metavar="DATA", path=True)
     _: KW_ONLY
@@ -126,5 +128,9 @@ class Recipe(QuantizingOptions, ChipOptions):
     @property
     def stem(self) -> str:
         """What the build's files are named after."""
-        is_path = isinstance(self.model, str | os.PathLike)
-        return Path(os.path.abspath(str(self.model))).stem if is_path else "model"
+        if not isinstance(self.model, str | os.PathLike):
+            return "model"
+        if (name := os.fspath(self.model)).startswith("hf:"):
+            return name[3:].partition("@")[0].rstrip("/").rpartition("/")[2]
+        path = Path(os.path.abspath(name))
+        return path.name if (path / "config.json").is_file() else path.stem
