@@ -23,6 +23,7 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     at = next(iter(softmaxes or vectors))
     output, last = graph.outputs[at], vectors[at]
     is_sure = is_wanted or len(softmaxes) == 1 or len(blank.names) == output.size
+    is_sure |= len(graph.outputs) == 1 and output.size in _IMAGENET and blank.size is not None
     if not (is_sure or _could_be_scores(graph, output, last, blank)):
         return None
     activation = "softmax" if output.size > 1 else "sigmoid"

@@ -1,21 +1,32 @@
-"""What the tool that exported a model wrote into it: the task, and the names of the classes."""
+"""What a model's exporter wrote into it or beside it: its task, classes and preprocessing."""
 
 import ast
 import io
 import json
 import zipfile
 import zlib
+from collections import ChainMap
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from neutronkit.datasets.class_names import names_from, names_in_text
 from neutronkit.datasets.text_files import decode_text
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Model
+from neutronkit.preprocessing import Preprocessing
+from neutronkit.tasks.config_files import Settings, config_files, preprocessing_in, timm_names
 
 ONNX_METADATA = "onnx_metadata"
 _MOST_BYTES = 4 << 20
+_NAME_KEYS = ("names", "id2label", "label_names", "label_list")
+# By the end of the name of a class in `transformers`. A classifier is known by its names.
+_ARCHITECTURES = {
+    "ForDepthEstimation": "depth",
+    "ForImageSuperResolution": "restore",
+    "ForSemanticSegmentation": "segment",
+}
 
 
 @dataclass(frozen=True)
@@ -25,23 +36,44 @@ class Stated:
     is_ultralytics: bool = False
     head: str = ""
     description: str = ""
+    preprocessing: Preprocessing | None = None
+    source: str = ""
+    """The file that states the preprocessing."""
+    settings: Settings = field(default_factory=dict, compare=False)
+    """All of it, for a task that reads keys of its own."""
 
 
-def stated_by_exporter(model: Model) -> Stated:
-    """From ONNX's properties, or the files that Ultralytics and TFLite's own tools attach."""
-    properties = _mapping(model.metadata.get(ONNX_METADATA, b"").decode(errors="replace"))
+def stated_by_exporter(model: Model, path: Path | None = None) -> Stated:
+    """From ONNX's properties, the files attached to a TFLite model, and those beside `path`."""
+    own = _mapping(model.metadata.get(ONNX_METADATA, b"").decode(errors="replace"))
+    sources = {"the model's metadata": own, **dict(config_files(path) if path else ())}
     names: tuple[str, ...] = ()
     with suppress(NeutronKitError):  # names that make no sense are no reason to refuse a model
         for text in _attached_texts(model.attachment):
             if text.lstrip().startswith("{"):
-                properties |= _mapping(text)
+                own |= _mapping(text)
             elif not names:
                 names = names_in_text(text, "the model")
-        if listed := properties.get("names") or properties.get("id2label"):
+    settings = dict(ChainMap(*sources.values()))
+    with suppress(NeutronKitError):
+        if listed := next(filter(None, map(settings.get, _NAME_KEYS)), None):
             names = names_from(_literal(listed) if isinstance(listed, str) else listed, "the model")
-    is_ultralytics = "ultralytics" in str(properties.get("author", "")).lower()
-    words = {key: str(properties.get(key, "")) for key in ("task", "head", "description")}
-    return Stated(names=names, is_ultralytics=is_ultralytics, **words)
+        names = names or timm_names(settings)
+    words = {key: str(settings.get(key, "")) for key in ("task", "head", "description")}
+    classes = str(settings.get("architectures"))
+    words["task"] = words["task"] or next(
+        (t for a, t in _ARCHITECTURES.items() if a in classes), ""
+    )
+    found = ((how, name) for name, each in sources.items() if (how := preprocessing_in(each)))
+    preprocessing, source = next(found, (None, ""))
+    return Stated(
+        names=names,
+        is_ultralytics="ultralytics" in str(settings.get("author", "")).lower(),
+        preprocessing=preprocessing,
+        source=source,
+        settings=settings,
+        **words,
+    )
 
 
 def _attached_texts(attachment: bytes) -> list[str]:

@@ -7,15 +7,12 @@ from neutronkit.graph import Graph, Links, Model, Shape, Tensor
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tflite.metadata import normalization
 
-_SHORTEST_SIDE = 4
+_SHORTEST_SIDE = 3
+UNIT = Preprocessing(mean=0, std=255)
+CENTRED = Preprocessing(mean=127.5, std=127.5)
+RAW = Preprocessing(mean=0, std=1)
 IMAGENET = Preprocessing(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
-# By the range of real values that a quantized input spans.
-_NORMALIZATIONS = {
-    (0.0, 1.0): Preprocessing(mean=0, std=255),
-    (-1.0, 1.0): Preprocessing(mean=127.5, std=127.5),
-    (0.0, 255.0): Preprocessing(mean=0, std=1),
-    (-2.118, 2.64): IMAGENET,
-}
+_BY_RANGE = {(0.0, 1.0): UNIT, (-1.0, 1.0): CENTRED, (-2.118, 2.64): IMAGENET, (0.0, 255.0): RAW}
 
 
 def image_input(graph: Graph) -> Tensor | None:
@@ -27,22 +24,26 @@ def image_input(graph: Graph) -> Tensor | None:
     return max(pictures, key=lambda t: (t.rank, t.size), default=None)
 
 
-def stated_preprocessing(model: Model, tensor: Tensor) -> Preprocessing:
-    """The mean and std that the file's metadata or its graph give, if any."""
+def form_of_range(low: float, high: float) -> Preprocessing | None:
+    """The usual form whose black and white are about these values."""
+    for ends, form in _BY_RANGE.items():
+        if np.allclose((low, high), ends, rtol=0, atol=0.02 * np.ptp(ends)):
+            return form
+    return None
+
+
+def scale_in_model(model: Model, tensor: Tensor) -> tuple[Preprocessing, str] | None:
+    """The mean and std that TFLite's metadata or the graph give, and which of them it was."""
     if stated := normalization(model):
         mean, std = stated
         if {len(mean), len(std)} <= {1, 3} and np.isfinite(mean + std).all() and min(std) >= 1:
-            return Preprocessing(mean=mean, std=std)
+            return Preprocessing(mean=mean, std=std), "the model's metadata"
     if peak := _peak_that_graph_normalizes(model.main, tensor):
-        return Preprocessing(mean=0, std=255 / peak)
+        return Preprocessing(mean=0, std=255 / peak), "the graph's own normalization"
     if tensor.quant is not None and tensor.is_quantized:
-        span = tensor.quant.span(tensor.dtype)
-        for ends, usual in _NORMALIZATIONS.items():
-            if np.allclose(span, ends, rtol=0, atol=0.02 * np.ptp(ends)):
-                return usual
-    elif tensor.dtype == np.uint8:
-        return Preprocessing(mean=0, std=1)
-    return Preprocessing()
+        form = form_of_range(*tensor.quant.span(tensor.dtype))
+        return form and (form, "the input's quantization")
+    return (RAW, "the input's type") if tensor.dtype == np.uint8 else None
 
 
 def _peak_that_graph_normalizes(graph: Graph, tensor: Tensor) -> float | None:

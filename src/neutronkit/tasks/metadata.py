@@ -44,6 +44,7 @@ def describe(model: Model, task: Task) -> Description:
         folded,
         task.decoder,
         tuple(tensor.name for tensor in model.main.outputs),
+        task.preprocessing_doubts,
     )
 
 
@@ -70,6 +71,8 @@ def read_task(model: Model) -> Task | None:
         names=stored.names,
         image_shape=picture.shape if picture and image else None,
         preprocessing=as_preprocessing(image) if image else None,
+        preprocessing_source="the model's metadata",
+        preprocessing_doubts=stored.preprocessing_doubts,
         folded=as_preprocessing(stored.folded) if stored.folded else None,
         front_end=None if image else stored.front_end,
         decoder=stored.decoder,

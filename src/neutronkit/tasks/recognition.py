@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from neutronkit.datasets import Preprocessing
 from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Graph, Model
 from neutronkit.task_names import TASKS
-from neutronkit.tasks.exporter_metadata import stated_by_exporter
-from neutronkit.tasks.heads.yolov8 import YOLOV8
-from neutronkit.tasks.image_input import image_input, stated_preprocessing
+from neutronkit.tasks.exporter_metadata import Stated, stated_by_exporter
+from neutronkit.tasks.image_input import image_input, scale_in_model
 from neutronkit.tasks.metadata import read_task
 from neutronkit.tasks.names import with_fitting_names
 from neutronkit.tasks.portable.decoders import Undecoded
@@ -18,10 +20,12 @@ from neutronkit.tasks.task import Task
 from neutronkit.wording import choice, some
 
 
-def recognise(model: Model, wanted: str | None = None, anchors: Sequence[float] = ()) -> Task:
+def recognise(
+    model: Model, wanted: str | None = None, anchors: Sequence[float] = (), path: Path | None = None
+) -> Task:
     """The task that the model's metadata states, or else the one that its graph shows.
 
-    `wanted` is the user's word for it: one of TASKS, or "none".
+    `wanted` is the user's word for it: one of TASKS, or "none". Config files beside `path` count.
     """
     from neutronkit.tasks import detect  # a task's module imports this package
 
@@ -29,11 +33,11 @@ def recognise(model: Model, wanted: str | None = None, anchors: Sequence[float] 
     stored = read_task(model)
     if stored and wanted in (None, stored.name):
         return replace(stored, is_guess=stored.is_guess and wanted in (None, "detect"))
-    stated = stated_by_exporter(model)
+    stated = stated_by_exporter(model, path)
     if stored:
         blank = replace(stored, name="unknown", family="", decoder=Undecoded(), tail=b"")
     else:
-        blank = _blank(model, stated.names)
+        blank = _blank(model, stated)
     blank = replace(blank, stated=stated, anchors=tuple(anchors))
     if wanted == "none":
         return blank
@@ -41,21 +45,36 @@ def recognise(model: Model, wanted: str | None = None, anchors: Sequence[float] 
         return task
     if found := detect.known_head(model.main, blank):
         return with_fitting_names(detect.as_wanted(found, wanted) or found, model.main)
-    if stated.is_ultralytics and blank.preprocessing and not stored:
-        usual = Preprocessing(resize="crop") if stated.task == "classify" else YOLOV8.preprocessing
-        blank = replace(blank, preprocessing=blank.preprocessing.filled_from(usual))
-    task = _from_graph(model.main, blank, wanted)
-    return with_fitting_names(task, model.main)
+    return with_fitting_names(_from_graph(model.main, blank, wanted), model.main)
 
 
-def _blank(model: Model, names: tuple[str, ...]) -> Task:
-    picture = image_input(model.main)
-    return Task(
-        names=names,
-        image_shape=picture.shape if picture else None,
-        preprocessing=stated_preprocessing(model, picture) if picture else None,
-        output_count=len(model.main.outputs),
-    )
+def _blank(model: Model, stated: Stated) -> Task:
+    task = Task(names=stated.names, output_count=len(model.main.outputs))
+    if (picture := image_input(model.main)) is None:
+        return task
+    how, source = stated.preprocessing, stated.source
+    if how and np.size(how.mean) > 1 and 3 not in picture.shape:  # it is some other model's
+        how, source = None, ""
+    if stated.is_ultralytics and not how:
+        how, source = _as_ultralytics_trains(stated), "Ultralytics' metadata"
+    if shown := scale_in_model(model, picture):
+        others = {name: getattr(how, name) for name in how.given} if how else {}
+        how, source = (
+            Preprocessing(**others | {"mean": shown[0].mean, "std": shown[0].std}),
+            shown[1],
+        )
+    how = how or Preprocessing()
+    return replace(task, image_shape=picture.shape, preprocessing=how, preprocessing_source=source)
+
+
+def _as_ultralytics_trains(stated: Stated) -> Preprocessing:
+    if stated.task == "classify":
+        return Preprocessing(mean=0, std=255, resize="crop")
+    if stated.task == "depth" or "rtdetr" in (stated.head + stated.description).lower().replace(
+        "-", ""
+    ):
+        return Preprocessing(mean=0, std=255, resize="stretch")
+    return Preprocessing(mean=0, std=255, resize="letterbox", pad_value=114)
 
 
 def _from_graph(graph: Graph, blank: Task, wanted: str | None) -> Task:

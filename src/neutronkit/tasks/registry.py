@@ -49,3 +49,8 @@ def heeded_if(is_trusted: bool, metric: Metric) -> Metric:
     if not is_trusted:
         metric.outputs_read = ()
     return metric
+
+
+def target_of(task: Task) -> str:
+    """What the samples' labels are read as."""
+    return kinds()[task.name].target if task.name in TASKS else "class"

@@ -44,6 +44,10 @@ class Task:
     image_shape: Shape | None = None
     """Of the input that takes a picture."""
     preprocessing: Preprocessing | None = None
+    preprocessing_source: str = field(default="", compare=False)
+    """What states the scale of the pixels, if anything does."""
+    preprocessing_doubts: tuple[str, ...] = ()
+    """If it is a guess: the flags of each plausible form, the one in use first."""
     folded: Preprocessing | None = None
     """What the model took before it was changed to take a camera's bytes."""
     front_end: FrontEnd | None = field(default=None, repr=False)
@@ -119,13 +123,20 @@ class Task:
                 f"the task was found in a model with {self.output_count} outputs, "
                 f"and this one has {len(outputs)}."
             )
-        tensors = Tensors(outputs, quant, inputs)
-        if self.tail:
-            with _tail_lock:
-                tensors = Tensors(self._tail_session.run(tensors.all_real()), None, inputs)
+        tensors = self._past_tail(Tensors(outputs, quant, inputs))
         image = self.image
         placement = image.place(photo) if image and photo else Placement.whole(self.size or (1, 1))
         return self.decoder.decode(tensors, placement, thresholds)
+
+    def logits(self, outputs: Sequence[Array]) -> Array | None:
+        """Of one sample's real outputs: a row for each choice of a class that the model makes."""
+        return self.decoder.logits(self._past_tail(Tensors(outputs, None)))
+
+    def _past_tail(self, tensors: Tensors) -> Tensors:
+        if not self.tail:
+            return tensors
+        with _tail_lock:
+            return Tensors(self._tail_session.run(tensors.all_real()), None, tensors.inputs)
 
     def useful_ranges(self) -> dict[int, tuple[float, float]]:
         """For some outputs, by position, the bounds beyond which values change no result."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from .detector import Thresholds
     from .fields import Tensors
-    from .results import Result
+    from .results import Array, Result
 
 Shapes = Sequence[tuple[int, ...]]
 
@@ -36,6 +36,10 @@ class Decoder(Stored):
 
     def count_classes(self, shapes: Shapes) -> int | None:
         """How many classes it tells apart, if the outputs' shapes show that."""
+        return None
+
+    def logits(self, tensors: Tensors) -> Array | None:
+        """A row for each choice of a class that the model makes, if it makes any."""
         return None
 
     def own_names(self, names: Sequence[str]) -> Sequence[str]:

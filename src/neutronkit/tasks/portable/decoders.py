@@ -30,6 +30,9 @@ class Classifier(OneOutput):
     def count_classes(self, shapes: Shapes) -> int:
         return max(math.prod(shapes[self.output]), 2)
 
+    def logits(self, tensors: Tensors) -> Array:
+        return as_logits(tensors.real(self.output).reshape(1, -1), self.activation == "none")
+
 
 @dataclass(frozen=True)
 class Embedder(OneOutput):
@@ -53,7 +56,7 @@ class Segmenter(OneOutput):
 
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> ClassMap:
         if self.holds == "scores":
-            classes = _channels_last(tensors.arrays[self.output], self.channels_first).argmax(-1)
+            classes = channels_last(tensors.arrays[self.output], self.channels_first).argmax(-1)
         else:
             plane = np.squeeze(tensors.real(self.output))
             middle = {"probability": 0.5, "logit": 0.0}.get(self.holds)
@@ -67,6 +70,12 @@ class Segmenter(OneOutput):
     def count_classes(self, shapes: Shapes) -> int | None:
         axis = -3 if self.channels_first else -1
         return shapes[self.output][axis] if self.holds == "scores" else None
+
+    def logits(self, tensors: Tensors) -> Array | None:
+        planes = channels_last(tensors.real(self.output), self.channels_first)
+        rows = planes.reshape(-1, planes.shape[-1])
+        are_shares = rows.min() >= 0 and rows.max() <= 1
+        return None if self.holds == "classes" else as_logits(rows, are_shares)
 
 
 @dataclass(frozen=True)
@@ -83,7 +92,7 @@ class SinglePose(OneOutput):
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Detections:
         values = tensors.real(self.output)
         if self.holds == "heatmaps":
-            maps = _channels_last(values, self.channels_first)
+            maps = channels_last(values, self.channels_first)
             height, width, count = maps.shape
             flat = maps.reshape(-1, count)
             rows, columns = np.divmod(flat.argmax(axis=0), width)
@@ -105,6 +114,13 @@ class Undecoded(Decoder):
         return Outputs(tuple(tensors.all_real()))
 
 
-def _channels_last(batch: Array, channels_first: bool) -> Array:
+def channels_last(batch: Array, channels_first: bool) -> Array:
     image = batch.reshape(batch.shape[-3:])
     return image.transpose(1, 2, 0) if channels_first else image
+
+
+def as_logits(rows: Array, are_probabilities: bool) -> Array:
+    """A lone column is class 1's."""
+    if rows.shape[1] == 1:
+        rows = np.concatenate([1 - rows if are_probabilities else 0 * rows, rows], axis=1)
+    return np.log(np.maximum(rows, 1e-12)) if are_probabilities else rows

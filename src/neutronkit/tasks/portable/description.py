@@ -38,6 +38,7 @@ class Description:
     decoder: Decoder
     outputs: tuple[str, ...]
     """The names of the model's outputs, in the order in which the decoder takes them."""
+    preprocessing_doubts: tuple[str, ...] = ()
 
     def to_json(self) -> str:
         stored = {"format_version": FORMAT_VERSION, **to_plain(self)}

@@ -1,0 +1,167 @@
+"""Trying the usual forms of preprocessing on the float model, when nothing states its own."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from neutronkit.datasets import Dataset, Sample
+from neutronkit.evaluation.bootstrap import interval
+from neutronkit.evaluation.metric import Metric, Outputs, Summary
+from neutronkit.evaluation.probe import Probe, fast_session
+from neutronkit.evaluation.workload import affordable
+from neutronkit.frontends.base import Input
+from neutronkit.frontends.image import ImageFormat
+from neutronkit.graph import Array, Model
+from neutronkit.preprocessing import Preprocessing
+from neutronkit.progress import track
+from neutronkit.tasks.image_input import image_input
+from neutronkit.tasks.portable.fields import softmax
+from neutronkit.tasks.task import Task
+from neutronkit.tflite import write_model
+
+_FEWEST_SAMPLES, _MOST_SAMPLES = 24, 96
+_MOST_LOGITS = 1 << 16  # of one sample
+_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+# On pixels of -1 to 1, the first layer's variance over its bias was at least 0.012 in 21 trained
+# models that take such values, and at most 0.0008 in 5 that take 0 to 255.
+_STARVED = 0.003
+
+
+class Trial:
+    """Runs one model on a few photos, in any form."""
+
+    def __init__(self, model: Model, task: Task, samples: Dataset) -> None:
+        self._model, self._task = model, task
+        count = min(affordable(model.main, _FEWEST_SAMPLES), _MOST_SAMPLES)
+        self.samples = samples.at_most(count)
+        picture = image_input(model.main)
+        assert picture is not None
+        quant = (picture.quant.scale, picture.quant.zero_point) if picture.quant else None
+        self._port = Input(picture.name, picture.shape, picture.dtype, quant)
+        self._at = model.main.inputs.index(picture)
+        self._session = fast_session(write_model(model))
+
+    def runs(self, forms: Sequence[Preprocessing]) -> Iterator[list[tuple[Outputs, Sample]]]:
+        """For each photo, the real outputs in each form."""
+        images = [self._image(form) for form in forms]
+        for sample in track(self.samples, "Trying preprocessings"):
+            yield [(self._run(fed), fed) for fed in self._fed(sample, images)]
+
+    def is_starved(self, form: Preprocessing) -> bool:
+        """Whether the pixels barely move the first layer, as it expects far larger ones."""
+        graph = self._model.main
+        layers = (op for op in graph.ops if op.kind in _WEIGHTED and op.inputs[1].is_constant)
+        layer = next(layers, None)
+        if layer is None or len(layer.inputs) < 3 or not layer.output.is_float:
+            return False
+        linear = replace(layer, options={**layer.options, "activation": "NONE"})
+        ops = [*graph.ops[: graph.ops.index(layer)], linear]
+        probe = Probe(Model([replace(graph, outputs=[layer.output], ops=ops)]), [layer.output])
+        values = np.concatenate(
+            [
+                value.reshape(-1, value.shape[-1])[::7]
+                for sample in self.samples.at_most(8)
+                for fed in self._fed(sample, [self._image(form)])
+                for _, value in probe.run(fed.arrays)
+            ]
+        )
+        spread, centre = values.std(axis=0), np.abs(values.mean(axis=0))
+        live = spread > 0.02 * spread.max()  # training leaves some channels unused
+        return bool(live.any() and np.median(spread[live] ** 2 / (centre[live] + 1e-9)) < _STARVED)
+
+    def by_labels(
+        self, forms: Sequence[Preprocessing], metric_of: Callable[[Task], Metric | None]
+    ) -> "Scores | None":
+        """None without labels."""
+        metrics = [m for f in forms if (m := metric_of(replace(self._task, preprocessing=f)))]
+        if not metrics or all(metrics[0].truth(sample) is None for sample in self.samples):
+            return None
+        records = [
+            [m.record(m.answer(*run), truth) for m, run in zip(metrics, runs, strict=True)]
+            for runs in self.runs(forms)
+            if (truth := metrics[0].truth(runs[0][1])) is not None
+        ]
+        by_form = zip(metrics, zip(*records, strict=True), strict=True)
+        sign = 1 if metrics[0].higher_is_better else -1
+        return Scores([m.summary(each) for m, each in by_form], len(records), metrics[0].name, sign)
+
+    def by_answers(self, forms: Sequence[Preprocessing]) -> "Scores | None":
+        """The mutual information of photo and class. None if the model gives no classes.
+
+        Larger inputs make a shallow model surer, right or wrong, so all get one temperature.
+        """
+        by_form: list[list[Array]] = [[] for _ in forms]
+        for runs in self.runs(forms):
+            for kept, (outputs, _) in zip(by_form, runs, strict=True):
+                if (rows := self._task.logits(outputs)) is None:
+                    return None
+                rows = rows[:: 1 + rows.size // _MOST_LOGITS] if len(rows) > 1 else rows
+                kept.append(np.nan_to_num(rows, posinf=0, neginf=0).astype(np.float32))
+        logits = [np.stack(kept) for kept in by_form]
+        spreads = [np.sqrt(each.var(axis=-1).mean(dtype=np.float64)) + 1e-9 for each in logits]
+        common = np.median(spreads)
+        gains = [_information(x * (common / s)) for x, s in zip(logits, spreads, strict=True)]
+        answers = [each.argmax(axis=-1) for each in logits]
+        return Scores([*map(_mean_of, gains)], len(gains[0]), "information", answers=answers)
+
+    def _image(self, form: Preprocessing) -> ImageFormat:
+        image = replace(self._task, preprocessing=form).image
+        assert image is not None
+        return image
+
+    def _fed(self, sample: Sample, images: Sequence[ImageFormat]) -> Iterator[Sample]:
+        assert sample.photo is not None
+        photo, fitted = sample.photo.read(), {}
+        for image in images:
+            if (key := (image.color, image.resize, image.crop)) not in fitted:
+                fitted[key] = image.fit(photo)
+            arrays = list(sample.arrays)
+            arrays[self._at] = image.values(fitted[key], self._port)
+            yield replace(sample, arrays=tuple(arrays))
+
+    def _run(self, sample: Sample) -> Outputs:
+        self._session.reset()
+        pairs = zip(self._session.outputs, self._session.run(sample.arrays), strict=True)
+        return [t.quant.dequantize(x) if t.quant and t.is_quantized else x for t, x in pairs]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of each form, on the same samples."""
+
+    summaries: Sequence[Summary]
+    samples: int
+    name: str
+    sign: int = 1
+    answers: Sequence[Array] = ()
+
+    @cached_property
+    def values(self) -> list[float]:
+        return [summary(np.ones(self.samples)) for summary in self.summaries]
+
+    @property
+    def ranking(self) -> list[int]:
+        """The best first. Of two that tie, the more usual."""
+        return sorted(range(len(self.values)), key=lambda at: -self.sign * self.values[at])
+
+    def beats(self, one: int, other: int, confidence: float) -> bool:
+        def lead(counts: Array) -> float:
+            return self.sign * (self.summaries[one](counts) - self.summaries[other](counts))
+
+        return interval(lead, self.samples, confidence)[0] > 0
+
+    def agree(self, one: int, other: int) -> float:
+        """The share of the answers that are the same in both forms."""
+        return float(np.mean(self.answers[one] == self.answers[other]))
+
+
+def _information(logits: Array) -> Array:
+    """For each sample, how far its answers are from the mean answer, in nats."""
+    chances = softmax(logits) + 1e-12
+    return np.asarray((chances * np.log(chances / chances.mean(axis=(0, 1)))).sum(-1).mean(-1))
+
+
+def _mean_of(values: Array) -> Summary:
+    return lambda counts: float(counts @ values / counts.sum())
