@@ -56,7 +56,7 @@ class Trial:
         layer = next(layers, None)
         if layer is None or len(layer.inputs) < 3 or not layer.output.is_float:
             return False
-        linear = replace(layer, options={**layer.options, "activation": "NONE"})
+        linear = replace(layer, options={**layer.options, "fused_activation_function": "NONE"})
         ops = [*graph.ops[: graph.ops.index(layer)], linear]
         probe = Probe(Model([replace(graph, outputs=[layer.output], ops=ops)]), [layer.output])
         values = np.concatenate(
