@@ -23,13 +23,12 @@ from neutronkit.files import (
     protects_inputs,
     read_source,
 )
-from neutronkit.frontends.base import Input
+from neutronkit.frontends.base import Input, Quantization
 from neutronkit.graph import Array, Tensor
 from neutronkit.model_kind import model_kind
 from neutronkit.progress import track
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.sessions import DelegatedSession
-from neutronkit.tasks.portable.fields import Quantization
 from neutronkit.tasks.portable.prediction import drawing_names, json_entry, photos_in
 from neutronkit.tasks.predictions import PredictResult
 from neutronkit.tflite import Session

@@ -1,7 +1,10 @@
 """What `build`, `quantize` and `evaluate` work with: a model's task, its samples and its metric."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from neutronkit import tasks
@@ -12,8 +15,11 @@ from neutronkit.datasets import Data, Dataset, read_class_names
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.pair import matching_order
 from neutronkit.graph import Model, Port
+from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
-from neutronkit.tasks.scoring import choose_metric, class_count
+from neutronkit.tasks.find_preprocessing import find_preprocessing, stated_preprocessing
+from neutronkit.tasks.heads.check import check_head
+from neutronkit.tasks.scoring import choose_metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,39 +58,58 @@ def prepare(
             `model`, and `model` its `reference`.
     """
     judging = options if isinstance(options, TaskOptions) else TaskOptions()
-    stored = tasks.read_task(model) or (tasks.read_task(twin) if twin else None)
-    task, twin_task = _recognise(model, twin, judging.task)
-    preprocessing = options.preprocessing or Preprocessing()
-    is_twin_folded = bool(stored and stored.folded and not task.folded)
-    applies_task = judging.task != "none" and (judging.task is not None or task.is_sure)
-    usual = task.preprocessing if applies_task else None
-    if stored:
-        usual = stored.folded if is_twin_folded else stored.preprocessing
-    preprocessing = preprocessing.filled_from(usual) if usual else preprocessing
-    if names := read_class_names(options.labels) if options.labels else stored and stored.names:
-        task = tasks.with_names(task, names)
-    samples = None
-    if data is not None:
-        samples = open_samples(
-            model,
-            data,
-            preprocessing,
-            ports,
-            labels=None if task.has_assumed_names else task.names or None,
-            class_count=class_count(task, model.main.outputs),
-            names_states=bool(options.states),
-        )
-        task = tasks.with_names(task, samples.class_names) if samples.class_names else task
-    task = replace(task, preprocessing=_as_built(preprocessing, ports, task))
-    notes = list(task.notes) if applies_task else []
-
     recipe = options if isinstance(options, Recipe) else None
+    path = _source_path(options)
+    stored = tasks.read_task(model) or (tasks.read_task(twin) if twin else None)
+    task, twin_task = _recognise(model, twin, judging, path)
+    is_twin_folded = bool(stored and stored.folded and not task.folded)
+    if stored:
+        task = _as_stored(task, stored, is_twin_folded)
+    if options.labels:
+        task = tasks.with_names(task, read_class_names(options.labels))
+
+    def samples_in(preprocessing: Preprocessing) -> Dataset | None:
+        return (
+            None
+            if data is None
+            else open_samples(model, task, data, preprocessing, options, ports, path)
+        )
+
+    def metric_of(task: tasks.Task) -> Metric | None:
+        assert samples is not None
+        return choose_metric(
+            task, model.main.outputs, samples, own=judging.metric, named=judging.task
+        )
+
+    given = options.preprocessing or Preprocessing()
+    found = stated_preprocessing(task, given)
+    if (samples := samples_in(found.preprocessing)) is not None:
+        task = tasks.with_names(task, samples.class_names) if samples.class_names else task
+        task = replace(task, front_end=samples.front_end)
+        opened, found = found, find_preprocessing(model, task, given, samples, metric_of)
+        if samples.preprocessing and found.preprocessing != opened.preprocessing:
+            samples = samples_in(found.preprocessing)
+    task = replace(
+        task,
+        preprocessing=_as_built(found.preprocessing, ports, task),
+        preprocessing_doubts=found.doubts,
+    )
+    notes = list(task.notes) if judging.task != "none" and (judging.task or task.is_sure) else []
+    if samples is not None and notes:
+        task = check_head(model, task, samples)
+        notes = list(task.notes)
+
+    applies_task = judging.task != "none" and (judging.task is not None or task.is_sure)
     cut = recipe and (applies_task if recipe.decode is None else recipe.decode == "host")
     choices, chosen = [], dict[str, Any]()
     if applies_task and judging.task is None:
         family = f", as this is a {task.family}" if task.family else ""
         choices.append(f"--task {task.name}{family}.")
         chosen["task"] = task.name
+    if found.reason and not stored:
+        (choices if recipe else notes).append(f"{task.image}: {found.reason}.")
+        if samples and samples.preprocessing and not found.doubts:
+            chosen["preprocessing"] = _spelled_out(found.preprocessing)
     if ((recipe and recipe.camera_input) or is_twin_folded) and task.folded is None:
         before, image = model.main.inputs, task.image
         model, task = tasks.take_camera_bytes(model, task)
@@ -124,22 +149,48 @@ def prepare(
     )
 
 
+def _source_path(options: SampleOptions) -> Path | None:
+    """Where the user's model lies, and so its config files."""
+    source = vars(options).get("reference") or vars(options).get("model")
+    return Path(source) if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
+
+
 def _recognise(
-    model: Model, twin: Model | None, wanted: str | None
+    model: Model, twin: Model | None, options: TaskOptions, path: Path | None
 ) -> tuple[tasks.Task, tasks.Task | None]:
     """The model's task, and the twin's if its outputs differ because its decoding was cut out."""
-    task = tasks.recognise(model, wanted)
+    recognise = partial(tasks.recognise, anchors=options.anchors or (), path=path)
+    task = recognise(model, options.task)
     if twin is None:
         return task, None
     if matching_order(model.main.outputs, twin.main.outputs) is None:
-        twin_task = tasks.recognise(twin, wanted)
+        twin_task = recognise(twin, options.task)
         if twin_task.tail and twin_task.is_decoded:
-            task = tasks.recognise(model, twin_task.name)  # an unknown head is read on request
+            task = recognise(model, twin_task.name)  # an unknown head is read on request
         return task, twin_task
     stored = tasks.read_task(twin)
-    if stored and wanted is None and task.is_guess and not stored.is_guess:
-        return tasks.recognise(model, stored.name), None  # the user named it to `build`
+    if stored and options.task is None and stored.is_sure and not tasks.read_task(model):
+        return replace(task, name=stored.name, is_guess=False, decoder=stored.decoder), None
     return task, None
+
+
+def _as_stored(task: tasks.Task, stored: tasks.Task, is_twin_folded: bool) -> tasks.Task:
+    """With the inputs and the classes that a build gave the model, or its twin."""
+    return replace(
+        tasks.with_names(task, stored.names) if stored.names else task,
+        preprocessing=stored.folded if is_twin_folded else stored.preprocessing,
+        preprocessing_source=stored.preprocessing_source,
+        preprocessing_doubts=stored.preprocessing_doubts,
+        front_end=stored.front_end,
+    )
+
+
+def _spelled_out(found: Preprocessing) -> Preprocessing:
+    """With all that was chosen as if it had been given."""
+    changed = {o.name for o in options_of(found) if getattr(found, o.name) != o.default}
+    return Preprocessing(
+        **{name: getattr(found, name) for name in {"std", "resize", "crop", *changed, *found.given}}
+    )
 
 
 def _as_built(used: Preprocessing, ports: Sequence[Port], task: tasks.Task) -> Preprocessing | None:

@@ -4,32 +4,40 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from neutronkit.api.shared_options import SampleOptions
 from neutronkit.api.streaming import open_frames
-from neutronkit.datasets import Data, Dataset, Labels, Preprocessing, Sample, open_dataset
+from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Model, Port, Tensor, inverse
+from neutronkit.tasks.registry import target_of
+from neutronkit.tasks.scoring import class_count
+from neutronkit.tasks.task import Task
 
 _SLACK = 16  # in pixel values, for the overshoot of a resize or an augmentation
 
 
 def open_samples(
     model: Model,
+    task: Task,
     data: Data,
     preprocessing: Preprocessing,
-    ports: Sequence[Port] = (),
-    *,
-    labels: Labels | None,
-    class_count: int | None = None,
-    names_states: bool,
+    options: SampleOptions,
+    ports: Sequence[Port],
+    path: Path | None,
 ) -> Dataset:
     """Raw samples were made for the source model, so they have its layout unless told otherwise."""
     orders = dict(zip(model.main.inputs, (port.order for port in ports), strict=False))
     opener = partial(
-        open_dataset, preprocessing=preprocessing, labels=labels, class_count=class_count
+        open_dataset,
+        preprocessing=preprocessing,
+        labels=None if task.has_assumed_names else task.names or None,
+        class_count=class_count(task, model.main.outputs),
+        target=target_of(task),
     )
 
     def open_transposed(data: Data, inputs: Sequence[Tensor]) -> Dataset:
@@ -46,7 +54,7 @@ def open_samples(
         return opener(data, sources).mapped(transposed)
 
     chosen = opener if preprocessing.layout == "nhwc" or not ports else open_transposed
-    return open_frames(chosen, data, model, named=names_states)
+    return open_frames(chosen, data, model, named=bool(options.states))
 
 
 def as_camera_pixels(

@@ -9,7 +9,7 @@ from neutronkit.datasets import Dataset
 from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Model
 from neutronkit.preprocessing import Preprocessing
-from neutronkit.tasks.image_input import CENTRED, IMAGENET, RAW, UNIT, form_of_range, image_input
+from neutronkit.tasks.image_input import CENTRED, IMAGENET, RAW, UNIT, image_input
 from neutronkit.tasks.preprocessing_trial import Scores, Trial
 from neutronkit.tasks.task import Task
 
@@ -19,10 +19,13 @@ _CENTRE = Preprocessing(resize="crop", crop=0.875)
 # By the number of classes: PyTorch's and TensorFlow's habits for ImageNet.
 _CONVENTIONS = {1000: IMAGENET, 1001: CENTRED}
 _VARIATIONS = (
+    Preprocessing(),
     *(Preprocessing(color=color) for color in ("rgb", "bgr")),
     *(Preprocessing(resize=resize, crop=1) for resize in ("stretch", "crop", "letterbox")),
 )
 _LIKELY, _SURE = 0.68, 0.95  # confidence levels
+_WORKING_DETECTOR = 15  # mAP
+_OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepared in it
 _SAME_ANSWERS = 0.95
 _LEAST_INFORMATION = 0.05  # nats; below it, the model says the same of every photo
 
@@ -46,7 +49,7 @@ def stated_preprocessing(task: Task, given: Preprocessing) -> Found:
     if given.given & {"mean", "std"}:
         return Found(filled)
     if task.preprocessing_source:
-        return Found(filled, f"as {task.preprocessing_source} states")
+        return Found(filled, f"from {task.preprocessing_source}", task.preprocessing_doubts)
     return Found(filled, f"as is usual for {task.family}" if task.family else "")
 
 
@@ -59,35 +62,47 @@ def find_preprocessing(
 ) -> Found:
     """`samples` were opened with what `stated_preprocessing` gave."""
     stated = stated_preprocessing(task, given)
-    if task.image is None or stated.reason or given.given & {"mean", "std"}:
+    if (
+        task.image is None
+        or samples.is_random
+        or task.preprocessing_source
+        or given.given & {"mean", "std"}
+    ):
         return stated
     if samples[0].photo is None:
-        return _from_arrays(model, stated, samples)
-    usual = task.preprocessing or Preprocessing()
+        return _from_arrays(model, task, given, samples)
+    usual, channels = task.preprocessing or Preprocessing(), len(task.image.mean)
     convention = _CONVENTIONS.get(task.count_classes(model.main.outputs) or 0)
-    usual = _CENTRE.filled_from(convention.filled_from(usual)) if convention else usual
+    if convention and channels == 3 and not task.family:
+        usual = _CENTRE.filled_from(convention.filled_from(usual))
 
-    def forms_of(scales: Sequence[Preprocessing]) -> list[Preprocessing]:
-        fitting = [s for s in scales if np.size(s.mean) in (1, channels)]
-        forms = [given.filled_from(scale.filled_from(usual)) for scale in fitting]
-        return sorted(dict.fromkeys(forms), key=lambda form: form != given.filled_from(usual))
+    def forms_of(changes: Sequence[Preprocessing], base: Preprocessing) -> list[Preprocessing]:
+        """Each once, and `base` first if it is among them."""
+        fitting = [c for c in changes if channels == 3 or not (np.ndim(c.mean) or c.color)]
+        forms = [given.filled_from(change.filled_from(base)) for change in fitting]
+        return sorted(dict.fromkeys(forms), key=lambda form: form != given.filled_from(base))
 
-    channels, trial = len(task.image.mean), Trial(model, task, samples)
-    is_starved = trial.is_starved(forms_of([CENTRED])[0])
-    likely, others = map(forms_of, (_SMALL_FORMS, _LARGE_FORMS)[:: -1 if is_starved else 1])
-    forms = [*likely, *others]
+    trial = Trial(model, task, samples)
+    if task.family:  # only labels overrule it, and only if it fails them
+        own = trial.by_labels([stated.preprocessing], metric_of)
+        if own is None or own.values[0] >= _WORKING_DETECTOR:
+            return stated
+    is_starved = trial.is_starved(forms_of([CENTRED], usual)[0])
+    sizes = (_LARGE_FORMS, _SMALL_FORMS) if is_starved else (_SMALL_FORMS, _LARGE_FORMS)
+    likely, others = (forms_of(scales, usual) for scales in sizes)
+    forms = [stated.preprocessing] * bool(task.family) + likely + others
     scores = trial.by_labels(forms, metric_of)
     if scores and scores.beats(scores.ranking[0], scores.ranking[-1], _SURE):
-        best = _best(scores, _LIKELY)
-        changes = [given.filled_from(change.filled_from(forms[best])) for change in _VARIATIONS]
-        changes = [form for form in changes if channels == 3 or form.color == forms[best].color]
+        best = forms[_best(scores, _SURE if task.family else _LIKELY)]
         forms = list(
-            {replace(task, preprocessing=f).image: f for f in [forms[best], *changes]}.values()
+            {replace(task, preprocessing=f).image: f for f in forms_of(_VARIATIONS, best)}.values()
         )
-        final = trial.by_labels(forms, metric_of) or scores
-        at = _best(final, _SURE)
-        figure = f"{final.name} {final.values[at]:.3g} on {final.samples} samples"
-        return Found(forms[at], f"which suits the labels best of the usual forms: {figure}")
+        scores = trial.by_labels(forms, metric_of) or scores
+        at = _best(scores, _SURE)
+        figure = f"{scores.name} {scores.values[at]:.3g} on {scores.samples} samples"
+        return Found(forms[at], f"the best of the usual forms on the labels ({figure})")
+    if task.family:
+        return stated
     # Larger pixels make a model sure and wrong, so its answers only choose among one size.
     return _from_answers(trial.by_answers(likely), likely, others, is_starved, bool(convention))
 
@@ -118,15 +133,26 @@ def _from_answers(
     return Found(forms[best], "which gives the most telling answers of the usual forms")
 
 
-def _from_arrays(model: Model, stated: Found, samples: Dataset) -> Found:
+def _from_arrays(model: Model, task: Task, given: Preprocessing, samples: Dataset) -> Found:
     """Prepared arrays are fed as they are, but `predict` and the app must prepare photos alike."""
-    picture = image_input(model.main)
+    picture, usual = image_input(model.main), given.filled_from(task.preprocessing or UNIT)
     assert picture is not None
     arrays = [sample.arrays[model.main.inputs.index(picture)] for sample in samples.at_most(32)]
-    form = form_of_range(float(np.min(arrays)), float(np.max(arrays)))
-    if form is None or (np.ndim(form.mean) and 3 not in picture.shape):
-        return stated
-    return Found(form.filled_from(stated.preprocessing))
+    low, high = np.min(arrays), np.max(arrays)
+    scales = [s for s in (*_SMALL_FORMS, RAW) if 3 in picture.shape or not np.ndim(s.mean)]
+    for form in (usual, *(scale.filled_from(usual) for scale in scales)):
+        image = replace(task, preprocessing=form).image
+        assert image is not None
+        ends = (np.array([[0], [255]]) - image.mean) / image.std
+        black, white = ends.min(), ends.max()
+        slack = _OVERSHOOT * (white - black)
+        if (
+            black - slack <= low
+            and high <= white + slack
+            and high - low > _FILLED * (white - black)
+        ):
+            return Found(form, "" if form is usual else "as the range of the samples shows")
+    return Found(usual)
 
 
 def _best(scores: Scores, confidence: float) -> int:

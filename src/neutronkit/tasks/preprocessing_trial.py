@@ -10,6 +10,7 @@ from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.bootstrap import interval
 from neutronkit.evaluation.metric import Metric, Outputs, Summary
 from neutronkit.evaluation.probe import Probe, fast_session
+from neutronkit.evaluation.sqnr import real_values
 from neutronkit.evaluation.workload import affordable
 from neutronkit.frontends.base import Input
 from neutronkit.frontends.image import ImageFormat
@@ -124,7 +125,7 @@ class Trial:
     def _run(self, sample: Sample) -> Outputs:
         self._session.reset()
         pairs = zip(self._session.outputs, self._session.run(sample.arrays), strict=True)
-        return [t.quant.dequantize(x) if t.quant and t.is_quantized else x for t, x in pairs]
+        return [real_values(*pair) for pair in pairs]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def recognise(
         return blank
     if task := stored and detect.as_wanted(stored, wanted):
         return task
-    if found := detect.known_head(model.main, blank):
+    if found := detect.known_head(model.main, blank, wanted):
         return with_fitting_names(detect.as_wanted(found, wanted) or found, model.main)
     return with_fitting_names(_from_graph(model.main, blank, wanted), model.main)
 

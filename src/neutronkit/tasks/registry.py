@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from neutronkit.datasets import Dataset
+from neutronkit.datasets import Dataset, Target
 from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph, Tensor
 from neutronkit.task_names import TASKS
@@ -36,8 +36,8 @@ class Kind:
     metric: Callable[[Case], Metric | None]
     metric_from_labels: Callable[[Case], Metric | None] | None = None
     """For a model whose task is not sure: the metric, if the labels point to this task."""
-    target: str = "class"
-    """What the samples' labels are read as: a `datasets.Target`."""
+    target: Target = "class"
+    """What the samples' labels are read as."""
 
 
 def kinds() -> dict[str, Kind]:
@@ -51,6 +51,6 @@ def heeded_if(is_trusted: bool, metric: Metric) -> Metric:
     return metric
 
 
-def target_of(task: Task) -> str:
+def target_of(task: Task) -> Target:
     """What the samples' labels are read as."""
     return kinds()[task.name].target if task.name in TASKS else "class"

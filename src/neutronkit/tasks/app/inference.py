@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from neutronkit.tasks.portable.fields import Quantization, Tensors
+from neutronkit.frontends.base import Quantization
+from neutronkit.tasks.portable.fields import Tensors
 from neutronkit.tasks.portable.results import Array
 
 MODEL, VENDOR_MODEL, HEAD = "model.tflite", "model_vendor.tflite", "head.tflite"
