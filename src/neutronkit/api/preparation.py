@@ -14,12 +14,15 @@ from neutronkit.api.shared_options import SampleOptions, TaskOptions
 from neutronkit.datasets import Data, Dataset, read_class_names
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.pair import matching_order
+from neutronkit.files import Source
 from neutronkit.graph import Model, Port
 from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.find_preprocessing import find_preprocessing, stated_preprocessing
 from neutronkit.tasks.heads.check import check_head
+from neutronkit.tasks.registry import settled, target_of
 from neutronkit.tasks.scoring import choose_metric
+from neutronkit.tasks.scoring.choice import task_from_labels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +50,7 @@ def prepare(
     *,
     ports: Sequence[Port] = (),
     twin: Model | None = None,
+    source: Source | None = None,
 ) -> Prepared:
     """Find the model's task, open its samples, and choose the metric.
 
@@ -56,10 +60,12 @@ def prepare(
         ports: The model's inputs with their transposes, if it was converted.
         twin: Its quantized form, whose record says how it was built. It becomes the result's
             `model`, and `model` its `reference`.
+        source: The user's model, if `options` does not name its file. Config files lie beside it.
     """
     judging = options if isinstance(options, TaskOptions) else TaskOptions()
     recipe = options if isinstance(options, Recipe) else None
-    path = _source_path(options)
+    source = source or vars(options).get("reference") or vars(options).get("model")
+    path = Path(source) if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
     stored = tasks.read_task(model) or (tasks.read_task(twin) if twin else None)
     task, twin_task = _recognise(model, twin, judging, path)
     is_twin_folded = bool(stored and stored.folded and not task.folded)
@@ -68,36 +74,42 @@ def prepare(
     if options.labels:
         task = tasks.with_names(task, read_class_names(options.labels))
 
-    def samples_in(preprocessing: Preprocessing) -> Dataset | None:
-        return (
-            None
-            if data is None
-            else open_samples(model, task, data, preprocessing, options, ports, path)
-        )
+    def samples_of(task: tasks.Task, how: Preprocessing) -> Dataset:
+        assert data is not None
+        return open_samples(model, task, data, how, options, ports, path)
 
     def metric_of(task: tasks.Task) -> Metric | None:
         assert samples is not None
-        return choose_metric(
-            task, model.main.outputs, samples, own=judging.metric, named=judging.task
-        )
+        task, outputs = settled(model, task), model.main.outputs
+        return choose_metric(task, outputs, samples, own=judging.metric, named=judging.task)
 
     given = options.preprocessing or Preprocessing()
-    found = stated_preprocessing(task, given)
-    if (samples := samples_in(found.preprocessing)) is not None:
+    if (tokenizer := getattr(source, "tokenizer", None)) and not given.tokenizer:
+        given = given.filled_from(Preprocessing(tokenizer=tokenizer))
+    found, samples = stated_preprocessing(task, given), None
+    if data is not None:
+        samples, opened = (
+            samples_of(task, found.preprocessing),
+            (found.preprocessing, target_of(task)),
+        )
+        if not stored:
+            task = _as_samples_show(model, task, samples, judging, path)
         task = tasks.with_names(task, samples.class_names) if samples.class_names else task
-        task = replace(task, front_end=samples.front_end)
-        opened, found = found, find_preprocessing(model, task, given, samples, metric_of)
-        if samples.preprocessing and found.preprocessing != opened.preprocessing:
-            samples = samples_in(found.preprocessing)
+        task = replace(task, front_end=samples.front_end or task.front_end)
+        found = find_preprocessing(model, task, given, samples, metric_of)
+        how = found.preprocessing if samples.preprocessing else opened[0]
+        samples = samples if (how, target_of(task)) == opened else samples_of(task, how)
     task = replace(
         task,
         preprocessing=_as_built(found.preprocessing, ports, task),
         preprocessing_doubts=found.doubts,
     )
-    notes = list(task.notes) if judging.task != "none" and (judging.task or task.is_sure) else []
-    if samples is not None and notes:
+    was_applied = judging.task != "none" and (judging.task is not None or task.is_sure)
+    if not stored or options.labels:
+        task = settled(model, task, samples)
+    if samples is not None and was_applied:
         task = check_head(model, task, samples)
-        notes = list(task.notes)
+    notes = list(task.notes) if was_applied else []
 
     applies_task = judging.task != "none" and (judging.task is not None or task.is_sure)
     cut = recipe and (applies_task if recipe.decode is None else recipe.decode == "host")
@@ -149,12 +161,6 @@ def prepare(
     )
 
 
-def _source_path(options: SampleOptions) -> Path | None:
-    """Where the user's model lies, and so its config files."""
-    source = vars(options).get("reference") or vars(options).get("model")
-    return Path(source) if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
-
-
 def _recognise(
     model: Model, twin: Model | None, options: TaskOptions, path: Path | None
 ) -> tuple[tasks.Task, tasks.Task | None]:
@@ -172,6 +178,24 @@ def _recognise(
     if stored and options.task is None and stored.is_sure and not tasks.read_task(model):
         return replace(task, name=stored.name, is_guess=False, decoder=stored.decoder), None
     return task, None
+
+
+def _as_samples_show(
+    model: Model, task: tasks.Task, samples: Dataset, options: TaskOptions, path: Path | None
+) -> tasks.Task:
+    """Sound is not a picture, and labels can settle a task that the graph leaves open."""
+    recognise = partial(
+        tasks.recognise,
+        model,
+        anchors=options.anchors or (),
+        path=path,
+        front_end=samples.front_end,
+    )
+    if samples.front_end:
+        task = replace(recognise(options.task), names=task.names)
+    if options.task is None and (name := task_from_labels(task, model.main.outputs, samples)):
+        return replace(recognise(name), names=task.names)
+    return task
 
 
 def _as_stored(task: tasks.Task, stored: tasks.Task, is_twin_folded: bool) -> tasks.Task:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from neutronkit.api.recipe import Recipe
 from neutronkit.api.shared_options import SampleOptions
 from neutronkit.api.streaming import open_frames
-from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_dataset
+from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_dataset, transposed
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Model, Port, Tensor, inverse
@@ -18,6 +19,7 @@ from neutronkit.tasks.registry import target_of
 from neutronkit.tasks.scoring import class_count
 from neutronkit.tasks.task import Task
 
+MOST_EVALUATED = 1000
 _SLACK = 16  # in pixel values, for the overshoot of a resize or an augmentation
 
 
@@ -35,9 +37,12 @@ def open_samples(
     opener = partial(
         open_dataset,
         preprocessing=preprocessing,
-        labels=None if task.has_assumed_names else task.names or None,
+        labels=None if task.has_assumed_names or target_of(task) == "text" else task.names or None,
         class_count=class_count(task, model.main.outputs),
         target=target_of(task),
+        most=options.calibration_samples + MOST_EVALUATED if isinstance(options, Recipe) else None,
+        front_end=task.front_end,
+        model_path=path,
     )
 
     def open_transposed(data: Data, inputs: Sequence[Tensor]) -> Dataset:
@@ -45,13 +50,8 @@ def open_samples(
             replace(tensor, shape=tuple(tensor.shape[axis] for axis in inverse(orders[tensor])))
             for tensor in inputs
         ]
-
-        def transposed(sample: Sample) -> Sample:
-            pairs = zip(sample.arrays, inputs, strict=True)
-            arrays = (np.array(array.transpose(orders[t]), order="C") for array, t in pairs)
-            return replace(sample, arrays=tuple(arrays))
-
-        return opener(data, sources).mapped(transposed)
+        shapes = [tensor.shape for tensor in sources]
+        return transposed(opener(data, sources), shapes, [orders[tensor] for tensor in inputs])
 
     chosen = opener if preprocessing.layout == "nhwc" or not ports else open_transposed
     return open_frames(chosen, data, model, named=bool(options.states))

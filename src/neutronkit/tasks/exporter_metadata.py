@@ -1,8 +1,6 @@
 """What a model's exporter wrote into it or beside it: its task, classes and preprocessing."""
 
-import ast
 import io
-import json
 import zipfile
 import zlib
 from collections import ChainMap
@@ -12,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from neutronkit.datasets.class_names import names_from, names_in_text
-from neutronkit.datasets.text_files import decode_text
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.plain_text import decode_text
 from neutronkit.graph import Model
+from neutronkit.graph.privacy import literal
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.config_files import Settings, config_files, preprocessing_in, timm_names
+from neutronkit.tflite.metadata import ONNX_METADATA
 
-ONNX_METADATA = "onnx_metadata"
 _MOST_BYTES = 4 << 20
 _NAME_KEYS = ("names", "id2label", "label_names", "label_list")
 # By the end of the name of a class in `transformers`. A classifier is known by its names.
@@ -57,7 +56,7 @@ def stated_by_exporter(model: Model, path: Path | None = None) -> Stated:
     settings = dict(ChainMap(*sources.values()))
     with suppress(NeutronKitError):
         if listed := next(filter(None, map(settings.get, _NAME_KEYS)), None):
-            names = names_from(_literal(listed) if isinstance(listed, str) else listed, "the model")
+            names = names_from(literal(listed) if isinstance(listed, str) else listed, "the model")
         names = names or timm_names(settings)
     words = {key: str(settings.get(key, "")) for key in ("task", "head", "description")}
     classes = str(settings.get("architectures"))
@@ -80,7 +79,7 @@ def _attached_texts(attachment: bytes) -> list[str]:
     try:
         with zipfile.ZipFile(io.BytesIO(attachment)) as archive:
             return [
-                decode_text(archive.read(entry), entry.filename)
+                decode_text(archive.read(entry))
                 for entry in archive.infolist()[:16]
                 if entry.filename.endswith((".txt", ".json"))
                 and "vocab" not in entry.filename
@@ -90,16 +89,6 @@ def _attached_texts(attachment: bytes) -> list[str]:
         return []
 
 
-def _literal(text: str) -> Any:
-    """Exporters write JSON, or what Python prints."""
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(text.strip()) if len(text) <= _MOST_BYTES else None
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
-
-
 def _mapping(text: str) -> dict[str, Any]:
-    value = _literal(text)
+    value = literal(text)
     return value if isinstance(value, dict) else {}

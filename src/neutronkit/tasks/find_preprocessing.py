@@ -15,19 +15,19 @@ from neutronkit.tasks.task import Task
 
 _CAFFE = Preprocessing(mean=(103.939, 116.779, 123.68), std=1, color="bgr")
 _SMALL_FORMS, _LARGE_FORMS = (UNIT, CENTRED, IMAGENET), (RAW, _CAFFE)
+_RGB, _BGR = Preprocessing(color="rgb"), Preprocessing(color="bgr")
 _CENTRE = Preprocessing(resize="crop", crop=0.875)
 # By the number of classes: PyTorch's and TensorFlow's habits for ImageNet.
 _CONVENTIONS = {1000: IMAGENET, 1001: CENTRED}
-_VARIATIONS = (
+_RESIZES = (
     Preprocessing(),
-    *(Preprocessing(color=color) for color in ("rgb", "bgr")),
-    *(Preprocessing(resize=resize, crop=1) for resize in ("stretch", "crop", "letterbox")),
+    *(Preprocessing(resize=resize, crop=1) for resize in ("stretch", "crop", "letterbox", "line")),
 )
 _LIKELY, _SURE = 0.68, 0.95  # confidence levels
 _WORKING_DETECTOR = 15  # mAP
 _OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepared in it
 _SAME_ANSWERS = 0.95
-_LEAST_INFORMATION = 0.05  # nats; below it, the model says the same of every photo
+_LEAST_INFORMATION = 0.12  # nats; below it, the model says the same of every photo
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,18 @@ def find_preprocessing(
     sizes = (_LARGE_FORMS, _SMALL_FORMS) if is_starved else (_SMALL_FORMS, _LARGE_FORMS)
     likely, others = (forms_of(scales, usual) for scales in sizes)
     forms = [stated.preprocessing] * bool(task.family) + likely + others
+    swapped = [forms_of([_RGB if f.color == "bgr" else _BGR], f) for f in likely]
+    plain = len(forms)
+    forms = [*forms, *(form for each in swapped for form in each if form not in forms)]
     scores = trial.by_labels(forms, metric_of)
     if scores and scores.beats(scores.ranking[0], scores.ranking[-1], _SURE):
-        best = forms[_best(scores, _SURE if task.family else _LIKELY)]
+        best = forms[
+            _best(
+                scores, _SURE, usual=_best(scores, _SURE if task.family else _LIKELY, among=plain)
+            )
+        ]
         forms = list(
-            {replace(task, preprocessing=f).image: f for f in forms_of(_VARIATIONS, best)}.values()
+            {replace(task, preprocessing=f).image: f for f in forms_of(_RESIZES, best)}.values()
         )
         scores = trial.by_labels(forms, metric_of) or scores
         at = _best(scores, _SURE)
@@ -118,7 +125,9 @@ def _from_answers(
         if is_starved:
             return Found(forms[0], "as the first layer's weights suit pixels up to 255")
         doubts = tuple(map(as_flags, [*forms, others[0]]))
-        return Found(forms[0], "a guess: nothing states it, and the samples do not show it", doubts)
+        return Found(
+            forms[0], "a guess, as nothing states it and the samples do not show it", doubts
+        )
     best = _best(scores, _SURE)
     # The more usual a form is, the less evidence it needs.
     needed = _SURE if best else 0.0 if is_convention else _LIKELY
@@ -129,8 +138,10 @@ def _from_answers(
     ]
     if rivals:
         doubts = tuple(map(as_flags, [forms[best], *rivals]))
-        return Found(forms[best], "a guess: other forms give as telling answers", doubts)
-    return Found(forms[best], "which gives the most telling answers of the usual forms")
+        return Found(
+            forms[best], "a guess, as other forms tell the photos apart about as well", doubts
+        )
+    return Found(forms[best], "the usual form whose answers tell the photos apart best")
 
 
 def _from_arrays(model: Model, task: Task, given: Preprocessing, samples: Dataset) -> Found:
@@ -155,10 +166,10 @@ def _from_arrays(model: Model, task: Task, given: Preprocessing, samples: Datase
     return Found(usual)
 
 
-def _best(scores: Scores, confidence: float) -> int:
-    """The first form is the usual one, and stays unless another beats it."""
-    best = scores.ranking[0]
-    return best if scores.beats(best, 0, confidence) else 0
+def _best(scores: Scores, confidence: float, usual: int = 0, among: int | None = None) -> int:
+    """The usual form stays, unless the best of the first `among` beats it."""
+    best = next(at for at in scores.ranking if among is None or at < among)
+    return best if scores.beats(best, usual, confidence) else usual
 
 
 def as_flags(form: Preprocessing) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from neutronkit.datasets import class_count_of
 from neutronkit.datasets.known_classes import usual_orders
 from neutronkit.graph import Graph
 from neutronkit.tasks.portable.detector import Detector
@@ -18,6 +19,8 @@ def with_names(task: Task, names: Sequence[str]) -> Task:
 def with_fitting_names(task: Task, graph: Graph) -> Task:
     """The exporter's names if there is one for each class. Else COCO's, if it has that many."""
     task, count = with_names(task, task.names), task.count_classes(graph.outputs)
+    if not task.is_decoded and not task.has_head:
+        count = class_count_of(graph.outputs)
     if count is None or len(task.names) == count:
         return task
     if isinstance(task.decoder, Detector) and count in _COCO_COUNTS:

@@ -22,7 +22,7 @@ from neutronkit.tasks.portable.fields import softmax
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import write_model
 
-_FEWEST_SAMPLES, _MOST_SAMPLES = 24, 96
+_FEWEST_SAMPLES, _MOST_SAMPLES = 24, 200
 _MOST_LOGITS = 1 << 16  # of one sample
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 # On pixels of -1 to 1, the first layer's variance over its bias was at least 0.012 in 21 trained
@@ -35,7 +35,7 @@ class Trial:
 
     def __init__(self, model: Model, task: Task, samples: Dataset) -> None:
         self._model, self._task = model, task
-        count = min(affordable(model.main, _FEWEST_SAMPLES), _MOST_SAMPLES)
+        count = min(max(affordable(model.main) // 3, _FEWEST_SAMPLES), _MOST_SAMPLES)
         self.samples = samples.at_most(count)
         picture = image_input(model.main)
         assert picture is not None

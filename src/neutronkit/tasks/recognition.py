@@ -8,6 +8,7 @@ import numpy as np
 
 from neutronkit.datasets import Preprocessing
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.base import FrontEnd
 from neutronkit.graph import Graph, Model
 from neutronkit.task_names import TASKS
 from neutronkit.tasks.exporter_metadata import Stated, stated_by_exporter
@@ -21,7 +22,11 @@ from neutronkit.wording import choice, some
 
 
 def recognise(
-    model: Model, wanted: str | None = None, anchors: Sequence[float] = (), path: Path | None = None
+    model: Model,
+    wanted: str | None = None,
+    anchors: Sequence[float] = (),
+    path: Path | None = None,
+    front_end: FrontEnd | None = None,
 ) -> Task:
     """The task that the model's metadata states, or else the one that its graph shows.
 
@@ -38,7 +43,9 @@ def recognise(
         blank = replace(stored, name="unknown", family="", decoder=Undecoded(), tail=b"")
     else:
         blank = _blank(model, stated)
-    blank = replace(blank, stated=stated, anchors=tuple(anchors))
+    blank = replace(
+        blank, stated=stated, anchors=tuple(anchors), front_end=front_end or blank.front_end
+    )
     if wanted == "none":
         return blank
     if task := stored and detect.as_wanted(stored, wanted):

@@ -1,14 +1,20 @@
 """What a task's module states. `task_names.TASKS` lists the modules."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from neutronkit.datasets import Dataset, Target
-from neutronkit.evaluation.metric import Metric
-from neutronkit.graph import Graph, Tensor
+from neutronkit.datasets import Dataset, Sample, Target
+from neutronkit.evaluation.metric import Metric, Outputs
+from neutronkit.evaluation.probe import fast_session
+from neutronkit.evaluation.sqnr import real_values
+from neutronkit.graph import Graph, Model, Tensor
 from neutronkit.task_names import TASKS
 from neutronkit.tasks.task import Task
+from neutronkit.tflite import write_model
+
+Run = tuple[Outputs, Sample]
+_SETTLING_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Kind:
     """For a model whose task is not sure: the metric, if the labels point to this task."""
     target: Target = "class"
     """What the samples' labels are read as."""
+    settle: Callable[[Task, Iterable[Run]], Task] | None = None
+    """Completes the decoder once the preprocessing and the names are known, from any runs."""
 
 
 def kinds() -> dict[str, Kind]:
@@ -54,3 +62,17 @@ def heeded_if(is_trusted: bool, metric: Metric) -> Metric:
 def target_of(task: Task) -> Target:
     """What the samples' labels are read as."""
     return kinds()[task.name].target if task.name in TASKS else "class"
+
+
+def settled(model: Model, task: Task, samples: Dataset | None = None) -> Task:
+    """The task after its kind's `settle`, which runs the model only if it needs to."""
+
+    def runs() -> Iterator[Run]:
+        if samples is not None:
+            session = fast_session(write_model(model))
+            for sample in samples.at_most(_SETTLING_SAMPLES):
+                pairs = zip(session.outputs, session.run(sample.arrays), strict=True)
+                yield [real_values(*pair) for pair in pairs], sample
+
+    settle = kinds()[task.name].settle if task.is_decoded else None
+    return settle(task, runs()) if settle else task

@@ -45,10 +45,22 @@ def choose_metric(
 
 
 def _usual_metric(case: Case) -> Metric | None:
-    for kind in kinds().values() if not case.task.is_sure else ():
-        if kind.metric_from_labels and (metric := kind.metric_from_labels(case)):
-            return metric
+    if metric := _metric_from_labels(case):
+        return metric
     return kinds()[case.task.name].metric(case) if case.task.is_decoded else None
+
+
+def _metric_from_labels(case: Case) -> Metric | None:
+    asked = () if case.task.is_sure else [kind.metric_from_labels for kind in kinds().values()]
+    return next(filter(None, (ask(case) for ask in asked if ask)), None)
+
+
+def task_from_labels(task: Task, outputs: Sequence[Tensor], samples: Dataset) -> str | None:
+    """The task that the labels point to, for a model whose task is not sure."""
+    metric = _metric_from_labels(Case(task, outputs, samples, None, is_trusted=False))
+    # Any vector has a largest value, so class labels alone do not make a classifier.
+    is_borne_out = metric and (metric.task == task.name or not metric.bounds.needs_labels)
+    return metric.task if metric and is_borne_out else None
 
 
 def reads_both(metric: Metric | None) -> bool:
@@ -60,4 +72,6 @@ def class_count(task: Task, outputs: Sequence[Tensor]) -> int | None:
     """How many classes the model tells apart, so that labels can be checked against it."""
     is_vector = sum(size > 1 for size in outputs[0].shape) <= 1
     count = task.count_classes(outputs)
-    return count or (class_count_of(outputs) if is_vector and not task.is_sure else None)
+    if count or task.is_sure or not is_vector:
+        return count
+    return 1 if outputs[0].size == 1 and outputs[0].is_float else class_count_of(outputs)

@@ -1,0 +1,138 @@
+"""Preprocessing from config files, from the labels and from the model's own answers."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import neutronkit
+from neutronkit import Preprocessing, tasks
+from neutronkit.api.preparation import prepare
+from neutronkit.api.shared_options import TaskOptions
+from neutronkit.tasks.config_files import flattened, preprocessing_in
+from neutronkit.tflite import read_model
+from support import heads
+from support.onnx_models import OnnxBuilder
+
+COLOURS = np.array([[200, 60, 40], [60, 190, 70], [40, 70, 200], [60, 60, 60], [190, 190, 190]])
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+
+def nearest_colour(mean, std, order=slice(None), softmax=True):
+    """A classifier for pixels that became (p - mean) / std. It is exact, so needs no training."""
+    m, centres = OnnxBuilder(), (COLOURS[:, order] - 128) / 32
+    weights = np.float32(centres * std / 32)[:, :, None, None]
+    bias = np.float32(centres @ (np.ones(3) * (mean - 128) / 32) - (centres**2).sum(1) / 2)
+    logits = m.Flatten(m.GlobalAveragePool(m.Conv(m.input((1, 3, 8, 8)), weights, bias)))
+    return m.model(m.Softmax(logits) if softmax else m.Relu(logits))
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
+    for at in range(60):
+        pixels = COLOURS[at % 5] + random.normal(0, 12, 3) + random.normal(0, 9, (8, 8, 3))
+        for place in (folder / "labelled" / str(at % 5), folder / "plain"):
+            place.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(place / f"{at}.png")
+    return folder
+
+
+def found(model, data, **options):
+    return prepare(heads.converted(model), data, TaskOptions(**options))
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "order", "expected"),
+    [
+        (0, 255, 1, "RGB, p / 255,"),
+        (127.5, 127.5, 1, "RGB, (p - 127.5) / 127.5,"),
+        (0, 1, 1, "RGB, p,"),
+        (0, 255, -1, "BGR, p / 255,"),
+    ],
+)
+def test_labels_show_the_scale_and_the_colours(photos, mean, std, order, expected):
+    job = found(nearest_colour(mean, std, slice(None, None, order)), photos / "labelled")
+    assert str(job.task.image).startswith(expected) and not job.task.preprocessing_doubts
+    assert job.samples.preprocessing.std == std, "the samples are prepared that way too"
+
+
+def test_pixels_up_to_255_are_found_without_labels_and_the_recipe_repeats_it(photos, tmp_path):
+    model = tmp_path / "m.onnx"
+    model.write_bytes(nearest_colour(0, 1).SerializeToString())
+    first = neutronkit.build(model, dataset=photos / "plain", output=tmp_path / "a")
+    assert str(tasks.read_task(read_model(first.int8_model)).image) == "RGB, p, resized to 8x8"
+    (image,) = neutronkit.predict(first.int8_model, photos / "plain/2.png").images
+    assert image["classes"][0]["class"] == 2
+    assert "std = 1" in (tmp_path / "a/recipe.toml").read_text()
+    again = neutronkit.build(tmp_path / "a/recipe.toml", output=tmp_path / "b")
+    assert again.int8_model == first.int8_model
+
+
+def test_without_evidence_the_flags_are_named_and_they_end_the_doubt(photos):
+    model = nearest_colour(0, 255, softmax=False)
+    doubts = found(model, photos / "plain").task.preprocessing_doubts
+    assert doubts[:2] == ("--std 255", "--mean 127.5 --std 127.5")
+    told = found(model, photos / "plain", preprocessing=Preprocessing(std=255))
+    assert not told.task.preprocessing_doubts
+
+
+def test_the_users_flags_stand_against_the_labels(photos):
+    job = found(nearest_colour(0, 1), photos / "labelled", preprocessing=Preprocessing(std=255))
+    assert job.task.image.std == (255,) * 3
+
+
+def test_a_family_has_its_own(photos):
+    job = prepare(heads.float_model("yolox"), photos / "plain", TaskOptions())
+    assert str(job.task.image) == "BGR, p, letterboxed to 96x64 with 114"
+
+
+def test_prepared_arrays_show_how_predict_must_prepare_photos():
+    arrays = np.random.default_rng(0).uniform(-1, 1, (8, 8, 8, 3)).astype(np.float32)
+    job = found(nearest_colour(127.5, 127.5), arrays)
+    assert job.task.image.mean == (127.5,) * 3
+    np.testing.assert_array_equal(job.samples[0].arrays[0][0], arrays[0])
+
+
+HUB = {"do_resize": True, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (
+            {"pretrained_cfg": {**IMAGENET, "crop_pct": 0.95, "interpolation": "bicubic"}},
+            {**IMAGENET, "crop": 0.95, "resize": "crop", "interpolation": "bicubic"},
+        ),
+        (
+            {"pretrained_cfg": {"mean": [0, 0, 0], "std": [1, 1, 1]}},
+            {"mean": (0,) * 3, "std": (255,) * 3},
+        ),
+        (
+            HUB | {"do_center_crop": True, "crop_size": 224, "size": {"shortest_edge": 256}},
+            {"mean": (0.5,) * 3, "std": (0.5,) * 3, "crop": 0.875, "resize": "crop"},
+        ),
+        ({"do_resize": True, "do_flip_channel_order": True}, {"color": "bgr"}),
+        (HUB | {"do_normalize": False, "do_rescale": False}, {"std": 1}),
+        (
+            {"ops": [{"mean": ["1", "2", "3"], "std": "57", "to_rgb": "false"}]},
+            {"mean": (1, 2, 3), "std": (57,), "color": "bgr"},
+        ),
+        ({"learning_rate": 0.1}, None),
+        ({"mean": "average", "std": 0}, None),
+    ],
+)
+def test_config_files(config, expected):
+    assert preprocessing_in(flattened(config)) == (expected and Preprocessing(**expected))
+
+
+@pytest.mark.parametrize("inner", [".", "onnx"])
+def test_files_beside_the_model_give_its_preprocessing_and_names(tmp_path, inner):
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(HUB), "utf-8-sig")
+    (tmp_path / "config.json").write_text(json.dumps({"id2label": dict(enumerate("abcde"))}))
+    (tmp_path / "metadata.yaml").write_text("{ not: [yaml")
+    model = heads.converted(nearest_colour(127.5, 127.5))
+    task = tasks.recognise(model, path=tmp_path / inner / "model.onnx")
+    assert (task.names, task.image.std) == (tuple("abcde"), (127.5,) * 3)
+    assert task.preprocessing_source == "preprocessor_config.json"
