@@ -90,15 +90,16 @@ def find_preprocessing(
     is_starved = trial.is_starved(forms_of([CENTRED], usual)[0])
     sizes = (_LARGE_FORMS, _SMALL_FORMS) if is_starved else (_SMALL_FORMS, _LARGE_FORMS)
     likely, others = (forms_of(scales, usual) for scales in sizes)
-    forms = [stated.preprocessing] * bool(task.family) + likely + others
-    swapped = [forms_of([_RGB if f.color == "bgr" else _BGR], f) for f in likely]
-    plain = len(forms)
-    forms = [*forms, *(form for each in swapped for form in each if form not in forms)]
+    plain = [stated.preprocessing] * bool(task.family) + likely
+    swapped = [x for f in likely for x in forms_of([_RGB if f.color == "bgr" else _BGR], f)]
+    forms = [*plain, *(form for form in (*swapped, *others) if form not in plain)]
     scores = trial.by_labels(forms, metric_of)
     if scores and scores.beats(scores.ranking[0], scores.ranking[-1], _SURE):
         best = forms[
             _best(
-                scores, _SURE, usual=_best(scores, _SURE if task.family else _LIKELY, among=plain)
+                scores,
+                _SURE,
+                usual=_best(scores, _SURE if task.family else _LIKELY, among=len(plain)),
             )
         ]
         forms = list(
