@@ -106,7 +106,7 @@ def test_trial_runs_and_idle_flags_leave_a_note(compiler):
 @pytest.mark.parametrize(
     ("flag", "text"),
     [
-        ("--show-targets", "no figures for imx943"),
+        ("--show-targets", "no figures for imx937, imx943"),
         ("--show-operator-types", "  CONV_2D\n"),
         ("--show-kernel-kinds", "Depthwise"),
     ],

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 import neutronkit
+from neutronkit.converter.lowerings.quantized import WIDENED
 from neutronkit.tflite import Session
 from support.onnx_models import OnnxBuilder, check_conversion
 
@@ -156,3 +157,11 @@ def test_what_the_optimizer_really_writes(m, tmp_path):
     kinds = {node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node}
     assert {"FusedConv", "FusedGemm", "FusedMatMul", "QuickGelu"} <= kinds
     check_conversion(tmp_path / "fused.onnx")
+
+
+def test_weights_of_four_bits_get_a_note():
+    m = OnnxBuilder()
+    packed, scales = m.rng.integers(0, 256, (3, 1, 8), np.uint8), np.ones(3, np.float32)
+    sizes = {"K": 16, "N": 3, "bits": 4, "block_size": 16}
+    y = m.MatMulNBits(m.input((1, 16)), packed, scales, domain="com.microsoft", **sizes)
+    assert neutronkit.convert(m.model(y).SerializeToString()).notes == (WIDENED,)

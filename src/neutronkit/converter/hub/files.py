@@ -100,7 +100,7 @@ def download(name: str) -> Path:
         try:
             with task(f"Downloading {repository}"), utilities.disable_progress_bars():
                 found = hub.snapshot_download(
-                    repository, revision=revision or None, allow_patterns=patterns
+                    repository, revision=revision or None, allow_patterns=["config.json", *patterns]
                 )
         except Exception as error:  # its errors and those of its HTTP client share no base
             cause = str(error).strip().partition("\n")[0].rstrip(".")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neutronkit.converter.arrays import Value, dense, matmul, reduce
-from neutronkit.converter.lowerings.quantized import dequantized
+from neutronkit.converter.lowerings.quantized import WIDENED, dequantized
 from neutronkit.converter.node import Node, require
 from neutronkit.converter.registry import MICROSOFT, lowers
 from neutronkit.graph import Array
@@ -22,6 +22,8 @@ def matmul_few_bits(
     depth, units, bits = node.required("K"), node.required("N"), node.attr("bits", 4)
     require(bits in (2, 4, 8), f"it is converted for 2, 4 and 8 bits, not for {bits}")
     require(not node.attr("weight_prepacked", 0), "its weights are packed for one processor")
+    if bits < 8:
+        x.b.note(WIDENED)
     steps = _unpacked(packed.known("weights").reshape(units, -1), bits)[:, :depth]
     blocks = np.arange(depth) // node.required("block_size")
     if block_numbers:

@@ -20,6 +20,11 @@ from neutronkit.graph import Quant
 
 _OPSET_OF_EXTENSIONS = 13  # whose attributes ONNX Runtime's QLinear operators have
 
+WIDENED = (
+    "weights of under 8 bits do not stay packed, as the NPU has no such kernels. In INT8 they take "
+    "a byte each, so the model grows."
+)
+
 
 def _constant_quant(scale: Value, zero: Value | None) -> Quant | None:
     if not scale.is_constant or not (zero is None or zero.is_constant) or scale.rank > 1:
@@ -52,6 +57,8 @@ def _spread(parameter: Value, x: Value, axis: int, block: int) -> Value:
 
 def dequantized(x: Value, scale: Value, zero: Value | None, axis: int = 1, block: int = 0) -> Value:
     if x.is_constant and "int" in x.tensor.dtype.name and x.tensor.dtype.itemsize == 1:
+        if x.tensor.dtype not in (np.int8, np.uint8):
+            x.b.note(WIDENED)
         data = x.data if x.data.dtype == np.uint8 else x.data.astype(np.int8)  # 4 bits, too
         quant = None if block else _tflite_quant(scale, zero, data.dtype)
         if quant and data.size > 1:
