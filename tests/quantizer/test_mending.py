@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 import neutronkit
+from neutronkit.datasets import open_dataset, split_dataset
+from neutronkit.quantizer.pipeline import Quantizer
 from neutronkit.quantizer.search import mending
+from neutronkit.tflite import read_model
+from support import audit
 from support import hazard_graphs as hazards
 from support.float_models import FloatBuilder, fidelity, outputs_of, samples_for, small_cnn
 
@@ -102,3 +106,34 @@ def test_the_vendors_quantizer_mends_nothing_unasked(refine):
     model = b.model(b.apply("SUB", b.apply("ADD", b.dense(b.input("x", (1, 8)), 8), 500.0), 500.0))
     result = neutronkit.quantize(model, dataset=samples_for(model, 24), refine=refine)
     assert not result.exceptions and any("quantized model is" in text for text in result.warnings)
+
+
+def test_one_wild_sample_is_left_out_of_calibration():
+    model = small_cnn()
+    samples = samples_for(model, 60)
+    (values,) = samples.values()
+    dataset = open_dataset(samples, read_model(model).main.inputs)
+    values[int(split_dataset(dataset).calibration[3].name.rstrip("]").split("[")[-1])] *= 3000
+    result = neutronkit.build(model, samples, task="none", mixed_precision=False)
+    assert any("calibration left out" in note for note in result.quantization.notes)
+    assert fidelity(model, result.int8_model, samples_for(model, 16, seed=1)) > 25
+
+
+def test_an_autoencoder_gets_headroom_for_new_samples():
+    problem = audit.autoencoder()
+    x, labels = problem.draw(np.random.default_rng(0), 1000)
+    samples = {"x": x.astype("f4"), "y": np.array([each["label"] for each in labels])}
+    result = neutronkit.build(problem.model, samples, task="anomaly", calibration_samples=32)
+    assert result.quantization.tried[0].drop > 1.5 and result.task.drop < 0.75
+    assert not result.quantization.exceptions
+
+
+def test_a_rebuild_with_another_gate_searches_only_if_the_model_fails_it(monkeypatch):
+    model = small_cnn()
+    samples = samples_for(model, 40)
+    usual = neutronkit.build(model, samples)
+    more = usual.evaluation.sqnr_db + 3
+    uncached = neutronkit.build(model, samples, min_sqnr=more, cache=False)
+    assert neutronkit.build(model, samples, min_sqnr=more).int8_model == uncached.int8_model
+    monkeypatch.delattr(Quantizer, "_profiled")
+    assert neutronkit.build(model, samples, min_sqnr=10).int8_model == usual.int8_model

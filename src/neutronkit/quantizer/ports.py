@@ -1,9 +1,9 @@
-"""The ranges of a model's inputs and outputs, where calibration alone does not decide them."""
+"""Ranges that calibration alone does not decide: those of inputs and outputs, and headroom."""
 
 from dataclasses import replace
 
 from neutronkit.evaluation.metric import Metric
-from neutronkit.graph import Links
+from neutronkit.graph import Links, Tensor, kinds
 from neutronkit.quantizer.calibrate.ranges import EVERYTHING, Range
 from neutronkit.quantizer.calibrate.saturation import CLAMPS
 from neutronkit.quantizer.emit.weights import has_weights
@@ -11,7 +11,7 @@ from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.plan import Plan
 
 _HEADROOM = 0.25  # other samples reach further than those that calibrated
-_FEW_VALUES = 32
+_FEW_OUTPUT_VALUES, _FEW_VALUES = 32, 1024
 
 
 def with_port_ranges(plan: Plan, metric: Metric | None) -> Plan:
@@ -35,13 +35,25 @@ def with_output_headroom(plan: Plan, metric: Metric | None) -> Plan:
     """
     if metric and metric.bounds.needs_clean_outputs:
         return plan
+    links, states = Links(plan.graph), {tensor for pair in plan.tied for tensor in pair}
+    small = [x for x in plan.graph.outputs if x.size <= _FEW_OUTPUT_VALUES and x not in states]
+    return _widened(plan, list(map(links.before_reshapes, small)))
+
+
+def with_headroom(plan: Plan) -> Plan:
+    """Widen the inputs and the layers' results, wherever a sample has few values."""
+    return _widened(plan, [t for t in computed(plan.graph.tensors()) if t.size <= _FEW_VALUES])
+
+
+def _widened(plan: Plan, tensors: list[Tensor]) -> Plan:
     links, widened = Links(plan.graph), {}
-    states = {tensor for pair in plan.tied for tensor in pair}
-    for output in computed(plan.graph.outputs):
-        layer = links.producer(source := links.before_reshapes(output))
-        if layer and has_weights(layer) and 0 < output.size <= _FEW_VALUES and output not in states:
-            low, high = plan.observed[source]
+    for tensor in tensors:
+        layer = links.producer(tensor)
+        if tensor in plan.observed and (layer is None or has_weights(layer)):
+            low, high = plan.observed[tensor]
             span = Range(low - _HEADROOM * (high - low), high + _HEADROOM * (high - low))
-            bounds = CLAMPS.get(layer.activation, EVERYTHING)
-            widened |= dict.fromkeys([source, output], span.within(bounds))
+            widened[tensor] = span.within(CLAMPS.get(layer.activation if layer else "", EVERYTHING))
+    for op in plan.graph.ops:
+        if op.kind in kinds.RESHAPES and op.inputs[0] in widened:
+            widened[op.output] = widened[op.inputs[0]]
     return replace(plan, observed=plan.observed | widened)

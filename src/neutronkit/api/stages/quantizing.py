@@ -1,7 +1,9 @@
 """Quantizing a build's model, and judging the result on samples that did not calibrate it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from neutronkit import tasks
 from neutronkit.api.judging import evaluate_graphs
@@ -9,17 +11,21 @@ from neutronkit.api.preparation import Prepared
 from neutronkit.api.recipe import Recipe
 from neutronkit.api.samples import hash_samples
 from neutronkit.api.stages.start import Start
+from neutronkit.cache import remembered
 from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
 from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.advice import stopped_by_budget
 from neutronkit.evaluation.closed_loop import with_states
+from neutronkit.evaluation.gates import failed_gates
 from neutronkit.evaluation.results import EvaluateResult, Grade, TaskResult
 from neutronkit.files import Loaded
 from neutronkit.graph import Model
 from neutronkit.optimizer.loops.scales import with_shared_step_scales
+from neutronkit.quantizer import pipeline
 from neutronkit.quantizer.calibrate.profile_file import write_profile
 from neutronkit.quantizer.float_model import float_model
 from neutronkit.quantizer.options import Options, port_type
-from neutronkit.quantizer.pipeline import Goals, quantize_model
+from neutronkit.quantizer.pipeline import Goals, Quantizer
 from neutronkit.quantizer.results import QuantizeResult
 from neutronkit.report.build_record import Samples
 from neutronkit.targets import Target
@@ -70,59 +76,91 @@ def quantize_and_judge(
         """On an MCU a recurrent layer's steps become a loop, for which they share their scales."""
         return with_shared_step_scales(model) if target.is_mcu else model
 
-    def evaluate(model: Model, in_detail: bool) -> EvaluateResult:
-        return evaluate_graphs(
-            reference,
-            as_shipped(model),
-            split.evaluation,
-            name=start.name,
-            task=job.task,
-            reference_task=job.reference_task,
-            metric=metric,
-            options=vars(recipe) | {"target": target},
-            layers=in_detail,
-            examples=in_detail,
+    def goals(min_sqnr: float | None, max_drop: float | None) -> Goals:
+        def evaluate(model: Model, in_detail: bool) -> EvaluateResult:
+            gates = {"min_sqnr": min_sqnr, "max_drop": max_drop}
+            return evaluate_graphs(
+                reference,
+                as_shipped(model),
+                split.evaluation,
+                name=start.name,
+                task=job.task,
+                reference_task=job.reference_task,
+                metric=metric,
+                options=vars(recipe) | gates | {"target": target},
+                layers=in_detail,
+                examples=in_detail,
+            )
+
+        return Goals(
+            target=target,
+            sdk_version=sdk_version,
+            refine=recipe.refine,
+            metric=metric if is_comparable else None,
+            evaluate=evaluate,
+            mend=True,
+            float_layers=recipe.mixed_precision,
+            min_sqnr=min_sqnr,
+            max_drop=max_drop,
+            max_latency=recipe.max_latency,
         )
 
-    goals = Goals(
-        target=target,
-        sdk_version=sdk_version,
-        refine=recipe.refine,
-        metric=metric if is_comparable else None,
-        evaluate=evaluate,
-        mend=True,
-        float_layers=recipe.mixed_precision,
-        min_sqnr=recipe.min_sqnr,
-        max_drop=recipe.max_drop,
-        max_latency=recipe.max_latency,
+    quantizer = partial(Quantizer, source, split.calibration, _options(start, recipe))
+    quantized, evaluation = _searched(
+        quantizer, goals(None, None), goals(recipe.min_sqnr, recipe.max_drop)
     )
-    quantized = quantize_model(source, split.calibration, _options(start, recipe), goals)
-    evaluation = quantized.result.evaluation
-    assert evaluation is not None
     model = as_shipped(quantized.model)
     if evaluation.task and evaluation.task.threshold is not None:
         model = tasks.attach(model, anomaly.with_threshold(job.task, evaluation.task.threshold))
-    samples = Samples(
-        len(job.samples),
-        len(split.calibration),
-        len(split.evaluation),
-        hash_samples(split.calibration),
-        input_ranges(split.calibration, source.graph.inputs),
-    )
+
+    def described() -> Samples:
+        counts = len(job.samples or ()), len(split.calibration), len(split.evaluation)
+        ranges = input_ranges(split.calibration, source.graph.inputs)
+        return Samples(*counts, hash_samples(split.calibration), ranges)
+
     return Quantized(
         model=model,
         data=quantized.result.model if model is quantized.model else write_model(model),
-        samples=samples,
+        samples=remembered("samples", (), described),
         unseen=split.evaluation,
         verdict=evaluation.verdict,
         reasons=evaluation.verdict_reasons,
         next_step=evaluation.next_step,
         task=evaluation.task,
-        quantization=replace(quantized.result, evaluation=None),
+        quantization=quantized.result,
         evaluation=evaluation,
         products={"float_model": float_file.data, "profile": write_profile(quantized.profiles[0])},
         notes=split.notes,
     )
+
+
+def _searched(
+    quantizer: Callable[[Goals], Quantizer], usual: Goals, gated: Goals
+) -> tuple[pipeline.Quantized, EvaluateResult]:
+    """Gates have a say only if the usual model fails them, so most changes reuse that model."""
+    bounds, fresh = (gated.min_sqnr, gated.max_drop), dict[object, EvaluateResult | None]()
+
+    @cache
+    def begun() -> tuple[Quantizer, pipeline.Quantized]:
+        return (fitted := quantizer(usual)), fitted.finished(usual)
+
+    def attempt(goals: Goals) -> tuple[pipeline.Quantized, EvaluateResult]:
+        key = goals.min_sqnr, goals.max_drop
+
+        def search() -> pipeline.Quantized:
+            found = begun()[1] if goals is usual else begun()[0].finished(goals)
+            fresh[key] = found.result.evaluation  # it holds the user's photos
+            return replace(found, result=replace(found.result, evaluation=None))
+
+        found = remembered("quantize", key, search)
+        assert gated.evaluate is not None
+        evaluation = fresh.get(bounds) or gated.evaluate(found.model, True)
+        needs_ms = found.result.needs_latency
+        return found, stopped_by_budget(evaluation, needs_ms) if needs_ms else evaluation
+
+    found, evaluation = attempt(usual)
+    fails = failed_gates(evaluation, min_sqnr=gated.min_sqnr, max_drop=gated.max_drop)
+    return attempt(gated) if fails and bounds != (None, None) else (found, evaluation)
 
 
 def judge_as_given(start: Start, job: Prepared) -> Quantized:

@@ -1,6 +1,7 @@
 """Running a float model on samples, and recording the values of every tensor."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,26 +25,39 @@ _LARGEST = float(np.finfo(np.float32).max)
 # Extremes come from every value. A histogram counts about this many, evenly spread over the
 # samples: that places the 99.99th percentile among hundreds of values, at a tenth of the cost.
 _COUNTED_VALUES = 1 << 21
+# An outlier reaches this many times as far as nine samples in ten, in more than a few tensors.
+_OUTLYING, _MOST_OUTLIERS, _TENSORS_SHARE = 4.0, 0.1, 0.05
 
 
 @dataclass(frozen=True)
 class Profiled:
     profile: Profile
     warnings: tuple[str, ...]
+    outliers: dict[int, str]
+    """By position, the names of the few samples on which the model's values are far larger."""
 
 
 def profile_model(source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS) -> Profiled:
     check_samples(source.graph, dataset)
-    seen, count, warnings = _accumulate(source.model, dataset, source.name)
+    seen, peaks, warnings = _accumulate(source.model, dataset, source.name)
     indices = source.indices
     rows = {indices[t]: storable(seen[t].histogram(bins)) for t in seen if t in indices}
-    return Profiled(Profile(rows, source.fingerprint, count, dataset.is_random), warnings)
+    profile = Profile(rows, source.fingerprint, len(peaks), dataset.is_random)
+    return Profiled(profile, warnings, {at: dataset[at].name for at in _outliers(peaks)})
+
+
+def _outliers(peaks: dict[int, Array]) -> list[int]:
+    table = np.array(list(peaks.values()))
+    usual = np.quantile(table, 1 - _MOST_OUTLIERS, axis=0, method="lower")
+    stands_out = ((table / _OUTLYING > usual) & (usual > 0)).sum(1) > _TENSORS_SHARE * usual.size
+    found = [at for at, is_outlier in zip(peaks, stands_out, strict=True) if is_outlier]
+    return found if len(found) <= _MOST_OUTLIERS * len(peaks) else []
 
 
 def _accumulate(
     model: Model, dataset: Dataset, name: str
-) -> tuple[dict[Tensor, Accumulator], int, tuple[str, ...]]:
-    """The values of every float tensor, the number of usable samples, and warnings."""
+) -> tuple[dict[Tensor, Accumulator], dict[int, Array], tuple[str, ...]]:
+    """The values of every float tensor, their peaks in each usable sample, and warnings."""
     tensors = real(model.main.tensors())
     constants = [tensor for tensor in tensors if tensor.is_constant]
     seen = {tensor: Accumulator() for tensor in tensors}
@@ -56,24 +70,29 @@ def _accumulate(
     budget = max(256, _COUNTED_VALUES // len(dataset))
     skipped: list[str] = []
     spoiled: dict[str, Tensor] = {}
+    positions: list[int] = []
+    peaks: dict[int, Array] = {}
 
-    def is_usable(sample: Sample) -> bool:
-        if not (usable := is_finite(sample)):
-            skipped.append(sample.name)
-        return usable
+    def usable() -> Iterator[Sample]:
+        for at, sample in enumerate(track(dataset, "Profiling")):
+            if is_finite(sample):
+                positions.append(at)
+                yield sample
+            else:
+                skipped.append(sample.name)
 
     def summarize(turn: int, sample: Sample, values: Values) -> tuple[str, dict[Tensor, _Counted]]:
         kept = {tensor: keep_infinite or tensor in masks for tensor in values}
         return sample.name, {t: _count(v, budget, turn, kept[t]) for t, v in values.items()}
 
-    samples = filter(is_usable, track(dataset, "Profiling"))
-    for sample_name, counted in scan(model, computed(tensors), samples, summarize, name):
+    for sample_name, counted in scan(model, computed(tensors), usable(), summarize, name):
+        peaks[positions[len(peaks)]] = np.array([max(-x.low, x.high) for x in counted.values()])
         for tensor, part in counted.items():
             part.add_to(seen[tensor])
             if not part.is_finite and not keep_infinite and tensor not in masks:
                 spoiled.setdefault(sample_name, tensor)
     warnings = (*spoiled_warning(skipped, len(dataset)), *_overflows(spoiled))
-    return seen, len(dataset) - len(skipped), warnings
+    return seen, peaks, warnings
 
 
 def _overflows(spoiled: dict[str, Tensor]) -> list[str]:

@@ -12,7 +12,7 @@ from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.precision import Override
-from neutronkit.quantizer.search.trials import Search
+from neutronkit.quantizer.search.trials import Search, Trial
 
 Floats = frozenset[Op | Tensor]
 """Operators, and model inputs and outputs, that are float."""
@@ -31,8 +31,9 @@ def with_floats(plan: Plan, floats: Iterable[Op | Tensor]) -> Plan:
 class FloatLayers:
     """Prices a move on its operators and their neighbours alone, so a whole model takes little."""
 
-    def __init__(self, search: Search) -> None:
-        self._search, self._plan, self._links = search, search.plan, Links(search.plan.graph)
+    def __init__(self, search: Search, start: Trial) -> None:
+        self._search, self._plan, self._links = search, start.plan, Links(start.plan.graph)
+        self._losses = start.score.by_sample
         graph, options = self._plan.graph, self._plan.options
         self._positions = {op: at for at, op in enumerate(graph.ops)}
         free_inputs = graph.inputs * (options.input_type is None)
@@ -68,7 +69,7 @@ class FloatLayers:
         """Against the plan's own float graph, which has every tensor that a rewrite added."""
         search, plan = self._search, replace(self._plan, gains={})  # its graph has them already
         pair = search.model.with_main(plan.graph), search.model.with_main(emit(plan))
-        losses, metric = search.best.score.by_sample, search.goals.metric
+        losses, metric = self._losses, search.goals.metric
         ranking = rank_layers(*pair, search.held_out, losses, visible_ranges, metric)
         return {tensor: loss.share or 0.0 for tensor, loss in ranking.items()}
 

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,14 +14,16 @@ from neutronkit.progress import task
 from neutronkit.quantizer.algorithms.fit import correct_biases_again
 from neutronkit.quantizer.emit.graph import finished_model
 from neutronkit.quantizer.plan import Plan
+from neutronkit.quantizer.ports import with_headroom
 from neutronkit.quantizer.results import Candidate
 from neutronkit.quantizer.search.float_layers import FloatLayers, with_floats
-from neutronkit.quantizer.search.goals import Evaluate
+from neutronkit.quantizer.search.goals import Goals
 from neutronkit.quantizer.search.refinements import Refinement
 from neutronkit.quantizer.search.trials import Search, Trial
 from neutronkit.targets.forecast import Forecast
 from neutronkit.wording import counted
 
+_NONE = (False, 0)  # no shortfall
 _SEVERITY = {"degraded": 1, "broken": 2}
 _MARGIN_DB = 0.5  # other kernels, and other samples, round differently
 # A task's metric moves in jumps, so among many trials one meets a bound by luck. A trial counts
@@ -35,46 +38,63 @@ _NOT_INDEPENDENT = (
 
 @dataclass(frozen=True)
 class Mended:
+    plan: Plan
     evaluation: EvaluateResult | None = None
     tried: tuple[Candidate, ...] = ()
     needs_ms: float | None = None
     notes: tuple[str, ...] = ()
 
 
-class Mending:
-    """The search's own samples order the moves. The caller's verdict only says when to stop."""
+def is_poor(result: EvaluateResult) -> bool:
+    return result.verdict in _SEVERITY and blames_quantization(result)
 
-    def __init__(self, search: Search, refinement: Refinement | None, evaluate: Evaluate) -> None:
-        self._search, self._refinement, self._evaluate = search, refinement, evaluate
-        self._goals, self._results = search.goals, dict[Trial, EvaluateResult]()
+
+def excess(result: EvaluateResult) -> float:
+    """The worst loss, as a multiple of its bound."""
+    return max((finding.excess for finding in result.findings), default=0.0)
+
+
+class Mending:
+    """The search's own samples order the moves. The caller's verdict says when to stop."""
+
+    def __init__(self, search: Search, refinement: Refinement | None, goals: Goals) -> None:
+        assert goals.evaluate is not None
+        self._search, self._refinement, self._evaluate = search, refinement, goals.evaluate
+        self._goals, self._results = goals, dict[Trial, EvaluateResult]()
         self._needs_ms: float | None = None
 
     def run(self, first: EvaluateResult) -> Mended:
-        """`first` is the verdict on the search's plan, which this may replace."""
-        search, is_poor = self._search, self._shortfall(first) > (False, 0)
+        """`first` is the verdict on the search's plan."""
+        search, falls_short = self._search, self._shortfall(first) != _NONE
         has_weak_layer = bool(first.layers) and (first.layers[0].share or 0) >= _DOMINANT_SHARE
-        if not (is_poor or (self._wants_more(first) and has_weak_layer)):
-            return Mended(first)
-        start = search.best
+        if not (falls_short or (self._wants_more(first) and has_weak_layer)):
+            return Mended(search.plan, first)
+        best = start = search.best
         self._results[start] = first
         with task("Mending"):
-            if is_poor and self._refinement:
+            if falls_short and self._refinement:
                 self._refinement.try_harder()
-            best = self._with_float_layers() if self._goals.float_layers else search.best
-            self._result(best)
-        search.plan, tried = best.plan, tuple(self._candidate(t, best) for t in self._results)
-        final = first
-        if best is not start:
-            final = self._evaluate(finished_model(search.model, best.plan), True)
-        needs_ms = self._needs_ms if self._shortfall(final) > (False, 0) else None
+                best = self._with_headroom(search.best)
+            if self._goals.float_layers:
+                best = self._with_float_layers(best)
+            final = first if best is start else self._judged(best, in_detail=True)
+        self._results[best] = final
+        tried = tuple(self._candidate(trial, best) for trial in self._results)
+        needs_ms = self._needs_ms if self._shortfall(final) != _NONE else None
         final = stopped_by_budget(final, needs_ms) if needs_ms else final
-        return Mended(final, tried, needs_ms, (_NOT_INDEPENDENT,) * (best is not start))
+        return Mended(best.plan, final, tried, needs_ms, (_NOT_INDEPENDENT,) * (best is not start))
 
-    def _with_float_layers(self) -> Trial:
-        search, start = self._search, self._search.best
+    def _with_headroom(self, start: Trial) -> Trial:
+        """Only the verdict can judge this move, as the search's own samples set the ranges."""
+        if self._suffices(start):
+            return start
+        wider = self._search.trial(with_headroom(start.plan))
+        return wider if excess(self._result(wider)) < excess(self._result(start)) / 2 else start
+
+    def _with_float_layers(self, start: Trial) -> Trial:
         if self._suffices(start) and not self._wants_more(self._result(start)):
             return start
-        layers = FloatLayers(search)
+        search, layers = self._search, FloatLayers(self._search, start)
         sets = [frozenset(), *layers.in_order()]
         self._needs_ms = layers.needs_ms
 
@@ -83,30 +103,26 @@ class Mending:
             """With the first so many moves. None if that is over the budget."""
             plan = with_floats(start.plan, sets[count])
             if count and not self._allows(cost := search.cost(plan), start.cost):
-                self._needs_ms = min(
-                    self._needs_ms or math.inf, max(cost.total_ms, search.budget_ms)
-                )
+                needed = max(cost.total_ms, search.budget_ms)
+                self._needs_ms = min(self._needs_ms or needed, needed)
                 return None
             return search.trial(self._refitted(plan)) if count else start
 
-        def ends(count: int) -> bool:
-            found = trial(count)
-            if found and count and found.score.typical < start.score.typical + _LEAST_GAIN_DB:
-                return False
-            return found is None or self._suffices(found)
+        def gains(found: Trial, least_db: float, over: Trial = start) -> bool:
+            return found.score.typical >= over.score.typical + least_db
 
-        # A few moves are usually enough, and trials with few float layers are the quickest.
-        low = high = 0
-        while high < len(sets) and not ends(high):
-            low, high = high + 1, min(max(2 * high, 1), len(sets) - 1 + (high == len(sets) - 1))
-        count = bisect_left(range(high), True, low, key=ends)
+        def ends(count: int) -> bool:
+            if (found := trial(count)) is None:
+                return True
+            return (found is start or gains(found, _LEAST_GAIN_DB)) and self._suffices(found)
+
+        count = _first(ends, len(sets))
         if count == len(sets) or (best := trial(count)) is None:
-            return min(self._results, key=lambda t: (self._shortfall(self._result(t), 0), -t.merit))
+            return min(self._results, key=lambda t: (self._shortfall(self._result(t)), -t.merit))
         # Short of good, one more move is taken if it gains much and keeps the NPU's graphs.
         more = self._wants_more(self._result(best)) and count + 1 < len(sets) and trial(count + 1)
         if more and more.cost.graphs == best.cost.graphs and search.prefers(more, best):
-            gain_db = more.score.typical - best.score.typical
-            return more if gain_db > _CLEAR_GAIN_DB and self._suffices(more) else best
+            return more if gains(more, _CLEAR_GAIN_DB, best) and self._suffices(more) else best
         return best
 
     def _allows(self, cost: Forecast, before: Forecast) -> bool:
@@ -120,15 +136,17 @@ class Mending:
     def _refitted(self, plan: Plan) -> Plan:
         return correct_biases_again(plan, self._refinement.statistics) if self._refinement else plan
 
+    def _judged(self, trial: Trial, *, in_detail: bool) -> EvaluateResult:
+        return self._evaluate(finished_model(self._search.model, trial.plan), in_detail)
+
     def _result(self, trial: Trial) -> EvaluateResult:
         if trial not in self._results:
-            model = finished_model(self._search.model, trial.plan)
-            self._results[trial] = self._evaluate(model, False)
+            self._results[trial] = self._judged(trial, in_detail=False)
         return self._results[trial]
 
     def _suffices(self, trial: Trial) -> bool:
         is_first = trial is next(iter(self._results))
-        return self._shortfall(self._result(trial), 0 if is_first else _MARGIN_DB) == (False, 0)
+        return self._shortfall(self._result(trial), 0 if is_first else _MARGIN_DB) == _NONE
 
     def _shortfall(self, result: EvaluateResult, margin_db: float = 0) -> tuple[bool, int]:
         """Whether it misses a bound, and how poor its verdict is if that is ours to mend."""
@@ -148,3 +166,11 @@ class Mending:
         sqnr = None if math.isnan(result.sqnr_db) else result.sqnr_db
         label = f"{counted(count, 'operator')} made float"
         return Candidate(label, count, trial.cost.total_ms, drop, sqnr, chosen=trial is best)
+
+
+def _first(holds: Callable[[int], bool], count: int) -> int:
+    """The first index that holds, or `count`. It looks at small ones first, as those are likely."""
+    low = high = 0
+    while high < count and not holds(high):
+        low, high = high + 1, count if high == count - 1 else min(max(2 * high, 1), count - 1)
+    return bisect_left(range(high), True, low, key=holds)

@@ -117,6 +117,11 @@ class Search:
         score = Score.mean([self.judge.score(emit(each)) for each in plans])
         return Trial(plan, score, self.cost(plan))
 
+    def plain_sqnr(self, plan: Plan) -> float:
+        """Of the worst output, with the model as it is."""
+        judge = Judge(self.model, self.held_out) if self._softens else self.judge
+        return judge.score(emit(plan)).worst
+
     def prefers(self, new: Trial, old: Trial) -> bool:
         """The rule of acceptance: first the latency budget, and then merit."""
         new_excess, old_excess = (max(t.cost.total_ms - self.budget_ms, 0) for t in (new, old))
