@@ -46,7 +46,7 @@ def test_a_log_is_cut_into_windows_as_its_front_end_cuts_it(tmp_path, shape, exp
     np.testing.assert_array_equal(np.concatenate(prepared), values(dataset))
 
 
-@pytest.mark.parametrize("headings", ["", "tick,a,b,c", "t,x,y,z"])
+@pytest.mark.parametrize("headings", ["", "tick,a,b,c", "t,x,y,z", "time,x,y,z\nms,g,g,g"])
 def test_a_file_of_one_window_is_a_sample(tmp_path, headings):
     for index, window in enumerate(WINDOWS):
         (tmp_path / str(index)).mkdir()

@@ -120,7 +120,8 @@ def _first_row(rows: list[list[str]]) -> tuple[int, list[str]]:
             return start + 1, first  # pandas names columns 0, 1, 2 and so on
     above = [cells for cells in rows[:start] if len(cells) >= width]
     labelled = [cells for cells in above if label_column(cells) is not None]
-    return start, (labelled or above[-1:] or [[]])[0]
+    # A row of units may follow the headings, and repeats itself.
+    return start, max(labelled or above, key=lambda cells: len(set(cells)), default=[])
 
 
 def _most_common(values: Iterable[int]) -> int:

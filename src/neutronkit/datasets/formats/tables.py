@@ -97,6 +97,8 @@ def _columns(
         return sorted([*columns, *targets]), []  # an axis too
     if len(columns) - 1 in counts and not targets and _counts_up(table.top(columns[0])):
         del columns[0]
+    if len(columns) - 1 != tensor.size:  # in a log, a class lasts for many rows
+        columns = [at for at in columns if at not in words or _lasts(table.top(at))]
     if len(columns) not in counts and (targets or len(columns) - 1 not in counts):
         columns = [at for at in columns if at not in words]  # remarks
     named = [at for at in columns if _TARGET.fullmatch(keys.get(at, ""))]
@@ -126,6 +128,10 @@ def _column_counts(tensor: Tensor, has_times: bool) -> set[int]:
     most = tensor.size // _SHORTEST_FLAT_WINDOW
     channels = range(1, (most if has_times else min(most, 1)) + 1)
     return {tensor.size, *(count for count in channels if tensor.size % count == 0)}
+
+
+def _lasts(cells: list[str]) -> bool:
+    return 4 * sum(a != b for a, b in pairwise(cells)) < len(cells)
 
 
 def _counts_up(cells: list[str]) -> bool:
