@@ -4,16 +4,16 @@ Both sizes have more samples than a build uses. Run: python benchmarks/dataset_s
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnx
 import soundfile
+from children import cost_of
 from onnx import helper, numpy_helper
 from PIL import Image
 
@@ -86,22 +86,16 @@ KINDS: dict[str, tuple[str, Callable[[Path, int], Path], tuple[int, ...]]] = {
     "recording": ("a WAV file of 20 minutes", recording, (1, 1, 512)),
     "log": ("a CSV log of 100,000 rows", log, (1, 3, 64)),
 }
-# A fresh parent measures the build, as a child's peak memory starts at its parent's.
-_MEASURE = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(f"{used.ru_utime + used.ru_stime:.1f} s, {used.ru_maxrss >> 10} MiB")"""
 
 
 def measure(kind: str, scale: int) -> str:
     _, write, shape = KINDS[kind]
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as writer:
         tiny_model(model := Path(folder, "tiny.onnx"), shape)
-        data = write(Path(folder, "data"), scale)
-        build = [sys.executable, "-m", "neutronkit", "build", str(model), "--dataset", str(data)]
-        line = [sys.executable, "-c", _MEASURE, *build]
-        cold = os.environ | {"XDG_CACHE_HOME": folder}
-        return subprocess.check_output(line, cwd=folder, env=cold, text=True).strip()
+        data = writer.submit(write, Path(folder, "data"), scale).result()
+        build = [sys.executable, "-m", "neutronkit", "build", model, "--no-cache"]
+        cost = cost_of([*build, "--dataset", data], cwd=folder)
+    return f"{cost.cpu_seconds:.1f} s, {cost.peak_mb:.0f} MB"
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 IMAGES = (
@@ -30,13 +30,22 @@ def suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
-def contents(folder: Path) -> tuple[list[Path], list[Path]]:
-    """A folder's files and its subfolders, in natural order, without hidden ones."""
+def files_in(folder: Path, suffixes: tuple[str, ...] = ("",)) -> list[Path]:
+    """A folder's own files of these types, in natural order and without hidden ones."""
+    return _listed(
+        folder, lambda entry: entry.name.lower().endswith(suffixes) and not entry.is_dir()
+    )
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return _listed(folder, os.DirEntry.is_dir)
+
+
+def _listed(folder: Path, is_wanted: Callable[[os.DirEntry[str]], bool]) -> list[Path]:
     with os.scandir(folder) as scan:
-        entries = [e for e in scan if not e.name.startswith(".") and e.name.lower() not in _CLUTTER]
-    entries.sort(key=lambda entry: _natural_key(entry.name))
-    files = [folder / entry.name for entry in entries if not entry.is_dir()]
-    return files, [folder / entry.name for entry in entries if entry.is_dir()]
+        names = [entry.name for entry in scan if is_wanted(entry)]
+    shown = (name for name in names if not name.startswith(".") and name.lower() not in _CLUTTER)
+    return [folder / name for name in sorted(shown, key=_natural_key)]
 
 
 def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> list[Path]:
@@ -44,8 +53,8 @@ def walk(folder: Path, _above: frozenset[Path] = frozenset()) -> list[Path]:
     real = folder.resolve()
     if any(ancestor.is_relative_to(real) for ancestor in _above):  # a link leads back up
         return []
-    files, subfolders = contents(folder)
-    return files + [file for subfolder in subfolders for file in walk(subfolder, _above | {real})]
+    below = (file for path in subfolders(folder) for file in walk(path, _above | {real}))
+    return [*files_in(folder), *below]
 
 
 def with_suffix(files: Sequence[Path], suffixes: Collection[str]) -> list[Path]:
@@ -54,7 +63,7 @@ def with_suffix(files: Sequence[Path], suffixes: Collection[str]) -> list[Path]:
 
 def subfolder(folder: Path, *names: str) -> Path | None:
     """The first of the subfolders with these lower-case names that exists, in any letter case."""
-    present = {path.name.lower(): path for path in contents(folder)[1]}
+    present = {path.name.lower(): path for path in subfolders(folder)}
     return next((present[name] for name in names if name in present), None)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from neutronkit.datasets.file_types import IMAGES, contents, suffix, with_suffix
+from neutronkit.datasets.file_types import IMAGES, files_in, suffix
 from neutronkit.datasets.formats import (
     coco,
     file_lists,
@@ -84,7 +84,7 @@ def _labelled_reader(folder: Path, listing: Listing) -> _Reader | None:
         return coco.read_coco
     if export := labelling_tools.export_in(folder):
         return lambda *_: labelling_tools.read_export(export, listing)
-    places = [(p, with_suffix(contents(p)[0], IMAGES)) for p in folders.part_folders(folder)]
+    places = [(p, files_in(p, IMAGES)) for p in folders.part_folders(folder)]
     if any(voc.is_in(*place) for place in places):
         return voc.read_voc
     if entries := pairs.paired_entries(folder, listing):

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -18,7 +19,7 @@ from neutronkit.limits import MAX_TEXT_BYTES, MAX_YAML_BYTES
 from neutronkit.wording import one_line
 
 _BYTES_SNIFFED = 1 << 20
-_MOST_PARSED_WHOLE = 4 << 20
+MOST_PARSED_WHOLE = 4 << 20
 
 
 @contextmanager
@@ -58,9 +59,9 @@ def read_json(path: Path) -> Any:
         raise NeutronKitError(f"{path}: this is not valid JSON: {one_line(error)}.") from error
 
 
-def json_lists(path: Path) -> Callable[[str], Iterable[Any]]:
+def json_lists(path: Path, longest: str) -> Callable[[str], Iterable[Any]]:
     """A function that gives the items of one of a JSON object's lists. A large file is streamed."""
-    if path.stat().st_size <= _MOST_PARSED_WHOLE:
+    if path.stat().st_size <= MOST_PARSED_WHOLE:
         whole = read_json(path)
         return lambda key: (whole.get(key) if isinstance(whole, dict) else None) or ()
     import ijson
@@ -69,7 +70,12 @@ def json_lists(path: Path) -> Callable[[str], Iterable[Any]]:
         with path.open("rb") as file:
             file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
             try:
-                yield from ijson.items(file, f"{key}.item", use_float=True)
+                if key == longest:  # looking out for its end would slow every step
+                    yield from ijson.items(file, f"{key}.item", use_float=True)
+                else:
+                    events = ijson.parse(file, use_float=True)
+                    until_end = takewhile((key, "end_array", None).__ne__, events)
+                    yield from ijson.items(until_end, f"{key}.item")
             except ijson.JSONError as error:
                 reason = one_line(error)[:100]
                 raise NeutronKitError(f"{path}: this is not valid UTF-8 JSON: {reason}.") from error
@@ -79,11 +85,11 @@ def json_lists(path: Path) -> Callable[[str], Iterable[Any]]:
 
 
 def read_ends(path: Path) -> str:
-    """The ASCII at both ends of a file, by which its format can be told."""
+    """Roughly the text at both ends of a file, by which its format can be told."""
     with errors_in(path), path.open("rb") as file:
         start = file.read(_BYTES_SNIFFED)
         file.seek(max(len(start), path.stat().st_size - _BYTES_SNIFFED))
-        return (start + file.read()).replace(b"\0", b"").decode("ascii", "ignore")
+        return (start + file.read()).replace(b"\0", b"").decode(errors="ignore")
 
 
 def read_xml(path: Path, most_bytes: int = MAX_YAML_BYTES) -> ElementTree.Element:

@@ -17,6 +17,7 @@ LABEL_HEADINGS = (
 )
 _DELIMITERS = "\t;|,"  # the comma is last, since it may be a decimal mark beside any other
 _ROWS_SNIFFED = 200
+_CELLS_AT_ONCE = 100_000
 _COMMENT = re.compile(r"\s*#(?![A-Z0-9/]+\b[^ a-z]|[A-Z]+$)")
 """But not a spreadsheet's error, such as #N/A, whose row would be lost without a word."""
 _NUMBER = re.compile(r"'?[-+\u2212]?([0-9.,]*[0-9][0-9.,]*(e[-+]?[0-9]+)?|inf(inity)?)", re.I)
@@ -53,7 +54,7 @@ class Rows:
             is_first = False
             if not self._is_prose and line[0] == '"' and re.fullmatch('"[^"]*"', line.strip()):
                 line = line.replace('"', "")  # the whole row went into one cell
-            if self._is_prose or not _COMMENT.match(line):
+            if self._is_prose or "#" not in line or not _COMMENT.match(line):
                 yield number, line
 
     def cells(self, line: str) -> list[str]:
@@ -87,21 +88,46 @@ class NumberTable:
     def read(self, columns: Sequence[int], others: Sequence[int] = ()) -> tuple[Array, list[str]]:
         """The numbers of some columns, by row, and the cells of others, row after row."""
         mark = decimal_mark(cell for at in columns for cell in self.top(at))
-        last, kept = max([*columns, *others]), list[str]()
+        lines, parts, kept = islice(self._rows.lines(), self._start, None), [], list[str]()
+        while batch := list(islice(lines, max(1, _CELLS_AT_ONCE // self.width))):
+            texts = [line for _, line in batch]
+            values = self._plain_numbers(texts, columns) if mark == "." else None
+            if values is None:
+                rows = self._checked_rows(batch, columns, max([*columns, *others]), mark)
+                values = np.reshape([found for found, _ in rows], (-1, len(columns)))
+                kept += [cells[at] for _, cells in rows for at in others]
+            elif others:
+                split = (line.split(self._rows.delimiter) for line in texts)
+                kept += [cells[at].strip() for cells in split for at in others]
+            parts.append(values)
+        return np.concatenate([np.zeros((0, len(columns))), *parts]), kept
 
-        def rows() -> Iterator[Sequence[float]]:
-            for line, cells in islice(self._rows, self._start, None):
-                if cells == self.headings:  # tables that were joined end to end
-                    continue
-                try:
-                    if not last < len(cells) <= self.width:
-                        raise ValueError(f"it has {len(cells)} cells in {self.width} columns")
-                    yield numbers([cells[at] for at in columns], mark)
-                except ValueError as error:
-                    raise ValueError(f"line {line}: {error}. Correct or remove it") from None
-                kept.extend(cells[at] for at in others)
+    def _plain_numbers(self, lines: list[str], columns: Sequence[int]) -> Array | None:
+        """NumPy reads regular lines much faster."""
+        mark = self._rows.delimiter
+        is_regular = all(x.count(mark) == self.width - 1 and '"' not in x for x in lines)
+        if is_regular and mark != " " and mark.join(self.headings) not in lines:
+            with suppress(ValueError):
+                values = np.loadtxt(lines, delimiter=mark, comments=None, usecols=columns, ndmin=2)
+                return None if np.isnan(values).any() else values
+        return None
 
-        return np.fromiter(rows(), np.dtype((np.float64, (len(columns),)))), kept
+    def _checked_rows(
+        self, lines: list[tuple[int, str]], columns: Sequence[int], last: int, mark: str
+    ) -> list[tuple[list[float], list[str]]]:
+        rows = []
+        for number, line in lines:
+            if (cells := self._rows.cells(line)) == self.headings:  # tables joined end to end
+                continue
+            try:
+                if not last < len(cells) <= self.width:
+                    raise ValueError(
+                        f"it has {len(cells)} cells, and the table {self.width} columns"
+                    )
+                rows.append((numbers([cells[at] for at in columns], mark), cells))
+            except ValueError as error:
+                raise ValueError(f"line {number}: {error}. Correct or remove it") from None
+        return rows
 
 
 def _first_row(rows: list[list[str]]) -> tuple[int, list[str]]:

@@ -1,20 +1,22 @@
 """COCO's JSON: boxes, crowds, polygons, run-length masks and key points."""
 
+import json
 import os
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neutronkit.datasets.dataset import Part
-from neutronkit.datasets.file_types import SUPPORTED, contents, subfolder, with_suffix
+from neutronkit.datasets.file_types import SUPPORTED, files_in, subfolder
 from neutronkit.datasets.formats.folders import folder_part, part_folders
 from neutronkit.datasets.formats.photo_places import find_photo, photo_folder
 from neutronkit.datasets.known_classes import COCO_CLASSES, COCO_IDS
 from neutronkit.datasets.listing import Entry, Listing, MarkedObject, Marks, Outline, part_named
 from neutronkit.datasets.objects import draw_runs, run_lengths
-from neutronkit.datasets.text_files import json_lists, read_ends
+from neutronkit.datasets.text_files import MOST_PARSED_WHOLE, json_lists, read_ends
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import note_input
 from neutronkit.graph import Array
@@ -27,7 +29,7 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, Overf
 def descriptions_in(folder: Path) -> list[Path]:
     """The COCO files of a folder, of its annotations/, or of its train/ and val/."""
     places = [*part_folders(folder), *filter(None, [subfolder(folder, "annotations")])]
-    files = [file for place in places for file in with_suffix(contents(place)[0], (".json",))]
+    files = [file for place in places for file in files_in(place, (".json",))]
     instances = [file for file in files if file.name.startswith("instances")]
     return [file for file in (instances or files)[:20] if _looks_like_coco(file)]
 
@@ -100,7 +102,7 @@ def _class_indices(
 
 def _entries(file: Path, part: Part | None, names: list[str], listing: Listing) -> list[Entry]:
     """Only the annotations of the photos that will be used are kept."""
-    lists = json_lists(file)
+    lists = json_lists(file, longest="annotations")
     images = {}
     for image in lists("images"):
         if not isinstance(image["file_name"], str):
@@ -120,7 +122,8 @@ def _entries(file: Path, part: Part | None, names: list[str], listing: Listing) 
         orphans += key not in images
     if orphans:
         listing.warnings.append(f"{file}: ignored {counted(orphans, 'annotation')} of no image.")
-    indices = _class_indices(lists("categories"), {*map(_id, used)}, names, listing.class_count)
+    categories = _categories_at_the_end(file) or lists("categories")
+    indices = _class_indices(categories, {*map(_id, used)}, names, listing.class_count)
     if not (is_labelled := bool(indices and used)):
         listing.warnings.append(f'{file}: no labels: it lacks "annotations" or "categories".')
     folder = photo_folder(file, [images[key][0] for key in annotations])
@@ -141,6 +144,15 @@ def _entries(file: Path, part: Part | None, names: list[str], listing: Listing) 
             f"{file}: skipped photos that are not in {folder}: {some(missing)}."
         )
     return entries
+
+
+def _categories_at_the_end(file: Path) -> Any:
+    """They are usually last, and a second scan of a large file takes long."""
+    if file.stat().st_size > MOST_PARSED_WHOLE:
+        _, key, rest = read_ends(file).rpartition('"categories"')
+        with suppress(ValueError):
+            return json.loads("{" + key + rest)["categories"] if key else None
+    return None
 
 
 def _object(annotation: dict[str, Any], class_indices: Mapping[str, int]) -> MarkedObject:

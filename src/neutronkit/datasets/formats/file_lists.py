@@ -30,7 +30,7 @@ def is_file_list(path: Path) -> bool:
 
 def list_in(folder: Path) -> Path | None:
     """A folder's only list of files, if it also has their labels."""
-    texts = file_types.with_suffix(file_types.contents(folder)[0], _LISTS)
+    texts = file_types.files_in(folder, _LISTS)
     lists = list(filter(is_file_list, texts)) if len(texts) < 10 else []
     if len(lists) != 1:
         return None
@@ -43,7 +43,7 @@ def list_in(folder: Path) -> Path | None:
 
 def read_file_list(path: Path, listing: Listing) -> list[Entry]:
     inputs, entries, labelled = listing.inputs, list[Entry](), dict[int, str]()
-    folders = [path.parent, Path(), *file_types.contents(path.parent)[1], path.parent / ".."]
+    folders = [path.parent, Path(), *file_types.subfolders(path.parent), path.parent / ".."]
     headings: list[str] = []
     missing: list[str] = []
     for number, cells in _rows(path, listing.target == "text"):

@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from neutronkit.datasets import file_types
 from neutronkit.datasets.dataset import Part
-from neutronkit.datasets.file_types import contents, suffix, with_suffix
+from neutronkit.datasets.file_types import subfolders, suffix, with_suffix
 from neutronkit.datasets.formats.named_arrays import array_entries, folder_name, names_labels
 from neutronkit.datasets.formats.tables import table_entries
 from neutronkit.datasets.listing import Entry, Item, Listing, part_named
@@ -114,7 +115,7 @@ def folder_part(name: str) -> Part | None:
 
 def part_folders(folder: Path) -> list[Path]:
     """The folder itself, and its subfolders with names such as train and val."""
-    return [folder, *(path for path in contents(folder)[1] if folder_part(path.name))]
+    return [folder, *(path for path in subfolders(folder) if folder_part(path.name))]
 
 
 def part_of(file: Path, root: Path) -> Part | None:
@@ -125,8 +126,9 @@ def part_of(file: Path, root: Path) -> Part | None:
 def _sample_files(folder: Path, listing: Listing) -> list[Path]:
     """The samples in natural order. The other files are named in a warning."""
     files = file_types.walk(folder)
-    of_one_family = max((with_suffix(files, family) for family in _FAMILIES), key=len)
-    samples = _without_strays(of_one_family, len(folder.parts))
+    counts = Counter(map(suffix, files))
+    family = max(_FAMILIES, key=lambda family: sum(counts[each] for each in family))
+    samples = _without_strays(with_suffix(files, family), len(folder.parts))
     chosen = set(samples)
     rest = [file for file in files if file not in chosen]
     stems = {file.stem for file in samples} if rest else ()

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from neutronkit.datasets.file_types import IMAGES, contents, suffix, walk, with_suffix
+from neutronkit.datasets.file_types import IMAGES, files_in, suffix, walk, with_suffix
 from neutronkit.datasets.formats.folders import folder_part
 from neutronkit.datasets.formats.photo_places import find_photo, photo_folder
 from neutronkit.datasets.formats.ultralytics import class_names_beside
@@ -40,7 +40,7 @@ def is_export(path: Path) -> bool:
 
 
 def export_in(folder: Path) -> Path | None:
-    files = with_suffix(contents(folder)[0], _SIGNS)
+    files = files_in(folder, tuple(_SIGNS))
     return next(filter(is_export, files), None) if len(files) < 10 else None
 
 

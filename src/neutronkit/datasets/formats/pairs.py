@@ -4,6 +4,7 @@ The two are told apart by a word, in the name of a folder (`images` and `masks`,
 `valid_HR`) or of the file (`cat.jpg` and `cat_mask.png`).
 """
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -36,7 +37,7 @@ _WORD = re.compile(r"x[2348]\b|[^\W\d_]+|\d+")
 
 def paired_entries(folder: Path, listing: Listing) -> list[Entry]:
     """None at all, unless the folder has this layout."""
-    files = walk(folder)
+    files = walk(folder) if _names_a_target(folder) else []
     if listing.target == "class" and (found := _pairs(folder, with_suffix(files, IMAGES), _MASKS)):
         entries = [Entry([[file]], mask=mask, part=part_of(file, folder)) for file, mask in found]
     elif listing.target == "signal" or (listing.target == "class" and not listing.class_count):
@@ -54,6 +55,16 @@ def paired_entries(folder: Path, listing: Listing) -> list[Entry]:
             f"found no target with the name of {some(unpaired)}. Those samples have no labels."
         )
     return listing.thinned(entries)
+
+
+def _names_a_target(folder: Path) -> bool:
+    """A quick look, which spares a large folder of classes the search for pairs."""
+    for path, folders, files in os.walk(folder, followlinks=True):
+        if (_MASKS | _SIGNALS).intersection(_WORD.findall(" ".join(folders + files).lower())):
+            return True
+        if len(Path(path).parts) > len(folder.parts) + 3:
+            folders.clear()
+    return False
 
 
 def _pairs(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from neutronkit.datasets.file_types import contents
+from neutronkit.datasets.file_types import subfolders
 from neutronkit.datasets.selection import spread
 from neutronkit.datasets.text_files import written_path
 from neutronkit.errors import NeutronKitError
@@ -23,10 +23,10 @@ def photo_folder(file: Path, names: Sequence[str]) -> Path:
     home, part = file.parent, file.stem.rpartition("_")[2]
     above = Path(os.path.normpath(home / ".."))
     places = [root / below for root in (home, above) for below in (part, f"images/{part}")]
-    places += [home, home / "images", *contents(home)[1], above / "images", above]
-    places += contents(home / "images")[1] if (home / "images").is_dir() else []
+    places += [home, home / "images", *subfolders(home), above / "images", above]
+    places += subfolders(home / "images") if (home / "images").is_dir() else []
     if home.absolute().name.lower() == "annotations":
-        places += contents(above)[1]
+        places += subfolders(above)
     probes = [names[index] for index in spread(len(names), 200)]
     best, most = home, 0
     for place in filter(os.path.isdir, places):

@@ -46,6 +46,11 @@ def table_entries(path: Path, tensor: Tensor, listing: Listing) -> list[Entry]:
     if not starts:
         listing.warnings.append(f"skipped {path}, which has no window of {windows.length} rows.")
         return []
+    if not listing.is_stream:
+        classes = (
+            [listing.class_of(labels[at]) for at in starts] if isinstance(labels, list) else []
+        )
+        starts = listing.thinned_part(starts, None, classes)
     rows = np.add.outer(starts, np.arange(windows.length))
     values = windows.arranged(readings[rows]).reshape(len(starts), *tensor.shape)
     labels = None if labels is None else [labels[last] for last in rows[:, -1]]

@@ -14,7 +14,15 @@ import numpy as np
 from neutronkit.datasets.annotations import IGNORED, Signal
 from neutronkit.datasets.class_names import names_from, read_class_names
 from neutronkit.datasets.dataset import Part
-from neutronkit.datasets.file_types import IMAGES, contents, subfolder, suffix, walk, with_suffix
+from neutronkit.datasets.file_types import (
+    IMAGES,
+    files_in,
+    subfolder,
+    subfolders,
+    suffix,
+    walk,
+    with_suffix,
+)
 from neutronkit.datasets.formats.file_lists import listed_files
 from neutronkit.datasets.formats.folders import part_folders, part_of
 from neutronkit.datasets.formats.yolo_labels import LabelReader
@@ -36,7 +44,7 @@ _CLASS_FILES = (
 
 def description_in(folder: Path) -> Path | None:
     """The YAML file in a folder that describes a data set."""
-    candidates = with_suffix(contents(folder)[0], (".yaml", ".yml"))
+    candidates = files_in(folder, (".yaml", ".yml"))
     for path in sorted(candidates, key=lambda path: path.stem != "data"):
         with suppress(NeutronKitError):
             keys = set(re.findall(r"(?m)^\s*(\w+)\s*:", read_text(path, MAX_YAML_BYTES).lower()))
@@ -47,7 +55,7 @@ def description_in(folder: Path) -> Path | None:
 
 def _cvat_folders(folder: Path) -> list[Path]:
     """CVAT's YOLO export has a folder such as obj_train_data for each subset."""
-    return [path for path in contents(folder)[1] if re.fullmatch("obj_.+_data", path.name)]
+    return [path for path in subfolders(folder) if re.fullmatch("obj_.+_data", path.name)]
 
 
 def is_in(folder: Path, photos: Sequence[Path]) -> bool:
@@ -213,7 +221,7 @@ def _found_photos(folder: Path) -> _Parts:
     for place in [*part_folders(folder), *_cvat_folders(folder)]:
         images = subfolder(place, "images")
         part = None if place == folder else part_named([place.name])
-        for photo in with_suffix(walk(images) if images else contents(place)[0], IMAGES):
+        for photo in with_suffix(walk(images) if images else files_in(place), IMAGES):
             parts[photo] = part_of(photo, folder) or part
     return parts
 

@@ -8,7 +8,13 @@ from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 from neutronkit.datasets.dataset import Part
-from neutronkit.datasets.file_types import IMAGES, contents, subfolder, walk, with_suffix
+from neutronkit.datasets.file_types import (
+    IMAGES,
+    files_in,
+    subfolder,
+    walk,
+    with_suffix,
+)
 from neutronkit.datasets.formats.folders import folder_part, part_folders
 from neutronkit.datasets.formats.ultralytics import class_names_beside
 from neutronkit.datasets.listing import Entry, Listing, MarkedObject, Marks
@@ -86,9 +92,9 @@ def _entries(
     ]
 
 
-def _by_stem(folder: Path, subfolders: Sequence[str], suffixes: Sequence[str]) -> dict[str, Path]:
-    home = subfolder(folder, *subfolders)
-    files = with_suffix(walk(home) if home else contents(folder)[0], suffixes)
+def _by_stem(folder: Path, homes: Sequence[str], suffixes: Sequence[str]) -> dict[str, Path]:
+    home = subfolder(folder, *homes)
+    files = with_suffix(walk(home) if home else files_in(folder), suffixes)
     return {file.relative_to(home or folder).with_suffix("").as_posix(): file for file in files}
 
 
