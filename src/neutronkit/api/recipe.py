@@ -47,6 +47,12 @@ class Recipe(QuantizingOptions, ChipOptions):
         metavar="DIR",
         path=True,
     )
+    decoder: PathLike | None = option(
+        None,
+        "your own decoding of the outputs, which the metric, predict and the app then use",
+        metavar="FILE.py",
+        path=True,
+    )
     cache: bool = option(True, "reuse the stages of earlier builds, from the user's cache folder")
     camera_input: bool = option(False, "make the model take uint8 RGB pixels")
 

@@ -23,7 +23,7 @@ _OF_NO_EFFECT = (
 
 def for_this_job(job: Prepared, recipe: Recipe, to: Destination) -> AbstractContextManager[None]:
     """The context of every stage after the model and its samples are prepared."""
-    if recipe.metric is not None or getattr(recipe, "decoder", None):
+    if recipe.metric is not None or recipe.decoder:
         return cache.caching(False)  # the user's own code may depend on anything
 
     def parts() -> Iterator[object]:
