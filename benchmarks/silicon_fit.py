@@ -2,14 +2,15 @@
 
     python benchmarks/silicon_fit.py CORPUS
 
-Each network is compiled once, and its ticks are priced again for each choice of constants. So
-after changing a target file to the fitted constants, run this again until they settle.
+For imx95, each network is compiled once, and its ticks are priced again for each choice of
+constants. So after changing a target file to the fitted constants, run this again until they
+settle. For the MCUs, whose times include operators on the CPU, the forecast itself is fitted.
 """
 
 import argparse
 import itertools
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import networks
@@ -18,6 +19,7 @@ import numpy as np
 import neutronkit
 from neutronkit.datasets import random_dataset
 from neutronkit.targets import load_target
+from neutronkit.targets.forecast import forecast
 from neutronkit.tflite import read_model
 
 
@@ -35,6 +37,7 @@ class Measurement:
 VP, DY = "dorta/var-demos", "duydev294/IMX95_benchmark"
 KF, RS = "kylefoxaustin/imx95-device-skills", "EdgeFirstAI/tflite-rs"
 AC = "nxp-appcodehub/dm-mcxn947-npu-vs-tensorflm-benchmark"
+EX = "nxp-mcuxpresso/mcuxsdk-examples"
 
 MEASUREMENTS = {
     "imx95": [
@@ -61,11 +64,19 @@ MEASUREMENTS = {
         Measurement("DS-CNN", 3.650, AC),
         Measurement("ResNet-8", 6.399, AC),
         Measurement("MobileNetV1 0.25", 6.568, AC),
+        Measurement("CifarNet", 7.13, "a user's log"),
+    ],
+    "imxrt700": [
+        Measurement("DS-CNN-S", 0.576, EX),
+        Measurement("CifarNet", 1.027, EX),
+        Measurement("MobileNetV1 0.25, 128", 2.759, EX),
+        Measurement("MobileNetV1", 53.4, f"{EX}, with the weights in flash"),
     ],
 }
 
 # The constants that are fitted, with the ranges that are searched.
 RANGES = {"mac_efficiency": (0.1, 1), "layer_overhead_cycles": (100, 50_000)}
+MORE_RANGES = {"imxrt700": {"cycles_per_result": (0.01, 10)}}
 
 
 def build(network, corpus):
@@ -78,6 +89,13 @@ def build(network, corpus):
     }
     if network in files:
         return corpus / "tflite" / f"{files[network]}.tflite"
+    pairs = {
+        "CifarNet": "cifarnet",
+        "DS-CNN-S": "ds_cnn_s",
+        "MobileNetV1 0.25, 128": "mobilenet_v1_025",
+    }
+    if network in pairs:
+        return corpus / "vendor-pairs" / f"{pairs[network]}.tflite"
     if network == "hand_recrop":
         model = corpus / "tflite" / "hand_recrop_float.tflite"
         samples = random_dataset(read_model(model).main.inputs, 2, 0, 1, 0)
@@ -118,19 +136,37 @@ class Priced:
         return self.target.milliseconds(cycles) + self.target.handover_us / 1000
 
 
+class Forecasted:
+    """A network's forecast, which is linear in the cycles and in 1 / the efficiency."""
+
+    def __init__(self, model, target):
+        graph = read_model(model).main
+        ideal = replace(target, mac_efficiency=1, layer_overhead_cycles=0, cycles_per_result=0)
+        self.least = forecast(graph, ideal).total_ms
+        changes = {"mac_efficiency": 0.5, "layer_overhead_cycles": 1, "cycles_per_result": 1}
+        self.slopes = [
+            forecast(graph, replace(ideal, **{key: value})).total_ms - self.least
+            for key, value in changes.items()
+        ]
+
+    def ms(self, mac_efficiency, layer_overhead_cycles, cycles_per_result=0):
+        terms = 1 / mac_efficiency - 1, layer_overhead_cycles, cycles_per_result
+        return self.least + np.dot(self.slopes, terms)
+
+
 def predict(priced, measurement, constants):
     less = priced[measurement.less].ms(**constants) if measurement.less else 0
     return priced[measurement.network].ms(**constants) - less
 
 
-def fit(priced, measurements):
+def fit(priced, measurements, ranges):
     """Least squares on the logarithm of the times, by a grid that closes in on the best point."""
 
     def loss(point):
-        constants = dict(zip(RANGES, point, strict=True))
+        constants = dict(zip(ranges, point, strict=True))
         return sum(np.log(predict(priced, each, constants) / each.ms) ** 2 for each in measurements)
 
-    limits = list(RANGES.values())
+    limits = list(ranges.values())
     windows = limits
     for _ in range(10):
         best = min(itertools.product(*(np.geomspace(*window, 7) for window in windows)), key=loss)
@@ -139,15 +175,17 @@ def fit(priced, measurements):
             (max(low, value / reach), min(high, value * reach))
             for value, reach, (low, high) in zip(best, reaches, limits, strict=True)
         ]
-    return dict(zip(RANGES, best, strict=True))
+    return dict(zip(ranges, best, strict=True))
 
 
 def report(name, corpus):
     target, measurements = load_target(name), MEASUREMENTS[name]
     names = dict.fromkeys(each.network for each in measurements)
-    priced = {network: Priced(build(network, corpus), target) for network in names}
+    price = Forecasted if target.is_mcu else Priced
+    priced = {network: price(build(network, corpus), target) for network in names}
     usable = [each for each in measurements if each.fitted]
-    shipped = {key: getattr(target, key) for key in RANGES}
+    ranges = RANGES | MORE_RANGES.get(name, {})
+    shipped = {key: getattr(target, key) for key in ranges}
 
     print(f"\n| {name} | Measured, ms | Estimate, ms | Left out, ms | Error | Reported in |")
     print("|---|--:|--:|--:|--:|---|")
@@ -157,7 +195,7 @@ def report(name, corpus):
         cells = f"at most {each.ms:.3g}", f"{predict(priced, each, shipped):.3g}", "", ""
         if each.fitted:
             others = [other for other in usable if other.network != each.network]
-            blind = predict(priced, each, fit(priced, others))
+            blind = predict(priced, each, fit(priced, others, ranges))
             errors[each] = abs(blind / each.ms - 1)
             cells = f"{each.ms:.3g}", cells[1], f"{blind:.3g}", f"{blind / each.ms - 1:+.0%}"
         print(f"| {label} | {' | '.join(cells)} | {each.source} |")
@@ -168,7 +206,7 @@ def report(name, corpus):
     )
     if len(direct) < len(errors):
         print(f"With the differences, the median is {statistics.median(errors.values()):.0%}.")
-    for key, value in fit(priced, usable).items():
+    for key, value in fit(priced, usable, ranges).items():
         print(f"{key}: fitted {value:.3g}, in the target file {shipped[key]:g}")
 
 

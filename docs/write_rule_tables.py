@@ -15,8 +15,10 @@ PAGE = Path(__file__).with_name("operators.md")
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _SDK_VERSIONS = {
     "imxrt700": ((1, 2, 0), (3, 0, 0), (3, 1, 3), (3, 2, 0), (3, 2, 1)),
+    "mcxn94x": ((3, 2, 1),),
     "imx95": ((3, 0, 1), (3, 2, 1), (3, 2, 2)),
 }
+_HEADS = {"imxrt700": "C", "mcxn94x": "N", "imx95": "S"}
 
 
 def refreshed(page: str) -> str:
@@ -45,7 +47,7 @@ def _vendor_table() -> str:
         if limit.applies(release, target := load_target(chip)):
             row = cells.setdefault((_scope(limit.rule, vendor.KINDS), limit.rule.text), {})
             row[chip, release] = limit.evidence(release, target)[0].upper()
-    heads = (f"{load_target(chip).architecture} {spell_release(at)}" for chip, at in columns)
+    heads = (f"{_HEADS[chip]} {spell_release(at)}" for chip, at in columns)
     return _table(
         ("Operators", "Rule", *heads),
         ((*rule, *(row.get(column, "") for column in columns)) for rule, row in cells.items()),

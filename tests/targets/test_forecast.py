@@ -281,6 +281,71 @@ def test_the_forecast_names_the_nodes_that_nxps_compiler_left(corpus, pair):
     assert (expected.graphs, names[0].total()) == (real.graphs, names[1].total())
 
 
+@pytest.mark.parametrize(
+    ("name", "chip", "version", "types"),
+    [
+        ("mobilenet_v1_025", "imxrt700", "3.2.1", "DEQUANTIZE"),
+        ("persondetect_160", "imxrt700", "3.2.1", ""),
+        ("nanodet", "imxrt700", "3.2.1", "ADD RESIZE_BILINEAR"),
+        ("ultraface_slim", "imxrt700", "3.2.1", "MUL"),
+        ("mobilenet_v1_025", "mcxn94x", "3.2.1", "DEQUANTIZE SOFTMAX"),
+        ("persondetect_160", "mcxn94x", "3.2.1", "QUANTIZE RESHAPE SLICE TRANSPOSE"),
+        (
+            *("ultraface_slim", "mcxn94x", "3.2.1"),
+            "DEQUANTIZE EXP MUL PAD QUANTIZE RELU SLICE SOFTMAX TRANSPOSE",
+        ),
+        ("cifarnet", "mcxn94x", "2.1.3", "DEQUANTIZE SOFTMAX"),
+        ("ds_cnn_s", "mcxn94x", "2.2.2", "DEPTHWISE_CONV_2D DEQUANTIZE PAD QUANTIZE SOFTMAX"),
+    ],
+)
+def test_the_types_that_later_sdks_left_on_an_mcus_cpu(corpus, name, chip, version, types):
+    graph = read_model(corpus / f"vendor-pairs/{name}.tflite").main
+    result = forecast(graph, load_target(chip), version)
+    assert {op.type for op in (*result.cpu_operators, *result.added_operators)} == {*types.split()}
+
+
+def test_mcx_n_keeps_the_old_limits_and_is_not_told_to_upgrade():
+    def padded(b):
+        return b.pad(b.activation(IMAGE), [[0, 0]] * 3 + [[0, 8]])
+
+    assert on_cpu(padded, "imxrt700", "3.2.1") == []
+    (operator,) = forecast_of(padded, "mcxn94x", "3.2.1").cpu_operators
+    assert "Use SDK" not in operator.reasons[0].fix
+    b = QuantizedBuilder()
+    fitted = neutronkit.optimize(b.model(padded(b)), target="mcxn94x", sdk_version="3.2.1")
+    assert fitted.cpu_operators == ()
+
+
+def test_a_lone_operator_between_cpu_operators_stays_there():
+    def between(*steps):
+        def build(b):
+            x = b.unary("ELU", b.activation(IMAGE))
+            for step in steps:
+                x = b.conv(x, 8) if step == "CONV_2D" else b.unary(step, x)
+            return b.unary("ELU", x)
+
+        return build
+
+    assert on_cpu(between("TANH"), "imxrt700", "3.2.1") == ["ELU", "TANH", "ELU"]
+    assert on_cpu(between("TANH"), "imxrt700", "1.2.0") == ["ELU", "ELU"]
+    assert on_cpu(between("TANH", "ABS"), "imxrt700", "3.2.1") == ["ELU", "ELU"]
+    assert on_cpu(between("CONV_2D"), "imxrt700", "3.2.1") == ["ELU", "ELU"]
+
+
+def test_a_depthwise_layer_that_multiplies_its_channels_is_handed_over_as_a_convolution():
+    def first_layer(b):
+        return b.depthwise(b.activation((1, 9, 9, 1)), multiplier=8)
+
+    result = forecast_of(first_layer, "mcxn94x", "3.2.1")
+    assert [op.type for op in (*result.added_operators, *result.cpu_operators)] == [
+        "PAD",
+        "DEPTHWISE_CONV_2D",
+    ]
+    b = QuantizedBuilder()
+    fitted = neutronkit.optimize(b.model(first_layer(b)), target="mcxn94x", sdk_version="3.2.1")
+    assert (fitted.verified, fitted.cpu_operators) == (True, ())
+
+
 def test_nanodet_is_handed_over_as_one_graph(corpus):
     path = corpus / "vendor-pairs/nanodet.tflite"
     result = neutronkit.optimize(path, target="imxrt700", sdk_version="1.2.0")

@@ -19,7 +19,7 @@ from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Graph, Model, Tensor
 from neutronkit.graph.states import states_of
 from neutronkit.targets import micro
-from neutronkit.tasks.app.c_model import model_header
+from neutronkit.tasks.app.c_model import c_float, c_string, model_header
 from neutronkit.tasks.metadata import read_task
 from neutronkit.tasks.portable.decoders import Classifier
 from neutronkit.tasks.portable.detector import Detector, Thresholds
@@ -200,7 +200,7 @@ def _port(tensor: Tensor) -> str:
         raise NeutronKitError(f"the firmware takes no {tensor.dtype}, as {tensor.name!r} is.")
     scale, zero_point = as_input(tensor).quant or (1, 0)
     storage = f"NK_{_STORAGE[tensor.dtype.name]}"
-    return f"{{{storage}, {literals.c_float(scale)}, {zero_point}, {tensor.size}}}"
+    return f"{{{storage}, {c_float(scale)}, {zero_point}, {tensor.size}}}"
 
 
 def _render(template: str, settings: dict[str, Any]) -> str:
@@ -218,8 +218,8 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "braced": literals.braced,
         "bytes_": literals.byte_rows,
-        "float_": literals.c_float,
-        "string_": literals.c_string,
+        "float_": c_float,
+        "string_": c_string,
         "note": literals.comment,
         "port": _port,
         "port_note": literals.described,

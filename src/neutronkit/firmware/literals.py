@@ -7,10 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from neutronkit.graph import Array, Tensor
-from neutronkit.tasks.app.c_model import _float as c_float
-from neutronkit.tasks.app.c_model import _string as c_string
-
-__all__ = ["c_float", "c_string"]
+from neutronkit.tasks.app.c_model import c_float
 
 _BYTES_PER_LINE = 16
 _HEX = [f"0x{byte:02x}," for byte in range(256)]

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from neutronkit.graph import Graph, Links, Op, Tensor, kinds
+from neutronkit.graph import Graph, Links, Op
 from neutronkit.targets import timing
 from neutronkit.targets.rules import Reason, rule_book, vendor
 from neutronkit.targets.rules.operands import WEIGHTED, weights
@@ -20,7 +20,6 @@ from neutronkit.targets.rules.vendor.evidence import (
     LAST_BUILD,
     SDK_1_2_0,
 )
-from neutronkit.targets.rules.vendor.measures import channels_of
 from neutronkit.targets.sdk import NEWEST_SDK, Sdk, SdkSource, spell_release, unseen_note
 from neutronkit.targets.target import Target
 from neutronkit.wording import counted, some
@@ -52,7 +51,7 @@ class Forecast:
     offload_percent: float
     cpu_operators: tuple[ForecastOperator, ...]
     added_operators: tuple[ForecastOperator, ...] = ()
-    """What the compiler is expected to add on the CPU, to cut off the channels that it pads."""
+    """What the compiler is expected to add on the CPU, mostly to pad or trim channels."""
     graphs: int
     unproven: dict[str, int]
     """The types that are counted on the NPU by inference alone, and how many of each."""
@@ -85,12 +84,14 @@ def forecast(
     refused = rule_book(target, sdk_version).check(graph)
     on_npu = [op for op in graph.ops if op not in refused]
     unproven = Counter(filter(None, (_unproven_form(op, sdk, target) for op in on_npu)))
+    kept = list(vendor.as_written(graph, refused, sdk, target))
+    added = list(vendor.added_operators(graph, refused, sdk, target))
     result = account(
         graph,
         target,
         on_npu=on_npu,
-        cpu_operators=[cpu_operator(op, op.name, why, target) for op, why in refused.items()],
-        added_operators=list(_trims(graph, refused, sdk, target)),
+        cpu_operators=[cpu_operator(op, op.name, why, target) for op, why in kept],
+        added_operators=[cpu_operator(op, op.name, why, target) for op, why in added],
         graphs=len(vendor.npu_graphs(graph, refused)),
         sdk_version=sdk_version,
         sdk_source=sdk_source,
@@ -151,31 +152,6 @@ def _unproven_form(op: Op, sdk: Sdk, target: Target) -> str | None:
     if op.kind in WEIGHTED and weights(op).dtype == np.uint8 and not target.has_tcm:
         return f"uint8 {op.kind}"
     return op.kind if vendor.kind_evidence(op.kind, sdk.release, target) == "inferred" else None
-
-
-def _trims(
-    graph: Graph, on_cpu: Mapping[Op, object], sdk: Sdk, target: Target
-) -> Iterator[ForecastOperator]:
-    """A SLICE for each result that leaves the NPU with its channels padded to whole lanes."""
-    if not target.has_tcm and sdk.build != FIRST_BUILD:
-        return
-    links, lanes = Links(graph), target.macs_per_pipe
-
-    def leaves_padded(tensor: Tensor) -> bool:
-        leaves = links.is_output(tensor) or any(user in on_cpu for user in links.users(tensor))
-        return leaves and channels_of(tensor) % lanes != 0
-
-    for op in graph.ops:
-        for tensor in filter(leaves_padded, [] if op in on_cpu else op.outputs):
-            reason = Reason(
-                f"the NPU writes channels in multiples of {lanes}",
-                str(channels_of(tensor)),
-                "Nothing, if it is quick.",
-            )
-            yield cpu_operator(Op("SLICE", [tensor], [tensor]), op.name, [reason], target)
-            # A dense layer becomes a convolution, whose result has four axes.
-            if op.kind == "FULLY_CONNECTED" or op.kind in kinds.RESHAPES:
-                yield cpu_operator(Op("RESHAPE", [tensor], [tensor]), op.name, [reason], target)
 
 
 def _without_attention(

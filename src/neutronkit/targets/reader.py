@@ -33,6 +33,7 @@ _NUMBERS = {
     "layer_overhead_cycles": _Range(float, 0, 1_000_000),
     "dma_overhead_cycles": _Range(float, 0, 1_000_000),
     "mac_efficiency": _Range(float, 0.01, 1),
+    "cycles_per_result": _Range(float, 0, 1000),
     "cpu_macs_per_us": _Range(float, 0.001, 1_000_000_000),
     "cpu_elements_per_us": _Range(float, 0.001, 1_000_000_000),
     "handover_us": _Range(float, 0, 1_000_000),
@@ -97,9 +98,9 @@ def _checked(key: str, value: Any) -> object:
         raise ValueError(f"unknown key {key!r}. {hint}")
     if key in _NUMBERS:
         return _number(key, value)
-    if key == "interpolator":
+    if key in ("interpolator", "old_limits"):
         if not isinstance(value, bool):
-            raise ValueError(f"interpolator must be true or false, found {value!r}")
+            raise ValueError(f"{key} must be true or false, found {value!r}")
         return value
     if key == "sources":
         if not isinstance(value, list) or not all(isinstance(line, str) for line in value):

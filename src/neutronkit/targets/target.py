@@ -22,6 +22,8 @@ class Target:
 
     interpolator: bool = True
     """Whether NXP's compiler maps a float activation between quantized tensors, as a table."""
+    old_limits: bool = False
+    """Whether NXP's compiler keeps, for this chip, the limits that it dropped in SDK 3.1.2."""
 
     tcm_bytes: int = 0
     dram_bytes_per_cycle: float = 0.0
@@ -38,6 +40,8 @@ class Target:
     """Cycles to start one DMA job."""
     mac_efficiency: float = 1.0
     """The share of its peak rate that a busy core sustains."""
+    cycles_per_result: float = 0.0
+    """Cycles to rescale and store one value of a layer's output."""
 
     cpu_macs_per_us: float
     """The host CPU's int8 multiply-accumulates."""

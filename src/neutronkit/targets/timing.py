@@ -37,6 +37,7 @@ def npu_ms(op: Op, links: Links, target: Target) -> float:
         copying = 0 if op.kind in _SHARES_MEMORY else moved / target.dram_bytes_per_cycle
         return target.milliseconds(target.dma_overhead_cycles + copying)
     busy = _passes(op, target) / (target.cores * target.pipes * target.mac_efficiency)
+    busy += op.output.size * target.cycles_per_result / target.cores
     setup = target.layer_overhead_cycles + target.job_overhead_cycles
     return target.milliseconds(max(setup + busy, _dram_cycles(op, target)))
 

@@ -31,7 +31,8 @@ def core_cycles(work: Work, shape: Shape, target: Target) -> float:
         channels = round_up(channels, target.pipes)
     pieces = 1 if target.has_tcm else work.columns
     passes = work.taps * pieces * ceil_div(work.depth, pieces * target.macs_per_pipe)
-    return math.prod(image) * channels * passes / (target.pipes * target.mac_efficiency)
+    products = math.prod(image) * channels * passes / (target.pipes * target.mac_efficiency)
+    return products + math.prod(shape) * target.cycles_per_result
 
 
 def setup_cycles(task: Task, target: Target) -> int:

@@ -10,6 +10,7 @@ from neutronkit.graph.ops import operands
 from neutronkit.optimizer.aliasing import copy_before_overwriting
 from neutronkit.optimizer.micro import functions, nxp_build, spellings
 from neutronkit.optimizer.micro.indices import narrow_indices
+from neutronkit.optimizer.moves import merge_reshapes
 from neutronkit.targets.micro import Lack, lack_of, lacks
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 from neutronkit.wording import some
@@ -29,6 +30,8 @@ def fit_micro(graph: Graph) -> Counter[str]:
         applied += rewrite(graph, [functions.tabulate_islands(graph)], shapes=False)
         rules = (*functions.RULES, *nxp_build.RULES, *spellings.RULES)
         applied += rewrite(graph, [_only_if(is_wanted, rule) for rule in rules], shapes=False)
+        if applied["dense_as_convolution"]:
+            rewrite(graph, [merge_reshapes], shapes=False)
         applied += Counter(copy_before_overwriting=copy_before_overwriting(graph))
     return +applied
 

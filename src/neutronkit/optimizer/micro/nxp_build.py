@@ -6,9 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from neutronkit.graph import ABSENT, Editor, Op, Quant, Replacement, Skip, kinds, rewrites
-from neutronkit.optimizer.matching import like, rebuild
-from neutronkit.optimizer.sdk import splitting
+from neutronkit.graph import Editor, Op, Quant, Replacement, Skip, kinds, rewrites
+from neutronkit.optimizer.matching import rebuild
+from neutronkit.optimizer.sdk import alternatives, splitting
 from neutronkit.optimizer.sdk.limits import Limits, nearest_indices
 from neutronkit.targets import load_target
 from neutronkit.targets.micro.nxp_build import MOST_REDUCED_AXES, has_scale_for_each_unit
@@ -19,29 +19,9 @@ from neutronkit.targets.rules.vendor.evidence import FIRST
 @rewrites("FULLY_CONNECTED")
 def dense_as_convolution(editor: Editor, op: Op) -> Replacement:
     """It gives what TFLite 2.19's dense layer does, and LiteRT's may round one step otherwise."""
-    x, weights, bias = map(op.input, range(3))
-    if not (has_scale_for_each_unit(op) and weights.is_constant and x.quant and weights.quant):
-        return Skip("it has no constant weights with a scale for each unit")
-    if x.dtype != np.int8 or op.output.dtype != np.int8 or x.open_axes:
-        return Skip("it is not INT8 of a fixed shape")
-    units, depth = weights.shape
-    if bias is ABSENT:
-        scales = Quant.of(np.multiply(weights.quant.scales, x.quant.scale))
-        bias = editor.constant(np.zeros(units, np.int32), quant=scales)
-    if earlier := editor.made_by(x, "RESHAPE"):
-        x = earlier.inputs[0]
-    row = editor.reshape(x, (1, 1, x.size // depth, depth))
-    filters = like(editor, weights, weights.value.reshape(units, 1, 1, depth))
-    y = editor.op(
-        "CONV_2D",
-        [row, filters, bias],
-        quant=op.output.quant,
-        padding="VALID",
-        stride_h=1,
-        stride_w=1,
-        fused_activation_function=op.activation,
-    )
-    return editor.reshape(y, op.output.shape)
+    if not has_scale_for_each_unit(op) or op.output.dtype != np.int8 or op.inputs[0].open_axes:
+        return Skip("it is not INT8 of a fixed shape, with a scale for each unit")
+    return alternatives.dense_as_convolution(editor, op, _strictest_limits())
 
 
 @cache

@@ -7,14 +7,16 @@ from neutronkit.graph import Editor, Graph, Links, Op, Replacement, Rule, Skip, 
 from neutronkit.optimizer.duplicates import merge_duplicates
 from neutronkit.optimizer.moves import merge_reshapes
 from neutronkit.optimizer.scope import close_batch, hidden
-from neutronkit.optimizer.sdk import channels, moving, selection, splitting
+from neutronkit.optimizer.sdk import alternatives, channels, moving, selection, splitting
 from neutronkit.optimizer.sdk.limits import Limits, Rewrite
 from neutronkit.targets import Target, timing
 from neutronkit.targets.forecast import forecast
 from neutronkit.targets.rules import rule_book, vendor
+from neutronkit.targets.rules.vendor.evidence import limits_release
 from neutronkit.targets.sdk import Sdk
 
 _ONE_OPERATOR = selection.REWRITES | channels.REWRITES | splitting.REWRITES | moving.REWRITES
+_ONE_OPERATOR |= {alternatives.depthwise_as_convolution: ("DEPTHWISE_CONV_2D",)}
 
 
 def fit_sdk(graph: Graph, target: Target, sdk_version: str) -> Counter[str]:
@@ -23,7 +25,8 @@ def fit_sdk(graph: Graph, target: Target, sdk_version: str) -> Counter[str]:
     Call it last: the general rewrites would undo some of these.
     """
     close_batch(graph)
-    limits = Limits(Sdk.parse(sdk_version).release, target, rule_book(target, sdk_version))
+    release = limits_release(Sdk.parse(sdk_version).release, target)
+    limits = Limits(release, target, rule_book(target, sdk_version))
     # A convolution that a rewrite adds there would pass for a layer, and fool the forecast.
     decoding = vendor.decoding_operators(graph, target)
     spared = {site for site, op in enumerate(graph.ops) if op in decoding}
