@@ -3,10 +3,14 @@
 # A model is the first of these that it surely is, or else the first that it may be.
 TASKS = (
     "anomaly",
+    "denoise",
     "classify",
     "detect",
     "segment",
     "pose",
     "embed",
+    "depth",
+    "restore",
+    "ocr",
     "regress",
 )

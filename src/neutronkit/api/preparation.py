@@ -12,6 +12,7 @@ from neutronkit.api.recipe import Recipe
 from neutronkit.api.samples import as_camera_pixels, open_samples
 from neutronkit.api.shared_options import SampleOptions, TaskOptions
 from neutronkit.datasets import Data, Dataset, read_class_names
+from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.pair import matching_order
 from neutronkit.files import Source
@@ -20,6 +21,7 @@ from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.find_preprocessing import find_preprocessing, stated_preprocessing
 from neutronkit.tasks.heads.check import check_head
+from neutronkit.tasks.own_decoder import restored, with_own_decoder
 from neutronkit.tasks.registry import settled, target_of
 from neutronkit.tasks.scoring import choose_metric
 from neutronkit.tasks.scoring.choice import task_from_labels
@@ -51,13 +53,14 @@ def prepare(
     ports: Sequence[Port] = (),
     twin: Model | None = None,
     source: Source | None = None,
+    output_ports: Sequence[Port] = (),
 ) -> Prepared:
     """Find the model's task, open its samples, and choose the metric.
 
     Given a build's recipe, it also gives the model the inputs and outputs that it will ship with.
 
     Args:
-        ports: The model's inputs with their transposes, if it was converted.
+        ports, output_ports: The model's inputs and outputs with their transposes.
         twin: Its quantized form, whose record says how it was built. It becomes the result's
             `model`, and `model` its `reference`.
         source: The user's model, if `options` does not name its file. Config files lie beside it.
@@ -71,6 +74,14 @@ def prepare(
     is_twin_folded = bool(stored and stored.folded and not task.folded)
     if stored:
         task = _as_stored(task, stored, is_twin_folded)
+    if own_decoder := vars(options).get("decoder"):
+        task = with_own_decoder(task, model.main, own_decoder, output_ports)
+        if judging.task not in (None, task.name):
+            raise NeutronKitError(
+                f"{own_decoder} decodes for --task {task.name}. Leave --task out."
+            )
+    else:
+        task = restored(task, None)
     if options.labels:
         task = tasks.with_names(task, read_class_names(options.labels))
 
@@ -92,7 +103,7 @@ def prepare(
             samples_of(task, found.preprocessing),
             (found.preprocessing, target_of(task)),
         )
-        if not stored:
+        if not (stored or own_decoder):
             task = _as_samples_show(model, task, samples, judging, path)
         task = tasks.with_names(task, samples.class_names) if samples.class_names else task
         task = replace(task, front_end=samples.front_end or task.front_end)
@@ -114,7 +125,7 @@ def prepare(
     applies_task = judging.task != "none" and (judging.task is not None or task.is_sure)
     cut = recipe and (applies_task if recipe.decode is None else recipe.decode == "host")
     choices, chosen = [], dict[str, Any]()
-    if applies_task and judging.task is None:
+    if applies_task and judging.task is None and not own_decoder:
         family = f", as this is a {task.family}" if task.family else ""
         choices.append(f"--task {task.name}{family}.")
         chosen["task"] = task.name
@@ -166,7 +177,7 @@ def _recognise(
 ) -> tuple[tasks.Task, tasks.Task | None]:
     """The model's task, and the twin's if its outputs differ because its decoding was cut out."""
     recognise = partial(tasks.recognise, anchors=options.anchors or (), path=path)
-    task = recognise(model, options.task)
+    task = recognise(model, None if vars(options).get("decoder") else options.task)
     if twin is None:
         return task, None
     if matching_order(model.main.outputs, twin.main.outputs) is None:

@@ -94,7 +94,8 @@ class ImageFormat(FrontEnd):
     def read(self, path: Path) -> Iterator[Array]:
         """With OpenCV, which a board has. `datasets` reads deeper and rarer formats too."""
         cv2 = library("cv2")
-        if (pixels := cv2.imread(str(path), cv2.IMREAD_COLOR)) is None:
+        data = np.frombuffer(path.read_bytes(), np.uint8)  # imread crashes at a Latin-1 name
+        if not data.size or (pixels := cv2.imdecode(data, cv2.IMREAD_COLOR)) is None:
             raise ValueError("it is not a picture that OpenCV reads")
         yield cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 

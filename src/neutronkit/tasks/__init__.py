@@ -2,7 +2,7 @@
 
 from neutronkit.tasks.app.folder import OPTIONAL_APP_FILES, app_files
 from neutronkit.tasks.camera import take_camera_bytes
-from neutronkit.tasks.cutting import Cut, coarse_layers, cut
+from neutronkit.tasks.cutting import Cut, cut
 from neutronkit.tasks.drawing import draw
 from neutronkit.tasks.metadata import attach, read_task
 from neutronkit.tasks.names import with_names
@@ -33,7 +33,6 @@ __all__ = [
     "Thresholds",
     "app_files",
     "attach",
-    "coarse_layers",
     "cut",
     "draw",
     "outputs_before_nms",

@@ -1,9 +1,13 @@
 """Classification: a score for each class."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from neutronkit.evaluation.metric import Metric
-from neutronkit.graph import Graph, Links, Op, Tensor
+import numpy as np
+
+from neutronkit.datasets import Sample
+from neutronkit.evaluation.metric import Metric, Outputs
+from neutronkit.graph import Array, Graph, Links, Op, Tensor
 from neutronkit.tasks.embed import USUAL_WIDTHS, is_vector
 from neutronkit.tasks.heads.tail import origin_of
 from neutronkit.tasks.portable.decoders import Classifier
@@ -46,7 +50,26 @@ def _could_be_scores(graph: Graph, output: Tensor, last: Op | None, blank: Task)
     return is_linear and output.rank == 2 and output.size > 1
 
 
+class DecodedTop1(Top1):
+    """For the user's own decoder, whose scores are not simply an output."""
+
+    def __init__(self, task: Task, outputs: Sequence[Tensor]) -> None:
+        self._task = task
+        scores = self._scores([np.zeros(t.shape, np.float32) for t in outputs])
+        plain = replace(task, decoder=Classifier(0, "none"))
+        super().__init__(plain, [Tensor("scores", scores.shape, scores.dtype)])
+        self.outputs_read = None
+
+    def answer(self, outputs: Outputs, sample: Sample) -> Array:
+        return super().answer([self._scores(outputs)], sample)
+
+    def _scores(self, outputs: Outputs) -> Array:
+        return np.asarray(vars(self._task.decode(outputs))["scores"])
+
+
 def metric(case: Case) -> Metric | None:
+    if not isinstance(case.task.decoder, Classifier):
+        return DecodedTop1(case.task, case.outputs)
     is_imagenet = case.outputs[case.task.outputs_read[0]].size in _IMAGENET
     is_likely = case.is_trusted or case.task.names or is_imagenet
     return Top1(case.task, case.outputs) if is_likely else None

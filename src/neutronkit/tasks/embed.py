@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from neutronkit.evaluation.metric import Metric
+from neutronkit.frontends.text import role_of
 from neutronkit.graph import Graph, Links, Op, Tensor
 from neutronkit.tasks.heads.tail import origin_of
 from neutronkit.tasks.portable.decoders import Embedder
@@ -12,6 +13,7 @@ from neutronkit.tasks.task import Task
 
 USUAL_WIDTHS = (128, 192, 256, 384, 512, 576, 768, 960, 1024, 1280, 1536, 2048)
 _NARROWEST = 16
+_HIDDEN_STATE, _POOLS_BY_MEAN = "last_hidden_state", "pooling_mode_mean_tokens"
 
 
 def is_vector(tensor: Tensor) -> bool:
@@ -25,12 +27,35 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     if not reals:
         return None
     output = next(filter(is_vector, reals), reals[0])
-    last = origin_of(output, links)
-    is_sure = is_wanted or (is_vector(output) and _normalizes(last, links))
-    if not (is_sure or _could_be_features(graph, output, last)):
+    is_normalized = is_vector(output) and _normalizes(origin_of(output, links), links)
+    states = [t for t in reals if t.rank == 3 and t.shape[0] == 1 and not is_vector(t)]
+    is_transformer = states and any(op.kind == "BATCH_MATMUL" for op in graph.ops)
+    is_named = (
+        any(_HIDDEN_STATE in t.name for t in states) or _POOLS_BY_MEAN in blank.stated.settings
+    )
+    is_sure = is_wanted or is_normalized or bool(is_transformer and is_named)
+    if not (is_sure or _could_be_features(graph, output, origin_of(output, links))):
         return None
     decoder = Embedder(graph.outputs.index(output))
+    # BERT's own pooled output is for its classifier, so for text the hidden states count.
+    is_pooled = is_vector(output) and (blank.size or "pooler" not in output.name)
+    if is_transformer and not is_pooled:
+        decoder = _pooler(graph, states[0], blank)
     return replace(blank, name="embed", is_guess=not is_sure, names=(), decoder=decoder)
+
+
+def _pooler(graph: Graph, states: Tensor, blank: Task) -> Embedder:
+    """As sentence-transformers' config says. Else a picture's class token, or the mean."""
+    at, settings = graph.outputs.index(states), blank.stated.settings
+    has_class_token = blank.size is not None and states.shape[1] % 2 == 1
+    if settings.get("pooling_mode_cls_token", has_class_token):
+        return Embedder(at, "first")
+    masks = (
+        i
+        for i, t in enumerate(graph.inputs)
+        if role_of(t.name) == "mask" and t.size == states.shape[1]
+    )
+    return Embedder(at, "mean", next(masks, None))
 
 
 def _normalizes(op: Op | None, links: Links) -> bool:
@@ -61,7 +86,13 @@ def _could_be_features(graph: Graph, output: Tensor, last: Op | None) -> bool:
 
 
 def metric(case: Case) -> Metric:
-    return heeded_if(case.is_trusted, Cosine(case.task, case.reference))
+    found, width = (
+        Cosine(case.task, case.reference),
+        case.outputs[case.task.outputs_read[0]].shape[-1:],
+    )
+    # Hidden states beside a pooled vector are not what the user reads.
+    found.outputs_read = [at for at, t in enumerate(case.outputs) if t.shape[-1:] == width]
+    return heeded_if(case.is_trusted, found)
 
 
 KIND = Kind(recognise, metric)

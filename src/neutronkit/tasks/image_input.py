@@ -42,7 +42,7 @@ def scale_in_model(model: Model, tensor: Tensor) -> tuple[Preprocessing, str] | 
         return Preprocessing(mean=0, std=255 / peak), "the graph's own normalization"
     if tensor.quant is not None and tensor.is_quantized:
         form = form_of_range(*tensor.quant.span(tensor.dtype))
-        return form and (form, "the input's quantization")
+        return (form, "the input's quantization") if form else None
     return (RAW, "the input's type") if tensor.dtype == np.uint8 else None
 
 

@@ -9,6 +9,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Graph, Model
 from neutronkit.tasks.image_input import image_input
+from neutronkit.tasks.portable.custom import Custom
 from neutronkit.tasks.portable.description import Description
 from neutronkit.tasks.portable.detector import Thresholds
 from neutronkit.tasks.task import Task
@@ -89,7 +90,8 @@ def _check_fit(task: Task, graph: Graph) -> None:
         [np.zeros(t.shape, np.float32) for t in x] for x in (graph.inputs, graph.outputs)
     )
     try:
-        if all(tensor.rank for tensor in graph.outputs):  # a custom operator may state no shapes
+        # A custom operator may state no shapes.
+        if all(t.rank for t in graph.outputs) and not isinstance(task.decoder, Custom):
             task.decode(blanks, thresholds=Thresholds(confidence=1.0), inputs=inputs)
     except (ValueError, TypeError, LookupError, ArithmeticError, NeutronKitError) as error:
         raise NeutronKitError(

@@ -32,7 +32,7 @@ def recognise(
 
     `wanted` is the user's word for it: one of TASKS, or "none". Config files beside `path` count.
     """
-    from neutronkit.tasks import detect  # a task's module imports this package
+    from neutronkit.tasks import detect, text_detection  # a task's module imports this package
 
     wanted = wanted and choice(wanted, "task", (*TASKS, "none"))
     stored = read_task(model)
@@ -52,7 +52,8 @@ def recognise(
         return task
     if found := detect.known_head(model.main, blank, wanted):
         return with_fitting_names(detect.as_wanted(found, wanted) or found, model.main)
-    return with_fitting_names(_from_graph(model.main, blank, wanted), model.main)
+    text = text_detection.recognise(model.main, blank, wanted or stated.task or None)
+    return text or with_fitting_names(_from_graph(model.main, blank, wanted), model.main)
 
 
 def _blank(model: Model, stated: Stated) -> Task:
@@ -65,11 +66,8 @@ def _blank(model: Model, stated: Stated) -> Task:
     if stated.is_ultralytics and not how:
         how, source = _as_ultralytics_trains(stated), "Ultralytics' metadata"
     if shown := scale_in_model(model, picture):
-        others = {name: getattr(how, name) for name in how.given} if how else {}
-        how, source = (
-            Preprocessing(**others | {"mean": shown[0].mean, "std": shown[0].std}),
-            shown[1],
-        )
+        scale, source = shown
+        how = replace(how, mean=scale.mean, std=scale.std) if how else scale
     how = how or Preprocessing()
     return replace(task, image_shape=picture.shape, preprocessing=how, preprocessing_source=source)
 

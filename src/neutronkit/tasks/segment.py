@@ -7,7 +7,7 @@ from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Graph, Links, Tensor
 from neutronkit.tasks.heads.tail import origin_of
 from neutronkit.tasks.portable.decoders import Segmenter
-from neutronkit.tasks.portable.results import Size
+from neutronkit.tasks.portable.results import ClassMap, Size
 from neutronkit.tasks.registry import Case, Kind, heeded_if
 from neutronkit.tasks.scoring.detections import MaskAP
 from neutronkit.tasks.scoring.pixels import MeanIoU
@@ -68,7 +68,7 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
 
 
 def metric(case: Case) -> Metric:
-    if not isinstance(case.task.decoder, Segmenter):
+    if case.task.gives is not ClassMap:
         return MaskAP(case.task, case.reference)
     # Fewer planes may as well be a picture, a depth map or a flow field.
     has_many = (case.task.count_classes(case.outputs) or 0) > 3

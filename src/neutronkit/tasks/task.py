@@ -17,6 +17,7 @@ from neutronkit.graph import Array, Shape, Tensor
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks import sensitivity
 from neutronkit.tasks.exporter_metadata import Stated
+from neutronkit.tasks.portable.custom import BadDecoder
 from neutronkit.tasks.portable.decoder import Decoder
 from neutronkit.tasks.portable.decoders import Undecoded
 from neutronkit.tasks.portable.detector import Detector, Thresholds
@@ -92,6 +93,10 @@ class Task:
         return image_format(self.image_shape, how)
 
     @property
+    def takes_colour(self) -> bool:
+        return self.image is not None and len(self.image.mean) == 3
+
+    @property
     def gives(self) -> type:
         """The class of what `decode` returns."""
         return self.decoder.gives
@@ -126,7 +131,10 @@ class Task:
         tensors = self._past_tail(Tensors(outputs, quant, inputs))
         image = self.image
         placement = image.place(photo) if image and photo else Placement.whole(self.size or (1, 1))
-        return self.decoder.decode(tensors, placement, thresholds)
+        try:
+            return self.decoder.decode(tensors, placement, thresholds)
+        except BadDecoder as error:
+            raise NeutronKitError(f"--decoder: {error}.") from error
 
     def logits(self, outputs: Sequence[Array]) -> Array | None:
         """Of one sample's real outputs: a row for each choice of a class that the model makes."""

@@ -39,8 +39,20 @@ class Embedder(OneOutput):
     kind = "embedding"
     gives = Embedding
 
+    pooling: str = "none"
+    """What makes one vector of a row for each token: "first", "mean", or "none" for all of it."""
+    mask: int | None = None
+    """The input that says which tokens the mean is over."""
+
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Embedding:
-        return Embedding(tensors.real(self.output).reshape(-1))
+        values = tensors.real(self.output)
+        if self.pooling == "none":
+            return Embedding(values.reshape(-1))
+        rows = values.reshape(-1, values.shape[-1])
+        if self.pooling == "first":
+            return Embedding(rows[0])
+        shown = np.ones(len(rows)) if self.mask is None else np.ravel(tensors.inputs[self.mask])
+        return Embedding(rows[shown != 0].sum(axis=0) / max(np.count_nonzero(shown), 1))
 
 
 @dataclass(frozen=True)
