@@ -12,7 +12,6 @@ from neutronkit.report.evaluate_view import describe_output, metric_rows, verdic
 from neutronkit.report.html import render_report
 from neutronkit.report.html.tradeoff import Chart, Point, chart
 from neutronkit.report.quantize_view import describe_rewrites, describe_search
-from neutronkit.targets.forecast import Forecast
 from neutronkit.wording import counted, shell_words
 
 _Rows = Iterator[tuple[str, str]]
@@ -36,7 +35,7 @@ def summary(result: BuildResult, *, every_note: bool = False) -> list[str]:
         *(("Chosen", choice) for choice in result.choices),
         *_rewrites(result),
         *_kept_float(result),
-        *_vendor(result.forecast),
+        *_vendor(result),
         *([("Board", headline(result.benchmark))] if result.benchmark else []),
         *_micro(result),
         *_inputs(result),
@@ -120,7 +119,8 @@ def _kept_float(result: BuildResult) -> _Rows:
         yield "Mixed precision", describe_search(result.quantization.tried)
 
 
-def _vendor(forecast: Forecast) -> _Rows:
+def _vendor(result: BuildResult) -> _Rows:
+    forecast = result.forecast
     on_npu = forecast.operators - len(forecast.cpu_operators)
     heading = "Result" if forecast.source == "vendor" else "Forecast"
     yield (
@@ -128,7 +128,13 @@ def _vendor(forecast: Forecast) -> _Rows:
         f"NXP's compiler, SDK {forecast.sdk_version}{_SDK_SOURCES[forecast.sdk_source]}: "
         f"{_offload(on_npu, forecast.operators, forecast.graphs)}",
     )
-    costliest = sorted(forecast.cpu_operators, key=lambda operator: -operator.ms)
+    # Float layers, and the conversions around them, have their own rows.
+    floats = {op.name for op in result.quantization.exceptions} if result.quantization else set()
+    conversions = ("QUANTIZE", "DEQUANTIZE") if floats else ()
+    others = (
+        x for x in forecast.cpu_operators if x.name not in floats and x.type not in conversions
+    )
+    costliest = sorted(others, key=lambda operator: -operator.ms)
     for operator in costliest[:_SHOWN]:
         why = f": {operator.reasons[0]}" if operator.reasons else ""
         yield "On the CPU", f"{operator.type} {operator.name!r}{why}"
@@ -196,11 +202,17 @@ def next_steps(result: BuildResult) -> list[str]:
 
 
 def _next_command(result: BuildResult, path: dict[str, str]) -> str:
+    if not result.forecast.graphs:
+        return (
+            f"run {path['int8_model']} as it is. NXP's compiler would leave all of it on the CPU."
+        )
     if result.vendor is None:
         return (
             f"give {path['int8_model']} to NXP's compiler. To have build do that, add "
             "--vendor-compiler with the folder of NXP's SDK."
         )
+    if "firmware" in path:
+        return f"add {path['firmware']} to your project, as its README says."
     host = result.deployment.host if result.deployment else "HOST"
     graph = path["vendor_model"]
     return f"benchmark_model --graph {graph} --enable_op_profiling=true --board {host}"

@@ -42,6 +42,7 @@ _NO_EXECUTOR = (
     "this installation has no executor, which takes a C++ compiler to install. So our own compiled "
     "model and its check for bit-exactness are left out. NXP's compiler needs neither."
 )
+_ON_THE_CPU = "Run it on the CPU: none of it is forecast to reach the NPU."
 _LIBRARIES = ("ai-edge-litert", "numpy", "onnx", "onnxruntime", "ortools", "pillow")
 
 
@@ -80,7 +81,9 @@ def compile_and_verify(
     result = BuildResult(
         verdict=quantized.verdict,
         verdict_reasons=quantized.reasons,
-        next_step=quantized.next_step,
+        next_step=_ON_THE_CPU
+        if quantized.verdict == "good" and not expected.graphs
+        else quantized.next_step,
         task=quantized.task,
         forecast=expected,
         source_forecast=as_it_came,
