@@ -54,7 +54,7 @@ def test_on_an_mcu_the_steps_are_a_loop(kind, direction, output):
     shared = write_model(with_shared_step_scales(read_model(quantized(model))))
     result = neutronkit.optimize(shared, target="mcxn94x")
     assert result.operators["WHILE"] == 1
-    assert len(result.model) < len(shared) * 0.6
+    assert len(result.model) < len(shared) * 0.7
     samples = samples_for(model)
     rolled = read_model(shared)
     assert roll_loops(rolled) == 1

@@ -19,14 +19,21 @@ from neutronkit.model_kind import HUB_PREFIX
 _TOKENS, _DEFAULT_TOKENS = "sequence_length", 128
 
 
+def hub_weights(model: PathLike) -> Path:
+    """The file on this machine, which is downloaded if need be."""
+    with naming(name := os.fspath(model)):
+        if name.startswith(HUB_PREFIX):
+            return download(name.removeprefix(HUB_PREFIX))
+        return find_weights(Path(name))
+
+
 def hub_model(
     model: PathLike, dimensions: Mapping[str, int], input_shapes: Mapping[str, Sequence[int]]
 ) -> Described:
     """As ONNX in memory. Its `path` lies among the settings that came with it."""
-    name = os.fspath(model)
+    name, weights = os.fspath(model), hub_weights(model)
+    is_remote = name.startswith(HUB_PREFIX)
     with naming(name):
-        is_remote = name.startswith(HUB_PREFIX)
-        weights = download(name.removeprefix(HUB_PREFIX)) if is_remote else find_weights(Path(name))
         folder = weights.parents[1] if weights.match("onnx/model.onnx") else weights.parent
         sizes = {_TOKENS: dimensions.get(_TOKENS, _DEFAULT_TOKENS)}
         if weights.suffix == ".onnx":

@@ -14,6 +14,7 @@ from neutronkit.cache import remembered
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import files_read, read_source, sha256
 from neutronkit.graph import Port
+from neutronkit.model_kind import is_hub_model
 from neutronkit.optimizer.batch import with_batch_of_one
 from neutronkit.options import options_of
 
@@ -32,13 +33,20 @@ def prepare_build(recipe: Recipe) -> tuple[Start, Prepared]:
             f"{start.name}: this model is quantized already, so {' and '.join(given)} cannot "
             "apply. Build from its float original."
         )
-    job = prepare(start.model, recipe.dataset, recipe, ports=start.inputs)
+    job = prepare(start.model, recipe.dataset, recipe, ports=start.inputs, source=start.hub_files)
     return start, replace(job, model=tasks.attach(job.model, job.task))
 
 
 def _remembered_start(recipe: Recipe) -> Start:
     """A model's file may lead to others, such as external weights. They count too."""
-    if not (isinstance(recipe.model, str | os.PathLike) and os.path.isfile(recipe.model)):
+    if not isinstance(file := recipe.model, str | os.PathLike):
+        return _start(recipe)
+    name = os.fspath(file)
+    if is_hub_model(file):
+        from neutronkit.api.hub import hub_weights
+
+        file = hub_weights(file)
+    if not os.path.isfile(file):
         return _start(recipe)
 
     def compute() -> tuple[Start, dict[str, str]]:
@@ -54,13 +62,15 @@ def _remembered_start(recipe: Recipe) -> Start:
         )
 
     interface = [getattr(recipe, item.name) for item in options_of(InterfaceOptions)]
-    parts = [os.fspath(recipe.model), os.getcwd(), read_source(recipe.model).data, *interface]
+    parts = [name, os.path.abspath(file), read_source(file).data, *interface]
     parts += [recipe.states, recipe.task, recipe.decode, recipe.dataset is None]
     return remembered("start", parts, compute, is_current)[0]
 
 
 def _start(recipe: Recipe) -> Start:
-    model = exported_if_pytorch(recipe.model, recipe.example_inputs)
+    model = exported_if_pytorch(
+        recipe.model, recipe.example_inputs, recipe.dimensions, recipe.input_shapes
+    )
     may_cut = recipe.decode == "host" or (recipe.decode is None and recipe.task != "none")
     before_nms = tasks.outputs_before_nms(model) if may_cut and not recipe.outputs else ()
     start = start_from(model, recipe, recipe.outputs or before_nms)

@@ -43,6 +43,8 @@ class Start:
     """For what is still float, so that it suits the part that is quantized already."""
     quantized_file: Loaded | None = None
     """The user's own file, if NXP's compiler could take it as it is."""
+    hub_files: Loaded | None = None
+    """Where a hub model's settings and tokenizer lie. It holds no weights."""
 
 
 def start_from(model: Source, recipe: Recipe, outputs: Sequence[str]) -> Start:
@@ -61,7 +63,7 @@ def start_from(model: Source, recipe: Recipe, outputs: Sequence[str]) -> Start:
 
     from neutronkit.api.convert import convert_in_memory
     from neutronkit.converter.options import ConvertOptions
-    from neutronkit.converter.pytorch.export import ExportedModel
+    from neutronkit.converter.pytorch.export import Described, ExportedModel
 
     has_samples = recipe.dataset is not None
     options = ConvertOptions(
@@ -79,6 +81,9 @@ def start_from(model: Source, recipe: Recipe, outputs: Sequence[str]) -> Start:
     kind = "TensorFlow" if found == "keras" else "quantized ONNX" if is_quantized else "ONNX"
     if isinstance(model, ExportedModel):
         kind, digest = "PyTorch", model.source_sha256
+    hub_files = None
+    if isinstance(model, Described) and model.path:
+        hub_files = Described(name, b"", model.path, tokenizer=model.tokenizer)
     notes = [*result.notes]
     if is_quantized and _lacks_scales(converted.main, scheme):
         kind, is_quantized = f"partly quantized {kind.split()[-1]}", not has_samples
@@ -101,6 +106,7 @@ def start_from(model: Source, recipe: Recipe, outputs: Sequence[str]) -> Start:
         (*notes, *moved),
         result.warnings,
         scheme,
+        hub_files=hub_files,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from neutronkit.converter.hub.files import head_of, library, read_settings
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import write_file
+from neutronkit.files import note_input, write_file
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
@@ -109,6 +109,7 @@ def _with_one_output(network: Any) -> Any:
 def tokenizer_in(folder: Path) -> Path | None:
     """Older repositories hold only a vocabulary, from which the library makes a tokenizer.json."""
     if (ready := folder / "tokenizer.json").is_file():
+        note_input(ready)
         return ready
     if not any(folder.glob("vocab.*")) and not any(folder.glob("*.model")):
         return None
@@ -117,4 +118,5 @@ def tokenizer_in(folder: Path) -> Path | None:
     digest = hashlib.sha256(text.encode()).hexdigest()[:16]
     cache = library("huggingface_hub").cached_assets_path("neutronkit", "tokenizers", digest)
     write_file(cache / "tokenizer.json", text)
+    note_input(cache / "tokenizer.json")
     return Path(cache, "tokenizer.json")

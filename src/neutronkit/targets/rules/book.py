@@ -1,7 +1,7 @@
 """Applying a set of rules to a graph."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from neutronkit.graph import Graph, Op, shape_problem
@@ -25,6 +25,7 @@ class RuleBook:
     """The runs of float operators that map as a table."""
     check_groups: Callable[[Graph, Refusals], Refusals] = lambda _graph, _refused: {}
     """The further operators that stay on the CPU because of their neighbours."""
+    _by_kind: dict[str, list[Rule]] = field(default_factory=dict, init=False, compare=False)
 
     def check(self, graph: Graph) -> Refusals:
         """The operators that must run on the CPU, each with every reason for that."""
@@ -49,7 +50,9 @@ class RuleBook:
 
     def reasons(self, op: Op) -> list[Reason]:
         """The rules that one operator breaks, whatever is around it."""
-        return _broken(self.rules, op)
+        if op.kind not in self._by_kind:
+            self._by_kind[op.kind] = [rule for rule in self.rules if rule.covers(op.kind)]
+        return _broken(self._by_kind[op.kind], op)
 
 
 def rule_book(target: Target | None = None, sdk_version: str | None = None) -> RuleBook:
