@@ -25,6 +25,7 @@ from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.targets import TargetLike, load_target
 from neutronkit.targets.micro import planned_bytes
 from neutronkit.tflite import read_model
+from neutronkit.tflite.privacy import remove_private_text
 from neutronkit.wording import choice
 
 Files = list[tuple[Path, bytes | str]]
@@ -119,7 +120,8 @@ def compile_in_memory(
 
 
 def _compile(model: Model, name: str, options: CompileOptions) -> CompileResult:
-    model = model.with_main(model.main.copy())
+    model = model.copy()
+    remove_private_text(model)
     for op in model.main.ops:  # as in a file, where an operator has its first output's name
         op.source = op.output.name if op.outputs else ""
     compile_checks.admit(model, name)
