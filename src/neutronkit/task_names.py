@@ -3,7 +3,6 @@
 # A model is the first of these that it surely is, or else the first that it may be.
 TASKS = (
     "anomaly",
-    "denoise",
     "classify",
     "detect",
     "segment",

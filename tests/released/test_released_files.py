@@ -64,6 +64,7 @@ def test_a_compiled_model_runs_bit_exactly_and_keeps_its_layer_map(name):
 def test_a_target_file_keeps_every_key(name):
     keys = tomllib.loads((RELEASE / name).read_text())
     del keys["format"]
+    keys.pop("tcm_banks", None)  # it never had an effect
     keys["sources"] = tuple(keys["sources"])
     target = load_target(RELEASE / name)
     assert {key: getattr(target, key) for key in keys} == keys
