@@ -12,6 +12,7 @@ from typing import Any
 
 _DESCRIBES_THE_TASK = {"task", "head", "names", "labels", "id2label", "kpt_names", "character"}
 _DESCRIBES_THE_TASK |= {"characters", "resize", "color", "interpolation", "crop_mode", "pooling"}
+_DESCRIBES_THE_TASK |= {"character_dict", "label_names", "label_list"}
 _LICENCE = re.compile("licen[cs]e|copyright", re.IGNORECASE)
 _FAMILY = re.compile(r"Ultralytics (YOLO(v?\d+)?|RT-?DETR)", re.IGNORECASE)
 _LONGEST_LITERAL = 1 << 16

@@ -33,7 +33,14 @@ def prepare_build(recipe: Recipe) -> tuple[Start, Prepared]:
             f"{start.name}: this model is quantized already, so {' and '.join(given)} cannot "
             "apply. Build from its float original."
         )
-    job = prepare(start.model, recipe.dataset, recipe, ports=start.inputs, source=start.hub_files)
+    job = prepare(
+        start.model,
+        recipe.dataset,
+        recipe,
+        ports=start.inputs,
+        output_ports=start.outputs,
+        source=start.hub_files,
+    )
     return start, replace(job, model=tasks.attach(job.model, job.task))
 
 
@@ -63,7 +70,7 @@ def _remembered_start(recipe: Recipe) -> Start:
 
     interface = [getattr(recipe, item.name) for item in options_of(InterfaceOptions)]
     parts = [name, os.path.abspath(file), read_source(file).data, *interface]
-    parts += [recipe.states, recipe.task, recipe.decode, recipe.dataset is None]
+    parts += [recipe.states, recipe.task, recipe.decode, not recipe.decoder, recipe.dataset is None]
     return remembered("start", parts, compute, is_current)[0]
 
 
@@ -72,7 +79,11 @@ def _start(recipe: Recipe) -> Start:
         recipe.model, recipe.example_inputs, recipe.dimensions, recipe.input_shapes
     )
     may_cut = recipe.decode == "host" or (recipe.decode is None and recipe.task != "none")
-    before_nms = tasks.outputs_before_nms(model) if may_cut and not recipe.outputs else ()
+    before_nms = (
+        tasks.outputs_before_nms(model)
+        if may_cut and not (recipe.outputs or recipe.decoder)
+        else ()
+    )
     start = start_from(model, recipe, recipe.outputs or before_nms)
     if before_nms and not (recipe.task or recipe.decode or tasks.recognise(start.model).is_sure):
         start = start_from(model, recipe, ())  # without its NMS, nothing could read it
