@@ -154,8 +154,8 @@ class Planner:
     ) -> Iterator[tuple[Group, Resident]]:
         for kept in _resident_sets(carried, self.first_used[index]):
             score = functools.partial(self._score, state, kept, limits)
-            for tiling in self.tilers[index].search(score, self.search_limits.patience):
-                yield tiling, kept
+            if found := self.tilers[index].search(score, self.search_limits.patience):
+                yield min(found, key=found.__getitem__), kept
         for cascade in self.cascades[index]:
             for kept in _resident_sets(carried, self._new_buffers(cascade)):
                 yield cascade, kept

@@ -53,20 +53,20 @@ class Tiler:
     def smallest(self) -> Tiling:
         return self.tiling(self.task.granules, slots=1)
 
-    def search(self, score: Score, patience: int) -> list[Tiling]:
-        """Tilings that fit, from coarse to fine until `patience` in a row have been no better."""
-        fits_whole = score(self.untiled()) is not None
+    def search(self, score: Score, patience: int) -> dict[Tiling, int]:
+        """Tilings that fit and their scores, from coarse to fine until `patience` are no better."""
+        whole = score(self.untiled())
         if self.task.on_dma:
-            return [self.untiled()] * fits_whole
-        if not fits_whole and score(self.smallest()) is None:
-            return []
+            return {} if whole is None else {self.untiled(): whole}
+        if whole is None and score(self.smallest()) is None:
+            return {}
         double = self._search(score, patience, slots=2)
         # Double buffering does not pay if it forces tiles so small that launches dominate.
         too_small = all(tiling.compute > 2 * self.untiled().compute for tiling in double)
-        return double + (self._search(score, patience, slots=1) if too_small else [])
+        return double | (self._search(score, patience, slots=1) if too_small else {})
 
-    def _search(self, score: Score, patience: int, slots: int) -> list[Tiling]:
-        found: list[Tiling] = []
+    def _search(self, score: Score, patience: int, slots: int) -> dict[Tiling, int]:
+        found: dict[Tiling, int] = {}
         images = self._image_tiles
 
         def best_for(channels: int) -> int | None:
@@ -79,7 +79,7 @@ class Tiler:
             for order in (CHANNELS_INSIDE, CHANNELS_OUTSIDE)[: 1 + nested]:
                 tiling = self.tiling(tile, order, slots)
                 if (value := score(tiling)) is not None:
-                    found.append(tiling)
+                    found[tiling] = value
                     scores.append(value)
             return min(scores, default=None)
 
