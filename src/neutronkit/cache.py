@@ -48,12 +48,15 @@ def _within(scope: _Scope | None) -> Iterator[None]:
 
 def caching(is_on: bool) -> AbstractContextManager[None]:
     """A context in which `remembered` uses the cache, or does not."""
-    if not is_on:
-        return _within(None)
+    return _within(_Scope(cache_folder(), _installation(), ()) if is_on else None)
+
+
+def cache_folder() -> Path:
     import platformdirs
 
-    folder = os.environ.get("NEUTRONKIT_CACHE") or platformdirs.user_cache_dir("neutronkit", False)
-    return _within(_Scope(Path(folder), _installation(), ()))
+    return Path(
+        os.environ.get("NEUTRONKIT_CACHE") or platformdirs.user_cache_dir("neutronkit", False)
+    )
 
 
 def depending_on(

@@ -21,6 +21,11 @@ def some(names: Sequence[str], shown: int = 5) -> str:
     return ", ".join(names[:shown]) + more
 
 
+def layer_name(name: str) -> str:
+    """Quoted. TensorFlow joins the names of all that it fused into a layer; one will do."""
+    return repr(name.partition(";")[0] or name)
+
+
 def one_line(error: Exception) -> str:
     """Another library's message, fit to stand inside a sentence."""
     return " ".join(str(error).split()).rstrip(".") or type(error).__name__

@@ -130,12 +130,23 @@ def _judged_again(quantized: Quantized, model: bytes, job: Prepared, recipe: Rec
 
 def _finish(built: Built, job: Prepared, recipe: Recipe, folder: Path | None) -> BuildResult:
     """Apply the gates, and write the folder."""
-    result, target = built.result, built.result._target
-    failed = (*failed_accuracy_checks(result, recipe), *failed_chip_checks(result, recipe, target))
-    result = replace(result, failed_checks=failed)
+    result, products = built.result, dict[str, bytes | Mapping[str, bytes]](built.products)
+    failed = failed_accuracy_checks(result, recipe)
+    if result.micro and not failed:
+        from neutronkit.firmware import write_firmware
+
+        firmware = write_firmware(
+            recipe.stem, result.int8_model, built.products.get("vendor_model")
+        )
+        micro = replace(
+            result.micro, ram_bytes=firmware.ram_bytes, flash_bytes=firmware.flash_bytes
+        )
+        result = replace(result, micro=micro, notes=(*firmware.notes, *result.notes))
+        products["firmware"] = firmware.files
+    failed += failed_chip_checks(result, recipe, job.task.front_end)
+    result = replace(result, failed_checks=tuple(failed))
     if folder is None:
         return result
-    products: dict[str, bytes | Mapping[str, bytes]] = dict(built.products)
     if job.applies_task and not failed:
         products["app"] = tasks.app_files(result.int8_model, built.products.get("vendor_model"))
     return save(result, products, folder, recipe)

@@ -74,13 +74,17 @@ class Recipe(QuantizingOptions, ChipOptions):
     )
     max_ram: int | str | None = option(
         None,
-        "an MCU's tensor arena, such as 256K (default: the target's SRAM)",
+        "for an MCU's firmware, such as 256K (default: the target's SRAM)",
         size,
         metavar="SIZE",
         group=GATES,
     )
     max_flash: int | str | None = option(
-        None, "an MCU's model file (default: the target's flash)", size, metavar="SIZE", group=GATES
+        None,
+        "for an MCU's model and tables (default: the target's flash)",
+        size,
+        metavar="SIZE",
+        group=GATES,
     )
 
     vendor_compiler: PathLike | None = option(

@@ -1,6 +1,7 @@
 """Finding the command, running it, and turning what happens into an exit code."""
 
 import argparse
+import gc
 import inspect
 import os
 import sys
@@ -29,6 +30,8 @@ _VERSION = f"neutronkit {__version__}"
 
 def main() -> int:
     """The entry point of every installed command."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin
+    gc.set_threshold(50_000)  # imports and graphs make many objects, and few cycles
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
@@ -47,6 +50,7 @@ def main() -> int:
     except BrokenPipeError:  # as in `neutronkit disassemble model.tflite | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    gc.freeze()  # spares a last collection at exit
     return code
 
 

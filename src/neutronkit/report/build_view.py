@@ -12,7 +12,7 @@ from neutronkit.report.evaluate_view import describe_output, metric_rows, verdic
 from neutronkit.report.html import render_report
 from neutronkit.report.html.tradeoff import Chart, Point, chart
 from neutronkit.report.quantize_view import describe_rewrites, describe_search
-from neutronkit.wording import counted, shell_words
+from neutronkit.wording import counted, layer_name, shell_words
 
 _Rows = Iterator[tuple[str, str]]
 _SHOWN = 3
@@ -114,7 +114,7 @@ def _kept_float(result: BuildResult) -> _Rows:
     for reason, count in counts.most_common(_SHOWN):
         first = next(operator for operator in exceptions if operator.reason == reason)
         others = f" and {count - 1} more" if count > 1 else ""
-        yield "Not INT8", f"{first.type} {first.name!r}{others}: {reason}"
+        yield "Not INT8", f"{first.type} {layer_name(first.name)}{others}: {reason}"
     if result.quantization and len(result.quantization.tried) > 1:
         yield "Mixed precision", describe_search(result.quantization.tried)
 
@@ -137,7 +137,7 @@ def _vendor(result: BuildResult) -> _Rows:
     costliest = sorted(others, key=lambda operator: -operator.ms)
     for operator in costliest[:_SHOWN]:
         why = f": {operator.reasons[0]}" if operator.reasons else ""
-        yield "On the CPU", f"{operator.type} {operator.name!r}{why}"
+        yield "On the CPU", f"{operator.type} {layer_name(operator.name)}{why}"
     if len(costliest) > _SHOWN:
         yield "", f"and {len(costliest) - _SHOWN} more; the report has each, with its fix"
     yield (
@@ -150,8 +150,8 @@ def _vendor(result: BuildResult) -> _Rows:
 def _micro(result: BuildResult) -> _Rows:
     if micro := result.micro:
         file = "NXP's file" if micro.file == "vendor_model" else "the INT8 file"
-        arena = f"a tensor arena of about {byte_size(micro.arena_bytes)}"
-        yield "TFLite Micro", f"{file} needs {arena}, and {byte_size(micro.model_bytes)} of flash"
+        ram = f"about {byte_size(micro.ram_bytes)} of RAM (arena {byte_size(micro.arena_bytes)})"
+        yield "Firmware", f"with {file}, {ram} and {byte_size(micro.flash_bytes)} of flash"
 
 
 def _bit_exact(result: BuildResult) -> _Rows:
@@ -205,6 +205,11 @@ def _next_command(result: BuildResult, path: dict[str, str]) -> str:
     if not result.forecast.graphs:
         return (
             f"run {path['int8_model']} as it is. NXP's compiler would leave all of it on the CPU."
+        )
+    if result.vendor is None and "firmware" in path:
+        return (
+            f"{path['firmware']} runs on the MCU's CPU as it is. For the NPU, build again with "
+            "--vendor-compiler and the folder of NXP's SDK, so that NXP's compiler runs."
         )
     if result.vendor is None:
         return (

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from neutronkit.report.console import byte_size, note, say, table, warn
 from neutronkit.report.forecast_record import ForecastResult, ModelForecast
+from neutronkit.wording import layer_name
 
 _SHOWN = 3
 _COLUMNS: dict[str, Callable[[ModelForecast], object]] = {
@@ -35,8 +36,8 @@ def _costs(model: ModelForecast, most: int | None) -> Iterator[tuple[str, str, s
     on_cpu = sorted(model.forecast.cpu_operators, key=lambda operator: -operator.ms)
     for op in on_cpu[:most]:
         why = f": {op.reasons[0]}. {op.reasons[0].fix}" if op.reasons else ""
-        yield "CPU", f"{op.ms:.3f} ms", f"{op.type} {op.name!r}{why}"
+        yield "CPU", f"{op.ms:.3f} ms", f"{op.type} {layer_name(op.name)}{why}"
     if most and len(on_cpu) > most:
         yield "CPU", "", f"and {len(on_cpu) - most} more, which --verbose lists"
     for layer in model.costliest_layers[:most]:
-        yield "NPU", f"{layer.ms:.3f} ms", f"{layer.type} {layer.name!r}"
+        yield "NPU", f"{layer.ms:.3f} ms", f"{layer.type} {layer_name(layer.name)}"

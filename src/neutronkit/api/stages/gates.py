@@ -4,10 +4,14 @@ from collections.abc import Iterator
 
 from neutronkit.api.recipe import Recipe
 from neutronkit.evaluation.gates import failed_gates
+from neutronkit.frontends.audio import AudioFeatures
+from neutronkit.frontends.base import FrontEnd
 from neutronkit.options import size
 from neutronkit.report.build_record import BuildResult
 from neutronkit.report.console import byte_size
 from neutronkit.targets import Target
+from neutronkit.targets.micro import MicroUsage
+from neutronkit.wording import layer_name
 
 
 def failed_accuracy_checks(result: BuildResult, recipe: Recipe) -> list[str]:
@@ -28,7 +32,9 @@ def failed_accuracy_checks(result: BuildResult, recipe: Recipe) -> list[str]:
     return failed
 
 
-def failed_chip_checks(result: BuildResult, recipe: Recipe, target: Target) -> Iterator[str]:
+def failed_chip_checks(
+    result: BuildResult, recipe: Recipe, front_end: FrontEnd | None
+) -> Iterator[str]:
     """These are about NXP's compiler, which is the one that ships, and not about ours."""
     forecast, least = result.forecast, recipe.min_offload
     if least is not None and forecast.offload_percent < least:
@@ -37,26 +43,44 @@ def failed_chip_checks(result: BuildResult, recipe: Recipe, target: Target) -> I
             f"NXP's compiler {puts} {forecast.offload_percent:.4g}% of the operators on the NPU, "
             f"and --min-offload asks for {least:g}%. The report has a fix for each of the others."
         )
-    if recipe.max_latency is not None and forecast.total_ms > recipe.max_latency:
+    takes = f"the model takes an estimated {forecast.total_ms:.4g} ms"
+    if recipe.max_latency is not None:
+        if forecast.total_ms > recipe.max_latency:
+            asked = f"--max-latency asks for {recipe.max_latency:g} ms"
+            yield f"{takes}, and {asked}. {_slowest(result)}"
+    elif isinstance(front_end, AudioFeatures) and forecast.total_ms > 1000 * front_end.seconds:
         yield (
-            f"the model takes an estimated {forecast.total_ms:.4g} ms, and --max-latency asks for "
-            f"{recipe.max_latency:g} ms."
+            f"{takes}, and its next input comes after {1000 * front_end.seconds:.4g} ms. "
+            f"{_slowest(result)} If it keeps no state, run it less often with stride=N in "
+            "--features. If it need not keep up, give --max-latency."
         )
-    if (micro := result.micro) is None:
-        return
-    less = "Use a smaller input, or fewer channels in the first layers."
-    if micro.file == "int8_model":
-        less += " NXP's compiler may need less: --vendor-compiler shows."
+    if result.micro:
+        yield from _misfits(result.micro, recipe, result._target)
+
+
+def _slowest(result: BuildResult) -> str:
+    forecast = result.forecast
+    if forecast.cpu_ms < forecast.npu_ms or not forecast.cpu_operators:
+        return "`neutronkit forecast` names the layers that cost most."
+    worst = max(forecast.cpu_operators, key=lambda operator: operator.ms)
+    return f"On the CPU, {worst.type} {layer_name(worst.name)} alone takes {worst.ms:.3g} ms."
+
+
+def _misfits(micro: MicroUsage, recipe: Recipe, target: Target) -> Iterator[str]:
     limits = [
-        ("RAM", micro.arena_bytes, recipe.max_ram, target.sram_bytes, less),
-        ("flash", micro.model_bytes, recipe.max_flash, target.flash_bytes, "Use a narrower model."),
+        ("RAM", micro.ram_bytes, recipe.max_ram, target.sram_bytes, micro.fullest_layers),
+        ("flash", micro.flash_bytes, recipe.max_flash, target.flash_bytes, micro.heaviest_layers),
     ]
-    for memory, needed, asked, built_in, remedy in limits:
-        if (most := size(asked) if asked else built_in) and needed > most:
-            flag = f"--max-{memory.lower()}"
-            limit = f"{flag} asks for" if asked else f"{target.name} has"
-            external = "" if asked else f" With external {memory}, give its size to {flag}."
-            yield (
-                f"the model does not fit: it needs {byte_size(needed)} of {memory}, and {limit} "
-                f"{byte_size(most)}. {remedy}{external}"
-            )
+    for memory, needed, asked, built_in, layers in limits:
+        if not (most := size(asked) if asked else built_in) or needed <= most:
+            continue
+        flag = f"--max-{memory.lower()}"
+        limit = f"{flag} asks for" if asked else f"{target.name} has"
+        named = ", ".join(
+            f"{layer_name(name)} ({byte_size(count)})" for name, count in layers.items()
+        )
+        text = f"the model does not fit: it needs {byte_size(needed)} of {memory}, and {limit} "
+        text += f"{byte_size(most)}. Shrink the layers that need most: {named}."
+        if memory == "RAM" and micro.file == "int8_model":
+            text += " NXP's compiler may need less: --vendor-compiler shows."
+        yield text if asked else f"{text} With external {memory}, give its size to {flag}."
