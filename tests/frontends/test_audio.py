@@ -115,6 +115,7 @@ def test_other_rates_and_channels_are_converted(tmp_path):
     ("text", "shape"),
     [
         ("stft:window=512,hop=256,taper=sqrt-hann,complex=yes,pad=half", (1, 257, 1, 2)),
+        ("waveform:gain=32768", (1, 400)),
         ("stft:window=512,hop=128,taper=none,pad=384", (1, 1, 257)),
         ("stft:convention=librosa,fft=320,window=300,hop=100,log=db", (1, 161, 4)),
     ],
@@ -122,7 +123,8 @@ def test_other_rates_and_channels_are_converted(tmp_path):
 def test_the_inverse_gives_the_sound_back(text, shape):
     features = parse_features(text).fitted(shape, is_stateful=True)
     inputs = list(features.inputs([SOUND]))
-    halved = [x / 2 if features.complex else np.full_like(x, 0.5) for x in inputs]
+    is_mask = features.features == "stft" and not features.complex
+    halved = [np.full_like(x, 0.5) if is_mask else x / 2 for x in inputs]
     found = features.restore(SOUND, halved)
     assert found.shape == SOUND.shape
     np.testing.assert_allclose(found[100:-600], SOUND[100:-600] / 2, atol=1e-5)

@@ -214,22 +214,24 @@ class AudioFeatures(FrontEnd):
                     del rows[:stride]
 
     def restore(self, waveform: Array, outputs: Iterable[Array]) -> Array:
-        """The inverse STFT of what a model made of inputs that do not overlap.
+        """The sound of what a model made of the inputs for `waveform`, whose stride is `frames`.
 
-        For a complex input an output is the new spectrum, and otherwise a mask for the old one.
+        An output has the form of the input, but for an STFT that is not complex it is a mask.
         """
-        plain = replace(self, complex=True, log="none")._analyser()
-        spectra = (row for frames in self._framed([waveform]) for row in plain(frames)[:, :-1])
         rows = (row for output in outputs for row in np.ravel(output)[self.positions])
-        sound, taper = (
-            np.zeros(len(waveform) + self.samples + 2 * self.pad),
-            tables.synthesis_taper(self),
-        )
-        for index, (old, row) in enumerate(zip(spectra, rows, strict=False)):
-            new = (row if self.complex else old * np.repeat(row, 2)).astype(np.float64)
-            frame = np.fft.irfft(new.view(np.complex128), self.fft)[: self.span]
-            sound[index * self.hop :][: self.span] += frame * taper / self.gain
+        frames = rows if self.features == "waveform" else self._inverse(waveform, rows)
+        sound = np.zeros(len(waveform) + self.samples + 2 * self.pad)
+        for index, frame in enumerate(frames):
+            part = sound[index * self.hop :][: self.span]
+            part += frame[: len(part)] / self.gain
         return sound[self.pad :][: len(waveform)].astype(np.float32)
+
+    def _inverse(self, waveform: Array, rows: Iterable[Array]) -> Iterator[Array]:
+        plain, taper = replace(self, complex=True, log="none"), tables.synthesis_taper(self)
+        batches = (plain._spectra(frames * self.gain) for frames in self._framed([waveform]))
+        for old, row in zip(itertools.chain.from_iterable(batches), rows, strict=False):
+            new = (row if self.complex else old * np.repeat(row, 2)).astype(np.float64)
+            yield np.fft.irfft(new.view(np.complex128), self.fft)[: self.span] * taper
 
     def _framed(self, blocks: Iterable[Array]) -> Iterator[Array]:
         """Batches of frames, each with the sample before it in front."""
