@@ -63,6 +63,11 @@ def test_no_window_spans_two_classes(tmp_path):
     assert dataset.labels == [1, 0]
 
 
+def test_a_row_of_totals_is_no_sample(tmp_path):
+    (tmp_path / "a.csv").write_text("id,a,b,c\n1,1,2,3\n2,4,5,6\nTotal,5,7,9\n\n")
+    assert values(open_dataset(tmp_path / "a.csv", inputs(1, 3))).tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
 def test_tables_are_read_by_heading(tmp_path):
     log(tmp_path / "a.csv", "id,heat,speed,load")
     log(tmp_path / "b.csv", "id,speed,heat,load", (1, 0, 2))

@@ -35,9 +35,8 @@ def split_dataset(
     most_evaluation: int = 1000,
     *,
     seed: int = 0,
-    held_out: float | None = None,
 ) -> Split:
-    """Up to half of each class calibrates, and the rest evaluates, unless the data has own parts.
+    """Divide each class at random, unless the data has its own train and val parts.
 
     Copies of a sample count once, and the frames of a recording stay on one side.
     """

@@ -41,11 +41,6 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
         return plain_text.decode_text(path.read_bytes())
 
 
-def decode_text(data: bytes, path: Path | str) -> str:
-    with errors_in(path):
-        return plain_text.decode_text(data)
-
-
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
     lines = enumerate(read_text(path).split("\n"), start=1)

@@ -21,6 +21,8 @@ _CELLS_AT_ONCE = 100_000
 _COMMENT = re.compile(r"\s*#(?![A-Z0-9/]+\b[^ a-z]|[A-Z]+$)")
 """But not a spreadsheet's error, such as #N/A, whose row would be lost without a word."""
 _NUMBER = re.compile(r"'?[-+\u2212]?([0-9.,]*[0-9][0-9.,]*(e[-+]?[0-9]+)?|inf(inity)?)", re.I)
+_TOTAL = re.compile(r"\W*(total|sum|average)\b", re.I)
+"""A spreadsheet's last row."""
 _GROUPED = r"[-+]?[1-9][0-9]{0,2}([%s][0-9]{3})+"
 
 
@@ -74,7 +76,8 @@ class NumberTable:
     """Rows of numbers, perhaps with a title, headings and columns of words."""
 
     def __init__(self, text: str) -> None:
-        self._rows = Rows(text)
+        last = text.rfind("\n", 0, len(text.rstrip(" \t\n,;")))
+        self._rows = Rows(text[:last] if last > 0 and _TOTAL.match(text, last + 1) else text)
         top = [cells for _, cells in islice(self._rows, _ROWS_SNIFFED)]
         self._start, self.headings = _first_row(top)
         body = [cells for cells in top[self._start :] if cells != self.headings]
@@ -105,7 +108,9 @@ class NumberTable:
     def _plain_numbers(self, lines: list[str], columns: Sequence[int]) -> Array | None:
         """NumPy reads regular lines much faster."""
         mark = self._rows.delimiter
-        is_regular = all(x.count(mark) == self.width - 1 and '"' not in x for x in lines)
+        is_regular = all(
+            x.count(mark) == self.width - 1 and x[-1] != mark and '"' not in x for x in lines
+        )
         if is_regular and mark != " " and mark.join(self.headings) not in lines:
             with suppress(ValueError):
                 values = np.loadtxt(lines, delimiter=mark, comments=None, usecols=columns, ndmin=2)

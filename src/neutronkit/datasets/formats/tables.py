@@ -81,47 +81,42 @@ def _columns(
     table: NumberTable, tensor: Tensor, wants_numbers: bool
 ) -> tuple[list[int], list[int]]:
     """The columns of the input's values, and those of the target."""
-    keys = dict(enumerate(map(heading_key, table.headings)))
-    times = {at for at, key in keys.items() if _TIME.fullmatch(key)}
-    indices = {at for at, key in keys.items() if _INDEX.fullmatch(key)}
+    keys = list(map(heading_key, table.headings))
+    times = {at for at, key in enumerate(keys) if _TIME.fullmatch(key)}
+    indices = {at for at, key in enumerate(keys) if _INDEX.fullmatch(key)}
     words = {at for at in range(table.width) if not any(map(is_number, table.top(at)))}
     label_at = label_column(table.headings)
-    targets = [] if label_at is None else [label_at]
+    is_y = label_at is not None and keys[label_at] == "y"
+    labels = set() if label_at is None or (is_y and "z" in keys) else {label_at}
+    unlabelled = set(range(table.width)) - labels
+    values = unlabelled - times - indices - words
+    named = {at for at in values if at < len(keys) and _TARGET.fullmatch(keys[at])}
     counts = _column_counts(tensor, bool(times))
-    if targets and keys[targets[0]] == "y" and "z" in keys.values():
-        targets = []  # an axis
-
-    def values(*left_out: set[int]) -> list[int]:
-        return sorted(set(range(table.width)).difference(targets, *left_out))
-
-    # A column such as `time` is a value only if a row would lack one without it.
-    if "" not in keys.values() and len(values()) == tensor.size and not words & {*values()}:
-        return values(), targets
-    columns = values(times, indices)
-    if targets and keys[targets[0]] == "y" and len(columns) + 1 in counts - {2}:
-        return sorted([*columns, *targets]), []  # an axis too
-    if len(columns) - 1 in counts and not targets and _counts_up(table.top(columns[0])):
-        del columns[0]
-    if len(columns) - 1 != tensor.size:  # in a log, a class lasts for many rows
-        columns = [at for at in columns if at not in words or _lasts(table.top(at))]
-    if len(columns) not in counts and (targets or len(columns) - 1 not in counts):
-        columns = [at for at in columns if at not in words]  # remarks
-    named = [at for at in columns if _TARGET.fullmatch(keys.get(at, ""))]
-    if len(columns) in counts:
-        return columns, targets
-    if len(columns) - len(named) in counts:
-        extra = named
-    elif not targets and wants_numbers and len(columns) > tensor.size:
-        extra = columns[tensor.size :]
-    elif not targets and len(columns) - 1 in counts - {1} | {tensor.size}:
-        extra = [_unnamed_label_column(table, columns, words, tensor)]
+    # The ways to read a table, the likeliest first.
+    if len(unlabelled) == tensor.size and "" not in keys and not words & unlabelled:
+        values = unlabelled  # a row would lack a value without its `time`
+    elif len(values) in counts:
+        if not labels:  # a class lasts for many rows of a log, and a remark does not
+            worded = sorted(words - times - indices)
+            lasting = [at for at in worded if len(values) == tensor.size or _lasts(table.top(at))]
+            labels = set(lasting) if len(lasting) == 1 and any(table.top(lasting[0])) else set()
+    elif is_y and len(values | labels) in counts:
+        values, labels = values | labels, set()  # `y` is an axis
+    elif len(values - named) in counts:
+        values, labels = values - named, labels | named
+    elif len(values) - 1 in counts and _counts_up(table.top(min(values))):
+        values.remove(min(values))
+    elif not labels and wants_numbers and len(values) > tensor.size:
+        labels = set(sorted(values)[tensor.size :])
+    elif not labels and len(values) - 1 in (counts - {1}) | {tensor.size}:
+        labels = {_unnamed_label_column(table, sorted(values), tensor)}
     else:
         raise ValueError(
-            f"it has {counted(len(columns), 'column')} of values, but input {tensor.name!r} of "
+            f"it has {counted(len(values), 'column')} of values, but input {tensor.name!r} of "
             f"shape {list(tensor.shape)} takes {tensor.size:,}. Give each sample one row, or "
             "each channel one column, and remove the other columns"
         )
-    return [at for at in columns if at not in extra], sorted([*targets, *extra])
+    return sorted(values - labels), sorted(labels)
 
 
 def _column_counts(tensor: Tensor, has_times: bool) -> set[int]:
@@ -147,9 +142,7 @@ def _counts_up(cells: list[str]) -> bool:
         return False
 
 
-def _unnamed_label_column(
-    table: NumberTable, columns: list[int], words: set[int], tensor: Tensor
-) -> int:
+def _unnamed_label_column(table: NumberTable, columns: list[int], tensor: Tensor) -> int:
     """The first or the last column, if just one of them looks like classes."""
     ends = {at: labels_from_cells(table.top(at), "class") for at in (columns[0], columns[-1])}
     classes = {at: set(found) for at, found in ends.items() if isinstance(found, list)}
@@ -157,9 +150,9 @@ def _unnamed_label_column(
     if len(whole) == 2:  # beside whole-numbered pixels, classes still count up without gaps
         counts = {at: len(classes[at]) for at in whole if len(classes[at]) > 2}
         whole = [at for at, n in counts.items() if classes[at] in ({*range(n)}, {*range(1, n + 1)})]
-    if len(candidates := [at for at in columns if at in words] or whole) != 1:
+    if len(whole) != 1:
         raise ValueError(
             f"it has one column more than input {tensor.name!r} takes, and the labels could be "
             "the first or the last. Add a line of headings that calls their column `label`"
         )
-    return candidates[0]
+    return whole[0]
