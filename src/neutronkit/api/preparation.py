@@ -17,9 +17,14 @@ from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.pair import matching_order
 from neutronkit.files import Source
 from neutronkit.graph import Model, Port
-from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
-from neutronkit.tasks.find_preprocessing import find_preprocessing, stated_preprocessing
+from neutronkit.tasks.find_preprocessing import (
+    Found,
+    as_flags,
+    find_preprocessing,
+    spelled_out,
+    stated_preprocessing,
+)
 from neutronkit.tasks.heads.check import check_head
 from neutronkit.tasks.own_decoder import restored, with_own_decoder
 from neutronkit.tasks.registry import settled, target_of
@@ -67,72 +72,42 @@ def prepare(
     """
     judging = options if isinstance(options, TaskOptions) else TaskOptions()
     recipe = options if isinstance(options, Recipe) else None
-    source = source or vars(options).get("reference") or vars(options).get("model")
-    path = Path(source) if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
     stored = tasks.read_task(model) or (tasks.read_task(twin) if twin else None)
-    task, twin_task = _recognise(model, twin, judging, path)
+    reading = _Reading(model, options, ports, source)
+    task, twin_task = reading.recognise_with(twin)
     is_twin_folded = bool(stored and stored.folded and not task.folded)
     if stored:
         task = _as_stored(task, stored, is_twin_folded)
-    if own_decoder := vars(options).get("decoder"):
-        task = with_own_decoder(task, model.main, own_decoder, output_ports)
+    if reading.own_decoder:
+        task = with_own_decoder(task, model.main, reading.own_decoder, output_ports)
         if judging.task not in (None, task.name):
-            raise NeutronKitError(
-                f"{own_decoder} decodes for --task {task.name}. Leave --task out."
-            )
-    else:
-        task = restored(task, None)
+            raise NeutronKitError(f"{reading.own_decoder} decodes for --task {task.name}.")
     if options.labels:
         task = tasks.with_names(task, read_class_names(options.labels))
+    was_sure = task.is_sure
+    task, samples, found = reading.with_samples(restored(task, None), data, is_stored=bool(stored))
 
-    def samples_of(task: tasks.Task, how: Preprocessing) -> Dataset:
-        assert data is not None
-        return open_samples(model, task, data, how, options, ports, path)
+    def is_applied(task: tasks.Task) -> bool:
+        return judging.task != "none" and (judging.task is not None or task.is_sure)
 
-    def metric_of(task: tasks.Task) -> Metric | None:
-        assert samples is not None
-        task, outputs = settled(model, task), model.main.outputs
-        return choose_metric(task, outputs, samples, own=judging.metric, named=judging.task)
-
-    given = options.preprocessing or Preprocessing()
-    if (tokenizer := getattr(source, "tokenizer", None)) and not given.tokenizer:
-        given = given.filled_from(Preprocessing(tokenizer=tokenizer))
-    found, samples = stated_preprocessing(task, given), None
-    if data is not None:
-        samples, opened = (
-            samples_of(task, found.preprocessing),
-            (found.preprocessing, target_of(task)),
-        )
-        if not (stored or own_decoder):
-            task = _as_samples_show(model, task, samples, judging, path)
-        task = tasks.with_names(task, samples.class_names) if samples.class_names else task
-        task = replace(task, front_end=samples.front_end or task.front_end)
-        found = find_preprocessing(model, task, given, samples, metric_of)
-        how = found.preprocessing if samples.preprocessing else opened[0]
-        samples = samples if (how, target_of(task)) == opened else samples_of(task, how)
-    task = replace(
-        task,
-        preprocessing=_as_built(found.preprocessing, ports, task),
-        preprocessing_doubts=found.doubts,
-    )
-    was_applied = judging.task != "none" and (judging.task is not None or task.is_sure)
-    if not stored or options.labels:
-        task = settled(model, task, samples)
-    if samples is not None and was_applied:
-        task = check_head(model, task, samples)
-    notes = list(task.notes) if was_applied else []
-
-    applies_task = judging.task != "none" and (judging.task is not None or task.is_sure)
+    notes = []
+    if is_applied(task):
+        task = task if samples is None else check_head(model, task, samples)
+        notes += task.notes
+    applies_task = is_applied(task)
     cut = recipe and (applies_task if recipe.decode is None else recipe.decode == "host")
     choices, chosen = [], dict[str, Any]()
-    if applies_task and judging.task is None and not own_decoder:
-        family = f", as this is a {task.family}" if task.family else ""
-        choices.append(f"--task {task.name}{family}.")
+    if applies_task and judging.task is None and not reading.own_decoder:
+        choices.append(f"--task {task.name}, as {_evidence(task, was_sure)}.")
         chosen["task"] = task.name
     if found.reason and not stored:
-        (choices if recipe else notes).append(f"{task.image}: {found.reason}.")
+        (choices if recipe else notes).append(f"{as_flags(found.preprocessing)}, {found.reason}.")
         if samples and samples.preprocessing and not found.doubts:
-            chosen["preprocessing"] = _spelled_out(found.preprocessing)
+            kept: dict[str, Any] = {
+                "resize": found.preprocessing.resize,
+                "crop": found.preprocessing.crop,
+            }
+            chosen["preprocessing"] = Preprocessing(**kept | spelled_out(found.preprocessing))
     if ((recipe and recipe.camera_input) or is_twin_folded) and task.folded is None:
         before, image = model.main.inputs, task.image
         model, task = tasks.take_camera_bytes(model, task)
@@ -172,41 +147,93 @@ def prepare(
     )
 
 
-def _recognise(
-    model: Model, twin: Model | None, options: TaskOptions, path: Path | None
-) -> tuple[tasks.Task, tasks.Task | None]:
-    """The model's task, and the twin's if its outputs differ because its decoding was cut out."""
-    recognise = partial(tasks.recognise, anchors=options.anchors or (), path=path)
-    task = recognise(model, None if vars(options).get("decoder") else options.task)
-    if twin is None:
+class _Reading:
+    """What one model and its samples show, with the user's options."""
+
+    def __init__(
+        self, model: Model, options: SampleOptions, ports: Sequence[Port], source: Source | None
+    ) -> None:
+        self._model, self._options, self._ports = model, options, ports
+        self._judging = options if isinstance(options, TaskOptions) else TaskOptions()
+        self.own_decoder = options.decoder if isinstance(options, Recipe) else None
+        source = source or vars(options).get("reference") or vars(options).get("model")
+        path = source if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
+        self._path = None if path is None else Path(path)
+        self._given = options.preprocessing or Preprocessing()
+        if (tokenizer := getattr(source, "tokenizer", None)) and not self._given.tokenizer:
+            self._given = self._given.filled_from(Preprocessing(tokenizer=tokenizer))
+        self._recognise = partial(
+            tasks.recognise, anchors=self._judging.anchors or (), path=self._path
+        )
+
+    def recognise_with(self, twin: Model | None) -> tuple[tasks.Task, tasks.Task | None]:
+        """The model's task, and the twin's if its outputs differ because it was cut."""
+        model, wanted = self._model, None if self.own_decoder else self._judging.task
+        task = self._recognise(model, wanted)
+        if twin is None:
+            return task, None
+        if matching_order(model.main.outputs, twin.main.outputs) is None:
+            twin_task = self._recognise(twin, wanted)
+            if twin_task.tail and twin_task.is_decoded:
+                task = self._recognise(model, twin_task.name)  # an unknown head is read on request
+            return task, twin_task
+        stored = tasks.read_task(twin)
+        if (
+            stored
+            and stored.is_sure
+            and wanted in (None, stored.name)
+            and not tasks.read_task(model)
+        ):
+            task = replace(task, name=stored.name, is_guess=False, decoder=stored.decoder)
         return task, None
-    if matching_order(model.main.outputs, twin.main.outputs) is None:
-        twin_task = recognise(twin, options.task)
-        if twin_task.tail and twin_task.is_decoded:
-            task = recognise(model, twin_task.name)  # an unknown head is read on request
-        return task, twin_task
-    stored = tasks.read_task(twin)
-    if stored and options.task is None and stored.is_sure and not tasks.read_task(model):
-        return replace(task, name=stored.name, is_guess=False, decoder=stored.decoder), None
-    return task, None
+
+    def with_samples(
+        self, task: tasks.Task, data: Data | None, *, is_stored: bool
+    ) -> tuple[tasks.Task, Dataset | None, Found]:
+        """Complete the task from the samples, and open those with its final preprocessing."""
+        model, found, samples = self._model, stated_preprocessing(task, self._given), None
+        if data is not None:
+            first, target = found.preprocessing, target_of(task)
+            samples = open_samples(model, task, data, first, self._options, self._ports, self._path)
+            if not (is_stored or self.own_decoder):
+                task = self._as_shown_by(samples, task)
+            task = tasks.with_names(task, samples.class_names) if samples.class_names else task
+            task = replace(task, front_end=samples.front_end or task.front_end)
+            metric_of = partial(self._metric, samples)
+            found = find_preprocessing(model, task, self._given, samples, metric_of)
+            how = found.preprocessing if samples.preprocessing else first
+            if (how, target_of(task)) != (first, target):
+                samples = open_samples(
+                    model, task, data, how, self._options, self._ports, self._path
+                )
+        built = _as_built(found.preprocessing, self._ports, task)
+        task = replace(task, preprocessing=built, preprocessing_doubts=found.doubts)
+        is_settled = is_stored and not self._options.labels
+        return task if is_settled else settled(model, task, samples), samples, found
+
+    def _as_shown_by(self, samples: Dataset, task: tasks.Task) -> tasks.Task:
+        """Sound is not a picture, and labels can settle a task that the graph leaves open."""
+        wanted, names = self._judging.task, task.names
+        recognise = partial(self._recognise, self._model, front_end=samples.front_end)
+        task = replace(recognise(wanted), names=names) if samples.front_end else task
+        if wanted is None and (name := task_from_labels(task, self._model.main.outputs, samples)):
+            return replace(recognise(name), names=names)
+        return task
+
+    def _metric(self, samples: Dataset, task: tasks.Task) -> Metric | None:
+        """The task's own. A user's function may not expect forms that the model cannot take."""
+        model = self._model
+        return choose_metric(
+            settled(model, task), model.main.outputs, samples, named=self._judging.task
+        )
 
 
-def _as_samples_show(
-    model: Model, task: tasks.Task, samples: Dataset, options: TaskOptions, path: Path | None
-) -> tasks.Task:
-    """Sound is not a picture, and labels can settle a task that the graph leaves open."""
-    recognise = partial(
-        tasks.recognise,
-        model,
-        anchors=options.anchors or (),
-        path=path,
-        front_end=samples.front_end,
-    )
-    if samples.front_end:
-        task = replace(recognise(options.task), names=task.names)
-    if options.task is None and (name := task_from_labels(task, model.main.outputs, samples)):
-        return replace(recognise(name), names=task.names)
-    return task
+def _evidence(task: tasks.Task, was_sure: bool) -> str:
+    if not was_sure:
+        return "the samples show"
+    if task.family:
+        return f"this is a {task.family} model"
+    return "the model states" if task.stated.task == task.name else "its outputs show"
 
 
 def _as_stored(task: tasks.Task, stored: tasks.Task, is_twin_folded: bool) -> tasks.Task:
@@ -217,14 +244,6 @@ def _as_stored(task: tasks.Task, stored: tasks.Task, is_twin_folded: bool) -> ta
         preprocessing_source=stored.preprocessing_source,
         preprocessing_doubts=stored.preprocessing_doubts,
         front_end=stored.front_end,
-    )
-
-
-def _spelled_out(found: Preprocessing) -> Preprocessing:
-    """With all that was chosen as if it had been given."""
-    changed = {o.name for o in options_of(found) if getattr(found, o.name) != o.default}
-    return Preprocessing(
-        **{name: getattr(found, name) for name in {"std", "resize", "crop", *changed, *found.given}}
     )
 
 

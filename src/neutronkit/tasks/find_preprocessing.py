@@ -1,17 +1,22 @@
 """Choosing a picture's preprocessing: from what is stated, or else from a trial."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from neutronkit.cache import remembered
 from neutronkit.datasets import Dataset
 from neutronkit.evaluation.metric import Metric
 from neutronkit.graph import Model
+from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.image_input import CENTRED, IMAGENET, RAW, UNIT, image_input
 from neutronkit.tasks.preprocessing_trial import Scores, Trial
 from neutronkit.tasks.task import Task
+from neutronkit.tflite import write_model
 
 _CAFFE = Preprocessing(mean=(103.939, 116.779, 123.68), std=1, color="bgr")
 _SMALL_FORMS, _LARGE_FORMS = (UNIT, CENTRED, IMAGENET), (RAW, _CAFFE)
@@ -19,10 +24,8 @@ _RGB, _BGR = Preprocessing(color="rgb"), Preprocessing(color="bgr")
 _CENTRE = Preprocessing(resize="crop", crop=0.875)
 # By the number of classes: PyTorch's and TensorFlow's habits for ImageNet.
 _CONVENTIONS = {1000: IMAGENET, 1001: CENTRED}
-_RESIZES = (
-    Preprocessing(),
-    *(Preprocessing(resize=resize, crop=1) for resize in ("stretch", "crop", "letterbox", "line")),
-)
+_RESIZES = tuple(Preprocessing(resize=x) for x in ("stretch", "crop", "letterbox", "line"))
+_FEWEST_PHOTOS = 16
 _LIKELY, _SURE = 0.68, 0.95  # confidence levels
 _WORKING_DETECTOR = 15  # mAP
 _OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepared in it
@@ -62,87 +65,97 @@ def find_preprocessing(
 ) -> Found:
     """`samples` were opened with what `stated_preprocessing` gave."""
     stated = stated_preprocessing(task, given)
-    if (
-        task.image is None
-        or samples.is_random
-        or task.preprocessing_source
-        or given.given & {"mean", "std"}
-    ):
+    is_known = task.preprocessing_source or given.given & {"mean", "std"}
+    if task.image is None or samples.is_random or is_known:
         return stated
     if samples[0].photo is None:
         return _from_arrays(model, task, given, samples)
-    usual, channels = task.preprocessing or Preprocessing(), len(task.image.mean)
-    convention = _CONVENTIONS.get(task.count_classes(model.main.outputs) or 0)
-    if convention and channels == 3 and not task.family:
-        usual = _CENTRE.filled_from(convention.filled_from(usual))
-
-    def forms_of(changes: Sequence[Preprocessing], base: Preprocessing) -> list[Preprocessing]:
-        """Each once, and `base` first if it is among them."""
-        fitting = [c for c in changes if channels == 3 or not (np.ndim(c.mean) or c.color)]
-        forms = [given.filled_from(change.filled_from(base)) for change in fitting]
-        return sorted(dict.fromkeys(forms), key=lambda form: form != given.filled_from(base))
-
-    trial = Trial(model, task, samples)
     if task.family:  # only labels overrule it, and only if it fails them
-        own = trial.by_labels([stated.preprocessing], metric_of)
-        if own is None or own.values[0] >= _WORKING_DETECTOR:
+        own = Trial(model, task, samples.at_most(8)).by_labels([stated.preprocessing], metric_of)
+        if own is None or own.sign < 0 or own.values[0] >= _WORKING_DETECTOR:
             return stated
-    is_starved = trial.is_starved(forms_of([CENTRED], usual)[0])
-    sizes = (_LARGE_FORMS, _SMALL_FORMS) if is_starved else (_SMALL_FORMS, _LARGE_FORMS)
-    likely, others = (forms_of(scales, usual) for scales in sizes)
-    plain = [stated.preprocessing] * bool(task.family) + likely
-    swapped = [x for f in likely for x in forms_of([_RGB if f.color == "bgr" else _BGR], f)]
-    forms = [*plain, *(form for form in (*swapped, *others) if form not in plain)]
-    scores = trial.by_labels(forms, metric_of)
-    if scores and scores.beats(scores.ranking[0], scores.ranking[-1], _SURE):
-        best = forms[
-            _best(
-                scores,
-                _SURE,
-                usual=_best(scores, _SURE if task.family else _LIKELY, among=len(plain)),
-            )
+    search = _Search(
+        task, given, Trial(model, task, samples), task.count_classes(model.main.outputs)
+    )
+
+    def run() -> Found:
+        return search.by_labels(metric_of) or (stated if task.family else search.by_answers())
+
+    def inputs() -> Iterator[object]:
+        yield write_model(model), task.name, task.decoder, stated.preprocessing, given.given
+        yield ((sample.arrays, sample.label) for sample in search.trial.samples)
+
+    return remembered("preprocessing", inputs(), run) if samples.label_kinds <= {"class"} else run()
+
+
+class _Search:
+    """The usual forms for one model. The first of `likely` is the one to beat."""
+
+    def __init__(self, task: Task, given: Preprocessing, trial: Trial, classes: int | None) -> None:
+        self._task, self._given, self.trial = task, given, trial
+        self._convention = _CONVENTIONS.get(classes or 0) if task.takes_colour else None
+        self._usual = task.preprocessing or Preprocessing()
+        if self._convention and not task.family:
+            self._usual = _CENTRE.filled_from(self._convention.filled_from(self._usual))
+
+    @cached_property
+    def _is_starved(self) -> bool:
+        return self.trial.is_starved(self._forms([CENTRED], self._usual)[0])
+
+    def _scales(self, *, likely: bool) -> list[Preprocessing]:
+        return self._forms(
+            _LARGE_FORMS if self._is_starved == likely else _SMALL_FORMS, self._usual
+        )
+
+    def _forms(self, changes: Sequence[Preprocessing], base: Preprocessing) -> list[Preprocessing]:
+        """`base` with each change that the model and the flags allow. Unchanged, it leads."""
+        fitting = [
+            c for c in changes if self._task.takes_colour or not (np.ndim(c.mean) or c.color)
         ]
-        forms = list(
-            {replace(task, preprocessing=f).image: f for f in forms_of(_RESIZES, best)}.values()
-        )
-        scores = trial.by_labels(forms, metric_of) or scores
-        at = _best(scores, _SURE)
-        figure = f"{scores.name} {scores.values[at]:.3g} on {scores.samples} samples"
-        return Found(forms[at], f"the best of the usual forms on the labels ({figure})")
-    if task.family:
-        return stated
-    # Larger pixels make a model sure and wrong, so its answers only choose among one size.
-    return _from_answers(trial.by_answers(likely), likely, others, is_starved, bool(convention))
+        forms = [self._given.filled_from(change.filled_from(base)) for change in fitting]
+        return sorted(dict.fromkeys(forms), key=lambda form: form != self._given.filled_from(base))
 
+    def by_labels(self, metric_of: Callable[[Task], Metric | None]) -> Found | None:
+        """None if there are none, or if they favour no form."""
+        family = self._forms([Preprocessing()], self._usual) if self._task.family else []
+        likely = list(dict.fromkeys([*family, *self._scales(likely=True)]))
+        swapped = [x for f in likely for x in self._forms([_RGB if f.color == "bgr" else _BGR], f)]
+        forms = list(dict.fromkeys([*likely, *swapped, *self._scales(likely=False)]))
+        scores = self.trial.by_labels(forms, metric_of)
+        if scores is None or not scores.beats(scores.ranking[0], scores.ranking[-1], _SURE):
+            return None
+        best = _best(scores, _SURE if family else _LIKELY, among=len(likely))
+        best = _best(scores, _SURE, usual=best)
+        if not self._convention:
+            forms = self._forms(_RESIZES, forms[best])
+            scores = self.trial.by_labels(forms, metric_of) or scores
+            best = _best(scores, _SURE)
+        figure = f"{scores.name} {scores.values[best]:.3g} on {scores.samples} samples"
+        return Found(forms[best], f"the best of the usual forms on the labels ({figure})")
 
-def _from_answers(
-    scores: Scores | None,
-    forms: Sequence[Preprocessing],
-    others: Sequence[Preprocessing],
-    is_starved: bool,
-    is_convention: bool,
-) -> Found:
-    if scores is None or max(scores.values) < _LEAST_INFORMATION:
-        if is_starved:
-            return Found(forms[0], "as the first layer's weights suit pixels up to 255")
-        doubts = tuple(map(as_flags, [*forms, others[0]]))
-        return Found(
-            forms[0], "a guess, as nothing states it and the samples do not show it", doubts
-        )
-    best = _best(scores, _SURE)
-    # The more usual a form is, the less evidence it needs.
-    needed = _SURE if best else 0.0 if is_convention else _LIKELY
-    rivals = [
-        forms[at]
-        for at in scores.ranking
-        if not (scores.beats(best, at, needed) or scores.agree(best, at) >= _SAME_ANSWERS)
-    ]
-    if rivals:
-        doubts = tuple(map(as_flags, [forms[best], *rivals]))
-        return Found(
-            forms[best], "a guess, as other forms tell the photos apart about as well", doubts
-        )
-    return Found(forms[best], "the usual form whose answers tell the photos apart best")
+    def by_answers(self) -> Found:
+        """Larger pixels make a model sure and wrong, so its answers only choose among one size."""
+        forms = self._scales(likely=True)
+        scores = self.trial.by_answers(forms) if len(self.trial.samples) >= _FEWEST_PHOTOS else None
+        if scores is None or max(scores.values) < _LEAST_INFORMATION:
+            if self._is_starved:
+                return Found(forms[0], "as the first layer's weights suit pixels up to 255")
+            doubts = tuple(map(as_flags, [*forms, self._scales(likely=False)[0]]))
+            return Found(
+                forms[0], "a guess: nothing states it, and the samples cannot tell", doubts
+            )
+        best = _best(scores, _SURE)
+        # The more usual a form is, the less evidence it needs.
+        needed = _SURE if best else 0.0 if self._convention else _LIKELY
+        rivals = [
+            forms[at]
+            for at in scores.ranking
+            if not (scores.beats(best, at, needed) or scores.agree(best, at) >= _SAME_ANSWERS)
+        ]
+        if rivals:
+            doubts = tuple(map(as_flags, [forms[best], *rivals]))
+            return Found(forms[best], "a guess: other forms suit the photos about as well", doubts)
+        return Found(forms[best], "the usual form whose answers tell the photos apart best")
 
 
 def _from_arrays(model: Model, task: Task, given: Preprocessing, samples: Dataset) -> Found:
@@ -173,7 +186,18 @@ def _best(scores: Scores, confidence: float, usual: int = 0, among: int | None =
     return best if scores.beats(best, usual, confidence) else usual
 
 
+def spelled_out(form: Preprocessing) -> dict[str, Any]:
+    """The options that give this form, whatever the model's own would be."""
+    changed = (o.name for o in options_of(form) if getattr(form, o.name) != o.default)
+    names = {"std", *changed, *form.given}
+    return {o.name: getattr(form, o.name) for o in options_of(form) if o.name in names}
+
+
 def as_flags(form: Preprocessing) -> str:
-    mean, std = (",".join(f"{x:g}" for x in np.ravel(v)) for v in (form.mean, form.std))
-    color = " --color bgr" if form.color == "bgr" else ""
-    return f"--mean {mean} " * (mean != "0") + f"--std {std}{color}"
+    options = spelled_out(form)
+    words = {
+        name: value if isinstance(value, str) else ",".join(f"{x:g}" for x in np.ravel(value))
+        for name, value in options.items()
+        if name in Preprocessing(**options).image_options
+    }
+    return " ".join(f"--{name.replace('_', '-')} {word}" for name, word in words.items())

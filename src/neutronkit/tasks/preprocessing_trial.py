@@ -20,13 +20,13 @@ from neutronkit.progress import track
 from neutronkit.tasks.image_input import image_input
 from neutronkit.tasks.portable.fields import softmax
 from neutronkit.tasks.task import Task
-from neutronkit.tflite import write_model
+from neutronkit.tflite import Session, write_model
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 24, 200
 _MOST_LOGITS = 1 << 16  # of one sample
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
-# On pixels of -1 to 1, the first layer's variance over its bias was at least 0.012 in 21 trained
-# models that take such values, and at most 0.0008 in 5 that take 0 to 255.
+# On pixels of -1 to 1, the first layer's variance over its bias was above 0.01 in 19 trained
+# models that take small values, and below 0.001 in 3 that take 0 to 255.
 _STARVED = 0.003
 
 
@@ -35,14 +35,17 @@ class Trial:
 
     def __init__(self, model: Model, task: Task, samples: Dataset) -> None:
         self._model, self._task = model, task
-        count = min(max(affordable(model.main) // 3, _FEWEST_SAMPLES), _MOST_SAMPLES)
+        count = min(max(affordable(model.main) // 4, _FEWEST_SAMPLES), _MOST_SAMPLES)
         self.samples = samples.at_most(count)
         picture = image_input(model.main)
         assert picture is not None
         quant = (picture.quant.scale, picture.quant.zero_point) if picture.quant else None
         self._port = Input(picture.name, picture.shape, picture.dtype, quant)
         self._at = model.main.inputs.index(picture)
-        self._session = fast_session(write_model(model))
+
+    @cached_property
+    def _session(self) -> Session:
+        return fast_session(write_model(self._model))
 
     def runs(self, forms: Sequence[Preprocessing]) -> Iterator[list[tuple[Outputs, Sample]]]:
         """For each photo, the real outputs in each form."""
