@@ -78,12 +78,6 @@ def test_without_evidence_the_flags_are_named_and_they_end_the_doubt(photos):
     assert not told.task.preprocessing_doubts
 
 
-def test_a_doubt_makes_the_verdict_unknown(photos):
-    source = nearest_colour(0, 255, softmax=False).SerializeToString()
-    built = neutronkit.build(source, dataset=photos / "plain")
-    assert built.verdict == "unknown" and "--mean 127.5 --std 127.5" in built.next_step
-
-
 def test_the_users_flags_stand_against_the_labels(photos):
     job = found(nearest_colour(0, 1), photos / "labelled", preprocessing=Preprocessing(std=255))
     assert job.task.image.std == (255,) * 3

@@ -1,6 +1,6 @@
 """Reading one line of text, by CTC."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 from neutronkit.datasets import Sample
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.metric import Bounds, Change, Metric, Summary
+from neutronkit.evaluation.results import Finding
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.graph import Graph, Tensor
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.portable.text import LineReader
@@ -106,6 +108,11 @@ class CharacterError(DecodedMetric):
 
     def other_figures(self, records: Sequence[Edits]) -> dict[str, float]:
         return {"exact lines": 100 * float(np.mean([not record.edits for record in records]))}
+
+    def findings(self, card: Scorecard) -> Iterator[Finding]:
+        """Two models that read nothing agree perfectly."""
+        if card.against_float and not any(record.length for record in card.against_float[0]):
+            yield Finding("float_is_constant", "unknown")
 
     def change(self, expected: Answer, found: Answer) -> Change:
         return Change(self.record(found, expected).edits)

@@ -1,7 +1,6 @@
 """--decoder. Only code that the user names, or has built with, is ever run."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from neutronkit.cache import cache_folder
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, read_source, write_file
 from neutronkit.graph import Graph, Port, inverse
@@ -65,7 +65,4 @@ def restored(task: Task, file: PathLike | None) -> Task:
 
 
 def _copy(sha256: str) -> Path:
-    import platformdirs
-
-    folder = os.environ.get("NEUTRONKIT_CACHE") or platformdirs.user_cache_dir("neutronkit", False)
-    return Path(folder) / "decoders" / f"{sha256}.py"
+    return cache_folder() / "decoders" / f"{sha256}.py"

@@ -37,6 +37,8 @@ class Task:
     family: str = ""
     is_guess: bool = False
     """Inferred from shapes only."""
+    is_unconfirmed: bool = field(default=False, compare=False)
+    """Whether the samples neither bear out nor refute an assumed reading of the outputs."""
     has_head: bool = False
     """Whether the graph still holds decoding that `cut` would take out."""
     names: tuple[str, ...] = ()
