@@ -64,6 +64,10 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         "falls by {loss:.1f}.",
         "give_labels",
     ),
+    "answers_at_risk": (
+        "{samples:,} samples are too few to rule out that answers change which float is sure of.",
+        "more_samples",
+    ),
     "target_lost": (
         "the error in {subject} goes from {before:.4g} to {after:.4g}, and the bound of its rise "
         "is {limit:.3g}.",

@@ -5,7 +5,7 @@ must be high before a model is called good.
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from neutronkit.evaluation.agreement import GOOD_AGREEMENT
@@ -16,7 +16,7 @@ from neutronkit.evaluation.sqnr import IDENTICAL
 
 FEWEST_SAMPLES = 16
 _FEWEST_FOR_OUTPUTS = 8  # errors differ far less between samples than a metric does
-_GRAVE = 3.0  # an interval that ends within this many bounds rules out a grave loss
+GRAVE = 3.0  # an interval that ends within this many bounds rules out a grave loss
 _LEEWAY = 2.0  # the points by which a generous --max-drop can stretch what is called good
 _BROKEN_LOSS = 1 / 3  # of what the float model scores above chance
 _BROKEN_DB, _DEGRADED_DB, GOOD_DB = 12.0, 20.0, 30.0
@@ -100,10 +100,10 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
     if excess(task.drop) <= 1:
         if high <= allowed:
             return finding("within_bound", "good")
-        # More answers are at risk than change, so fewer samples suffice to show them.
-        at_risk = task.agreement.get("at_risk", math.inf)
-        high = min(high, (at_risk + 300 / task.samples) / RISK_FACTOR)
-        if excess(high) <= _GRAVE and (missed or 0) < 2:
+        if (
+            excess(min(high, drop_at_risk(task.agreement, task.samples))) <= GRAVE
+            and (missed or 0) < 2
+        ):
             return finding("likely_within_bound", "good")
     elif allowed != max_drop and allowed == 0:
         return finding("no_bound", "unknown")
@@ -114,6 +114,11 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
     elif (low > 0 and excess(task.drop) > 2) or (missed or 0) > 1:
         return finding("likely_beyond_bound", "degraded")
     return finding("uncertain_drop", "unknown")
+
+
+def drop_at_risk(changes: Mapping[str, float], samples: int) -> float:
+    """The most that is likely lost. More answers are at risk than change, so few samples tell."""
+    return (changes.get("at_risk", math.inf) + 300 / samples) / RISK_FACTOR
 
 
 def _agreement_bounds_missed(task: TaskResult, bounds: Bounds) -> int | None:
@@ -130,7 +135,7 @@ def _is_ruined(task: TaskResult, bounds: Bounds, allowed: float, missed: int | N
         return missed == 3 and low > allowed
     if bounds.chance is None:  # a loss or a distance has no scale to take a share of
         limit = task.float * (_BROKEN_LOSS if task.higher_is_better else 1)
-        return task.float > 0 and low > max(limit, _GRAVE * allowed)
+        return task.float > 0 and low > max(limit, GRAVE * allowed)
     limit = max(_BROKEN_LOSS * abs(task.float - bounds.chance), allowed)
     return task.drop > limit and (low > limit / 4 or task.drop >= 3 * limit)
 

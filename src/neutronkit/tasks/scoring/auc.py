@@ -12,7 +12,7 @@ from neutronkit.evaluation.results import Finding
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.graph import Array
 
-_FEWEST_OF_EACH, _FEWEST_IF_SAME_ORDER, _SAME_ORDER = 25, 8, 99.5
+_FEWEST_OF_EACH = 8
 _FALSE_ALARMS = 0.01  # the share of normal samples that a threshold lets through, without labels
 
 
@@ -28,7 +28,8 @@ class AUC(Metric):
 
     name = "AUC"
     unit = POINTS
-    bounds = Bounds(drop=1, chance=50, against_float=(98, 92, 75))
+    # A sample beyond the calibrated range gets a wild score, and few samples may hold none.
+    bounds = Bounds(drop=1, chance=50, against_float=(99, 92, 75), all_or_nothing=True)
 
     def __init__(self, score: Callable[[Outputs, Sample], float], *, has_labels: bool) -> None:
         self._score, self._has_labels = score, has_labels
@@ -61,10 +62,8 @@ class AUC(Metric):
 
     def findings(self, card: Scorecard) -> Iterator[Finding]:
         positive = _columns(card.records[0])[1]
-        is_same = card.figures(card.against_float)[1] >= _SAME_ORDER
-        fewest = _FEWEST_IF_SAME_ORDER if is_same else _FEWEST_OF_EACH
-        if 0 < (rarer := int(min(positive.sum(), (~positive).sum()))) < fewest:
-            figures = {"samples": rarer, "fewest": fewest}
+        if 0 < (rarer := int(min(positive.sum(), (~positive).sum()))) < _FEWEST_OF_EACH:
+            figures = {"samples": rarer, "fewest": _FEWEST_OF_EACH}
             yield Finding("too_few_of_a_class", "unknown", figures)
 
 

@@ -10,7 +10,7 @@ from neutronkit.datasets import Sample
 from neutronkit.evaluation.metric import POINTS, Bounds, Change, Metric, Outputs, Summary
 from neutronkit.evaluation.results import Finding, Grade
 from neutronkit.evaluation.scorecard import Scorecard
-from neutronkit.evaluation.verdict import RISK_FACTOR
+from neutronkit.evaluation.verdict import GRAVE, RISK_FACTOR, drop_at_risk
 from neutronkit.graph import Array, Tensor
 from neutronkit.tasks.portable.decoders import Classifier
 from neutronkit.tasks.portable.fields import activate
@@ -99,6 +99,8 @@ class Top1(Metric):
         elif card.records is card.against_float:
             if (loss := card.changes.get("expected_drop", 0)) > 1:
                 yield Finding("sure_answers_changed", "unknown", {"loss": loss}, excess=loss)
+            elif min(loss + 300 / len(true), drop_at_risk(card.changes, len(true))) > GRAVE:
+                yield Finding("answers_at_risk", "unknown", {"samples": len(true)})
         elif _kappa(true, before) < _LEAST_KAPPA:
             yield Finding("float_at_chance", "unknown")
         hits = (np.bincount(true, said == true).astype(int) for said in (before, after))
