@@ -34,7 +34,8 @@ def auc(scores, y):
 @pytest.mark.parametrize("labels", [{"y": Y}, {}])
 def test_clean_outputs_do_not_hide_a_lost_residual(labels):
     result = neutronkit.evaluate(autoencoder(), autoencoder(1.02), {"x": X} | labels, layers=False)
-    assert result.sqnr_db > 33 and (result.task.name, result.verdict) == ("anomaly", "broken")
+    assert result.sqnr_db > 33 and result.task.name == "anomaly"
+    assert result.verdict == ("broken" if labels else "degraded")  # a guess fails no build
     if labels:
         figures = [auc(scores(autoencoder(gain)), Y) for gain in (1, 1.02)]
         assert [result.task.float, result.task.int8] == pytest.approx(figures, abs=0.01)

@@ -1,25 +1,22 @@
 """Judging one model against another in memory, for `evaluate`, `quantize` and `build`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from neutronkit import tasks
+from neutronkit.cache import remembered
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.advice import Options
 from neutronkit.evaluation.assessment import assess
 from neutronkit.evaluation.closed_loop import with_states
-from neutronkit.evaluation.comparison import Comparison
+from neutronkit.evaluation.comparison import Comparison, compare
 from neutronkit.evaluation.input_fit import input_misfit
 from neutronkit.evaluation.metric import Metric
-from neutronkit.evaluation.overflow import Overflows
 from neutronkit.evaluation.pair import Pair, matching_order
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.ranking import rank_layers
 from neutronkit.evaluation.results import EvaluateResult, LayerLoss, Remedy
-from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.graph import Array, Model
-from neutronkit.progress import track
 from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.patterns.mask_paths import with_finite_masks
 from neutronkit.tasks.scoring import choose_metric, reads_both
@@ -79,41 +76,42 @@ def judge(
 ) -> EvaluateResult:
     pair, graph = _pair(reference, other, metric), reference.model.main
     samples = with_states(reference.model, with_finite_masks(samples, graph), reference.session)
-    states = {state.output for state in samples.states}
-    comparison = Comparison(graph, metric, states, same_outputs=pair.same_outputs)
-    overflows, losses, spoiled = Overflows(pair.stored_outputs), [], []
-    for sample in track(samples, "Evaluating"):
-        if is_finite(sample):
-            outputs = pair.run(sample)
-            losses.append(comparison.add(sample, *outputs))
-            overflows.add(*map(comparison.useful, outputs))
-        else:
-            losses.append(-1.0)
-            spoiled.append(sample.name)
-    warnings = (*samples.warnings, *spoiled_warning(spoiled, len(samples)))
-    notes = list(samples.notes)
+
+    def measure() -> tuple[Comparison, tuple[LayerLoss, ...], list[str]]:
+        found = compare(pair, samples, graph, metric)
+        if not layers:
+            return found, (), []
+        models, quick = (reference.model, other.model), "refine" in options
+        try:
+            ranks = rank_layers(*models, samples, found.losses, visible_ranges, metric, quick=quick)
+        except NeutronKitError as error:
+            return found, (), [f"layers are not ranked: {error}"]
+        return found, tuple(ranks.values()), []
+
+    key = write_model(other.model), len(samples), layers
+    comparison, ranked, notes = remembered("comparison", key, measure)
+    notes = [*samples.notes, *notes]
     is_heeded = metric is not None and metric.outputs_read != ()
     if reference.task.is_guess and reference.task.gives is not tasks.Outputs and not is_heeded:
         flag = f"--task {reference.task.name}"
         notes.append(f"the outputs' shapes would suit {flag}. If that is the task, name it.")
-    ranked: Sequence[LayerLoss] = ()
-    if layers:
-        models, quick = (reference.model, other.model), "refine" in options
-        try:
-            ranking = rank_layers(*models, samples, losses, visible_ranges, metric, quick=quick)
-            ranked = list(ranking.values())
-        except NeutronKitError as error:
-            notes.append(f"layers are not ranked: {error}")
-    suspects = [overflows.worst()]
+    suspects = [comparison.overflow]
     if other.task.has_head and other.task.gives is tasks.Detections:
         suspects.insert(0, Remedy("cut_head", {"task": other.task.name}))
     if "refine" not in options:  # the model was calibrated elsewhere
         suspects.insert(0, input_misfit(samples, reference.session.inputs, other.session.inputs))
-    result = assess(comparison, ranked, options, [*filter(None, suspects)])
+    result = assess(
+        comparison,
+        metric,
+        ranked,
+        options,
+        [*filter(None, suspects)],
+        reference.task.preprocessing_doubts,
+    )
     if examples and metric:
-        drawn = worst_examples(pair, samples, losses, reference.task, other.task, metric)
+        drawn = worst_examples(pair, samples, comparison.losses, reference.task, other.task, metric)
         result = replace(result, examples=drawn)
-    return replace(result, notes=tuple(notes), warnings=warnings)
+    return replace(result, notes=tuple(notes), warnings=(*samples.warnings, *comparison.warnings))
 
 
 def _pair(reference: Subject, other: Subject, metric: Metric | None) -> Pair:

@@ -2,37 +2,32 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from neutronkit.evaluation.advice import Options, choose_remedy, with_remedy
 from neutronkit.evaluation.comparison import Comparison
 from neutronkit.evaluation.messages import describe_finding
-from neutronkit.evaluation.results import EvaluateResult, LayerLoss, OutputError, Remedy
+from neutronkit.evaluation.metric import Metric
+from neutronkit.evaluation.results import EvaluateResult, Finding, LayerLoss, OutputError, Remedy
 from neutronkit.evaluation.sqnr import IDENTICAL
+from neutronkit.evaluation.verdict import findings
 
 
 def assess(
     comparison: Comparison,
+    metric: Metric | None,
     layers: Sequence[LayerLoss],
     options: Options,
     suspects: Sequence[Remedy],
+    preprocessing_doubts: Sequence[str],
 ) -> EvaluateResult:
-    card, outputs, task = comparison.card, list(comparison.outputs()), None
-    before = after = None
-    if card:
-        task = card.result()
-    if card and task and task.name == "classify":
-        if labelled := len(card.against_labels[0]):
-            # Rounding takes back what going through points has added in the last bits.
-            hits = (round(x / 100 * labelled) for x in card.figures(card.against_labels))
-            before, after = (count / labelled for count in hits)
-        for at in card.metric.outputs_read or () if outputs else ():
-            outputs[at] = replace(outputs[at], top1_agreement=task.agreement["score"] / 100)
-    found = comparison.findings(task, options.get("max_drop"))
+    task, outputs = comparison.task, comparison.outputs
+    doubts = [Finding("unclear_preprocessing", "unknown")] * bool(preprocessing_doubts)
+    found = findings(comparison, metric, options.get("max_drop"), doubts)
+    before, after = comparison.accuracies or (None, None)
     result = EvaluateResult(
         comparison.samples,
         _worst_sqnr(outputs),
-        tuple(outputs),
+        outputs,
         reference_accuracy=before,
         accuracy=after,
         layers=tuple(layers),
@@ -41,6 +36,9 @@ def assess(
         findings=tuple(found),
         task=task,
     )
+    if found[0] in doubts:
+        forms = " or ".join(f"`{flags}`" for flags in preprocessing_doubts)
+        return with_remedy(result, Remedy("name_preprocessing", {"forms": forms}))
     return with_remedy(result, choose_remedy(result, options, suspects))
 
 

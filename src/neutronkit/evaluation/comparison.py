@@ -1,74 +1,95 @@
-"""Two models' outputs on the same samples, compared as they arrive."""
+"""Running two models on the same samples, and measuring how they differ."""
 
-from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
-from neutronkit.datasets import Sample
-from neutronkit.evaluation import verdict
-from neutronkit.evaluation.metric import Metric, Outputs
+from neutronkit.datasets import Dataset
+from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.output_kinds import output_groups
-from neutronkit.evaluation.results import Finding, OutputError, TaskResult
+from neutronkit.evaluation.overflow import Overflows
+from neutronkit.evaluation.pair import Pair
+from neutronkit.evaluation.results import Finding, OutputError, Remedy, TaskResult
+from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.tally import AgreementTally, ValueTally, clipped
 from neutronkit.graph import Graph
+from neutronkit.progress import track
 
 
+@dataclass(frozen=True)
 class Comparison:
-    """`graph` is the reference model's. Without `same_outputs`, only the metric compares.
+    """All that a verdict needs. It holds no sample's values, so it may be cached."""
 
-    Outputs that are `states` count only through what they do to the others, in closed loop.
-    """
-
-    def __init__(
-        self,
-        graph: Graph,
-        metric: Metric | None,
-        states: Collection[int] = (),
-        *,
-        same_outputs: bool = True,
-    ) -> None:
-        self._card = Scorecard(metric) if metric else None
-        self.samples = 0
-        self._states = states
-        self._ranges = metric.sensitivity.useful_ranges() if metric and same_outputs else {}
-        self._tallies = [
-            (ValueTally if group.kind == "values" else AgreementTally)(group, graph)
-            for group in output_groups(graph)
-            if same_outputs
-        ]
-
-    def add(self, sample: Sample, expected: Outputs, found: Outputs) -> float:
-        """Take both models' outputs, as real values. The result says how badly the sample went."""
-        self.samples += 1
-        useful = self.useful(expected), self.useful(found)
-        loss = sum(tally.add(*useful) for tally in self._tallies)
-        if card := self._card:
-            answers = (
-                card.metric.reference_answer(expected, sample),
-                card.metric.answer(found, sample),
-            )
-            if change := card.add(sample, *answers):
-                return change.size
-        return loss
+    outputs: tuple[OutputError, ...]
+    """Empty if the models' outputs do not correspond, as when only one of them is cut."""
+    losses: tuple[float, ...]
+    """How badly each sample went. It is -1 for one that was left out."""
+    states: frozenset[int]
+    """The outputs that count only through what they do to the others, in closed loop."""
+    overflow: Remedy | None
+    warnings: tuple[str, ...]
+    task: TaskResult | None = None
+    task_findings: tuple[Finding, ...] = ()
+    accuracies: tuple[float, ...] = ()
+    """Both classifiers' top-1 on the labels, from 0 to 1, however poor."""
 
     @property
-    def card(self) -> Scorecard | None:
-        """None if the metric was only a guess, which the float model's answers refute."""
-        if not (card := self._card):
-            return None
-        metric = card.metric
-        if metric.bounds.needs_labels and card.records is card.against_float:
-            return None
-        kinds = [finding.kind for finding in metric.findings(card) if metric.outputs_read == ()]
-        return None if "float_is_constant" in kinds else card
+    def samples(self) -> int:
+        return sum(loss >= 0 for loss in self.losses)
 
-    def useful(self, outputs: Outputs) -> Outputs:
-        return clipped(outputs, self._ranges)
 
-    def outputs(self) -> tuple[OutputError, ...]:
-        errors = {at: error for tally in self._tallies for at, error in tally.results().items()}
-        return tuple(errors[at] for at in sorted(errors))
+def compare(pair: Pair, samples: Dataset, graph: Graph, metric: Metric | None) -> Comparison:
+    """`graph` is the reference model's."""
+    tallies = [
+        (ValueTally if group.kind == "values" else AgreementTally)(group, graph)
+        for group in output_groups(graph)
+        if pair.same_outputs
+    ]
+    card = Scorecard(metric) if metric else None
+    ranges = metric.sensitivity.useful_ranges() if metric and pair.same_outputs else {}
+    overflows, losses, spoiled = Overflows(pair.stored_outputs), [], []
+    for sample in track(samples, "Evaluating"):
+        if not is_finite(sample):
+            losses.append(-1.0)
+            spoiled.append(sample.name)
+            continue
+        expected, found = pair.run(sample)
+        useful = clipped(expected, ranges), clipped(found, ranges)
+        overflows.add(*useful)
+        loss = sum(tally.add(*useful) for tally in tallies)
+        change = card and card.add(sample, expected, found)
+        losses.append(change.size if change else loss)
+    warnings = spoiled_warning(spoiled, len(samples))
+    errors = {at: error for tally in tallies for at, error in tally.results().items()}
+    comparison = Comparison(
+        tuple(errors[at] for at in sorted(errors)),
+        tuple(losses),
+        frozenset(state.output for state in samples.states),
+        overflows.worst(),
+        warnings,
+    )
+    return _with_task(comparison, card) if card else comparison
 
-    def findings(self, task: TaskResult | None, max_drop: float | None) -> Sequence[Finding]:
-        """The gravest first. `task` is the card's result."""
-        scored = (self._card, task) if self._card and task else None
-        return verdict.findings(self.outputs(), self._states, scored, self.samples, max_drop)
+
+def _with_task(comparison: Comparison, card: Scorecard) -> Comparison:
+    """Unless the metric was only a guess, which the float model's answers refute."""
+    metric, task = card.metric, card.result()
+    found = tuple(metric.findings(card))
+    is_constant = any(finding.kind == "float_is_constant" for finding in found)
+    if (metric.bounds.needs_labels and not task.labelled) or (
+        metric.outputs_read == () and is_constant
+    ):
+        return comparison
+    comparison = replace(comparison, task=task, task_findings=found)
+    if metric.name != "top-1":
+        return comparison
+    outputs = tuple(
+        replace(output, top1_agreement=task.agreement["score"] / 100)
+        if at in (metric.outputs_read or ())
+        else output
+        for at, output in enumerate(comparison.outputs)
+    )
+    labelled = len(card.against_labels[0])
+    figures = card.figures(card.against_labels) if labelled else ()
+    # Rounding takes back what going through points has added in the last bits.
+    accuracies = tuple(round(figure / 100 * labelled) / labelled for figure in figures)
+    return replace(comparison, outputs=outputs, accuracies=accuracies)

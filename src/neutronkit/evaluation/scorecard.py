@@ -7,7 +7,7 @@ import numpy as np
 
 from neutronkit.datasets import Sample
 from neutronkit.evaluation import bootstrap
-from neutronkit.evaluation.metric import POINTS, Change, Metric
+from neutronkit.evaluation.metric import POINTS, Change, Metric, Outputs
 from neutronkit.evaluation.results import TaskResult
 
 _LEAST_POINTS = 2.0
@@ -25,9 +25,10 @@ class Scorecard:
         self._changes: dict[str, list[float]] = defaultdict(list)
         self._sign = 1 if metric.higher_is_better else -1
 
-    def add(self, sample: Sample, expected: Any, found: Any) -> Change | None:
-        """Take the two models' answers to one sample."""
+    def add(self, sample: Sample, ours: Outputs, theirs: Outputs) -> Change | None:
+        """Take the reference model's outputs for one sample, and the other model's."""
         metric = self.metric
+        expected, found = metric.reference_answer(ours, sample), metric.answer(theirs, sample)
 
         def record(records: Records, truth: Any) -> None:
             for side, answer in zip(records, (expected, found), strict=True):

@@ -6,12 +6,13 @@ must be high before a model is called good.
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from neutronkit.evaluation.agreement import GOOD_AGREEMENT
-from neutronkit.evaluation.metric import Bounds
+from neutronkit.evaluation.comparison import Comparison
+from neutronkit.evaluation.metric import Bounds, Metric
 from neutronkit.evaluation.results import EvaluateResult, Finding, Grade, OutputError, TaskResult
-from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.sqnr import IDENTICAL
 
 FEWEST_SAMPLES = 16
@@ -32,35 +33,28 @@ _SEVERITY = ("good", "unknown", "degraded", "broken")
 
 
 def findings(
-    outputs: Sequence[OutputError],
-    states: Collection[int],
-    scored: tuple[Scorecard, TaskResult] | None,
-    samples: int,
-    max_drop: float | None,
+    comparison: Comparison, metric: Metric | None, max_drop: float | None, others: Sequence[Finding]
 ) -> list[Finding]:
-    """The gravest first. Its grade is the verdict."""
-    found: list[Finding] = []
-    judged = {at: output for at, output in enumerate(outputs) if at not in states}
+    """The gravest first. Its grade is the verdict. `others` come from outside the comparison."""
+    outputs, task, samples = comparison.outputs, comparison.task, comparison.samples
+    found = list(others)
+    judged = {at: output for at, output in enumerate(outputs) if at not in comparison.states}
     judged = judged or dict(enumerate(outputs))
     if judged and all(output.is_constant for output in judged.values()):
         found.append(Finding("float_is_constant", "unknown"))
     elif judged and all(output.sqnr_db >= IDENTICAL for output in outputs):
-        return [Finding("identical", "good", {"samples": samples})]
+        return [*found, Finding("identical", "good", {"samples": samples})]
     read: Collection[int] = ()
-    if scored and math.isnan(scored[1].drop):
-        found.append(Finding("nothing_found", "unknown"))
-    elif scored:
-        card, task = scored
-        metric, samples = card.metric, task.samples  # which leaves out those without a label
-        drop = _by_drop(task, metric.bounds, max_drop)
-        found += [drop, *(finding for finding in metric.findings(card) if finding not in found)]
-        if task.labels_unfit and all(finding.kind != "float_is_constant" for finding in found):
-            found.append(Finding("float_at_chance", "unknown"))
+    if task and metric:
+        found += [x for x in _by_task(comparison, task, metric, max_drop) if x not in found]
+    if task and metric and not math.isnan(task.drop):
+        samples = task.samples  # which leaves out those without a label
         read = judged if metric.outputs_read is None else metric.outputs_read
-        if (drop.grade != "good" or not task.labelled) and metric.bounds.needs_clean_outputs:
+        is_proved = task.labelled and all(finding.grade == "good" for finding in found)
+        if metric.bounds.needs_clean_outputs and not is_proved:
             found += _noisy_answers([judged[at] for at in read if at in judged])
     found += [_by_output(output) for at, output in judged.items() if at not in read]
-    fewest = FEWEST_SAMPLES if scored else _FEWEST_FOR_OUTPUTS
+    fewest = FEWEST_SAMPLES if task else _FEWEST_FOR_OUTPUTS
     if samples < fewest and all(finding.grade == "good" for finding in found):
         found.append(Finding("too_few_samples", "unknown", {"samples": samples, "fewest": fewest}))
     return sorted(found, key=lambda finding: -_SEVERITY.index(finding.grade))
@@ -81,6 +75,19 @@ def allowed_drop(task: TaskResult, bounds: Bounds, max_drop: float | None = None
     if max_drop is None:
         return usual
     return min(max_drop, usual + _LEEWAY) if task.in_points else max_drop
+
+
+def _by_task(
+    comparison: Comparison, task: TaskResult, metric: Metric, max_drop: float | None
+) -> list[Finding]:
+    if math.isnan(task.drop):
+        return [Finding("nothing_found", "unknown")]
+    found = [_by_drop(task, metric.bounds, max_drop), *comparison.task_findings]
+    if task.labels_unfit and all(finding.kind != "float_is_constant" for finding in found):
+        found.append(Finding("float_at_chance", "unknown"))
+    if metric.outputs_read == ():  # a task that is only guessed must not fail a build
+        return [replace(x, grade="degraded") if x.grade == "broken" else x for x in found]
+    return found
 
 
 def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Finding:
