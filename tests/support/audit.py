@@ -250,12 +250,12 @@ def _judge(problem, model, x, labels):
     )
 
 
-def audit(name, builds, seed=0):
+def audit(name, builds, seed=0, many=None):
     """Each build is judged once, on samples of its own. A third of them have no labels."""
     problem, rng = PROBLEMS[name](), np.random.default_rng(seed)
     calibration = problem.draw(rng, 64)[0].astype(np.float32)
-    many, truths = problem.draw(rng, problem.many)
-    many = many.astype(np.float32)
+    others, truths = problem.draw(rng, many or problem.many)
+    others = others.astype(np.float32)
 
     @functools.cache
     def quantized(spread):
@@ -268,8 +268,8 @@ def audit(name, builds, seed=0):
         return read_model(quantized(spread))
 
     def figures(file):
-        outputs = outputs_of(file, {"x": many[:, None]}, "xnnpack")
-        return np.array(problem.figures(outputs, many, truths))
+        outputs = outputs_of(file, {"x": others[:, None]}, "xnnpack")
+        return np.array(problem.figures(outputs, others, truths))
 
     before = figures(problem.model)
     for at in range(builds):
