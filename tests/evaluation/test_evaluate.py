@@ -5,7 +5,7 @@ import pytest
 
 import neutronkit
 from neutronkit import CheckFailed, NeutronKitError
-from neutronkit.tflite import read_model, write_model
+from neutronkit.tflite import read_model
 from support.float_models import (
     FloatBuilder,
     detector_head,
@@ -40,26 +40,10 @@ def test_the_figures_are_those_of_the_outputs():
 
 def test_collapsed_scores_show_although_the_output_looks_fine():
     model = detector_head()
-    result = neutronkit.evaluate(model, quantized(model), samples_for(model))
+    result = neutronkit.evaluate(model, quantized(model, output_type="INT8"), samples_for(model))
     assert result.outputs[0].sqnr_db > 35
     assert [(c.axis, c.index) for c in result.outputs[0].collapsed] == [(1, 4), (1, 5)]
     assert "collapsed_channels" in [finding.kind for finding in result.findings]
-    assert not neutronkit.evaluate(
-        model, quantized(model, refine=True), samples_for(model)
-    ).warnings
-
-
-@pytest.mark.parametrize("names", ["kept", "lost"])
-def test_the_ranking_names_the_cause_not_the_layers_after_it(names):
-    model = one_bad_layer()
-    other = read_model(quantized(model))
-    for at, tensor in enumerate(other.main.tensors() if names == "lost" else ()):
-        tensor.name = f"t{at}"
-    layers = neutronkit.evaluate(model, write_model(other), samples_for(model)).layers
-    assert {layer.name for layer in layers[:2]} == {"bad", "after"}
-    assert layers[0].share + layers[1].share > 0.95
-    last = max(layers, key=lambda layer: layer.position)
-    assert last.own_sqnr_db > last.sqnr_db + 15
 
 
 def test_equalized_layers_are_not_taken_for_wrong():

@@ -64,7 +64,7 @@ def test_a_voice_detector_gets_the_auc_of_its_frames(spoken):
 
 def low_pass(leak):
     b = FloatBuilder()
-    zero = b.apply("MUL", b.input("x", (1, 33)), 1e-9)
+    zero = b.apply("MUL", b.input("x", (1, 33)), 1e-5)
     return b.model(b.apply("ADD", zero, np.where(np.arange(33) < 16, 1, leak)))
 
 

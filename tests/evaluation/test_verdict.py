@@ -96,7 +96,7 @@ def test_a_large_offset_does_not_hide_that_the_signal_is_lost():
 def test_a_broken_model_fails_gates_that_its_figures_would_pass():
     model = detector_head()
     data = samples_for(model)
-    collapsed = neutronkit.quantize(model, dataset=data).model
+    collapsed = neutronkit.quantize(model, dataset=data, output_type="INT8").model
     with pytest.raises(CheckFailed, match="broken") as failure:
         judge(model, collapsed, data, min_sqnr=20, task="none")
     assert failure.value.result.sqnr_db > 20

@@ -69,8 +69,9 @@ def test_an_unknown_head_is_judged_through_its_float_tail(photos):
 
 
 def test_a_detector_that_finds_nothing_is_broken_whatever_its_decibels(photos):
+    collapsed = write_model(heads.quantized(heads.float_model("yolov5"), output_type="INT8"))
     with pytest.raises(CheckFailed, match="broken") as failure:
-        judge(whole("yolov5"), heads.finished("yolov5", cut=False), photos, min_sqnr=20)
+        judge(whole("yolov5"), collapsed, photos, min_sqnr=20)
     result = failure.value.result
     assert result.sqnr_db > 20 and result.outputs[0].top1_agreement is None
     assert "--task detect" in result.next_step

@@ -9,6 +9,7 @@ from neutronkit.evaluation.metric import Metric, MetricFunction, as_metric
 from neutronkit.graph import Tensor
 from neutronkit.tasks.registry import Case, kinds
 from neutronkit.tasks.scoring.decoded import DecodedMetric
+from neutronkit.tasks.scoring.streams import stream_metric
 from neutronkit.tasks.task import Task
 
 
@@ -45,6 +46,8 @@ def choose_metric(
 
 
 def _usual_metric(case: Case) -> Metric | None:
+    if metric := stream_metric(case):
+        return metric
     if metric := _metric_from_labels(case):
         return metric
     return kinds()[case.task.name].metric(case) if case.task.is_decoded else None
