@@ -3,6 +3,7 @@
 # A model is the first of these that it surely is, or else the first that it may be.
 TASKS = (
     "anomaly",
+    "denoise",
     "classify",
     "detect",
     "segment",

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +12,17 @@ import neutronkit
 from neutronkit import tasks
 from neutronkit.api.judging import evaluate_graphs
 from neutronkit.datasets import Dataset, Objects, Sample
-from neutronkit.datasets.annotations import ClassMask
+from neutronkit.datasets.annotations import ClassMask, Signal
+from neutronkit.datasets.dataset import Frame, Origin
+from neutronkit.frontends.audio import parse_features
 from neutronkit.graph import kinds
+from neutronkit.tasks.portable.text import LineReader
 from neutronkit.tasks.scoring import choose_metric
 from neutronkit.tflite import read_model, write_model
 from support import heads
 from support.float_models import FloatBuilder, outputs_of
+
+_TARGETS = {"label", "numbers", "mask", "objects", "signal", "text"}
 
 
 @dataclass(frozen=True)
@@ -26,11 +31,16 @@ class Problem:
     task: str
     draw: Callable
     """From a generator and a count to inputs, and for each the fields of its label."""
-    figures: Callable
-    """From outputs, inputs and labels to figures that fall, in multiples of their bounds."""
+    figures: Callable | None
+    """From outputs, inputs and labels to figures that fall, in multiples of their bounds.
+
+    None means the task's own metric, which other tests hold to an outside reference.
+    """
     label_kind: str = "class"
     sizes: tuple[int, ...] = (32, 100, 300)
     many: int = 4000
+    fields: dict = field(default_factory=dict)
+    """Of the task, beyond what its graph shows."""
 
 
 class Outcome(NamedTuple):
@@ -136,10 +146,8 @@ def embedder():
 
 def segmenter():
     """Four colours in noisy patches. The model smooths, and takes the nearest colour."""
-    b, colours = FloatBuilder(), np.r_[np.eye(3), [[0.3] * 3]]
-    blur = np.outer([1, 2, 1], [1, 2, 1])[None, :, :, None] / 16 * np.eye(3)[:, None, None]
-    x = b.layer("CONV_2D", b.input("x", (1, 32, 32, 3)), blur, np.zeros(3), padding="SAME")
-    scores = b.layer("CONV_2D", x, colours[:, None, None], -np.square(colours).sum(1) / 2)
+    colours = np.r_[np.eye(3), [[0.3] * 3]]
+    model = _smoother(FloatBuilder(), colours, -np.square(colours).sum(1) / 2)
 
     def draw(rng, count):
         masks = rng.choice(4, (count, 4, 4), p=[0.1, 0.1, 0.05, 0.75]).repeat(8, 1).repeat(8, 2)
@@ -156,7 +164,7 @@ def segmenter():
         ]
         return [np.mean(ious) / 0.01]
 
-    return Problem(b.model(scores), "segment", draw, figures, "class_mask", (24, 64), 400)
+    return Problem(model, "segment", draw, figures, "class_mask", (24, 64), 400)
 
 
 def detector(family, task):
@@ -176,15 +184,87 @@ def detector(family, task):
             labels.append({"objects": objects})
         return x, labels
 
-    def figures(outputs, x, labels):
-        """The tests hold these metrics to pycocotools."""
-        samples = _dataset("boxes", x, labels)
-        metric = choose_metric(replace(found, name=task), model.main.outputs, samples, named=task)
-        pairs = zip(zip(*outputs, strict=True), samples, strict=True)
-        records = [metric.record(metric.answer(row, s), metric.truth(s)) for row, s in pairs]
-        return [metric.summary(records)(np.ones(len(x)))]
+    return Problem(file, task, draw, None, "boxes", (24, 48), 250)
 
-    return Problem(file, task, draw, figures, "boxes", (24, 48), 250)
+
+def _smoother(b, gains, bias):
+    blur = np.outer([1, 2, 1], [1, 2, 1])[None, :, :, None] / 16 * np.eye(3)[:, None, None]
+    x = b.layer("CONV_2D", b.input("x", (1, 32, 32, 3)), blur, np.zeros(3), padding="SAME")
+    return b.model(b.layer("CONV_2D", x, gains[:, None, None], bias))
+
+
+def _patches(rng, count):
+    clean = rng.uniform(0.2, 0.8, (count, 2, 2, 3)).repeat(16, 1).repeat(16, 2)
+    return clean + rng.normal(0, 0.05, clean.shape), clean
+
+
+def restorer():
+    def draw(rng, count):
+        noisy, clean = _patches(rng, count)
+        return noisy, [{"signal": Signal("", picture.copy)} for picture in clean]
+
+    def figures(outputs, x, labels):
+        errors = outputs[0][:, 0].clip(0, 1) - [label["signal"].read() for label in labels]
+        return [np.mean(-10 * np.log10(np.square(errors).mean((1, 2, 3)))) / 0.2]
+
+    model = _smoother(FloatBuilder(), np.eye(3), np.zeros(3))
+    return Problem(model, "restore", draw, figures, "signal", (16, 48), 300)
+
+
+def depth():
+    gains = np.array([[6.0, 3, 1]])
+
+    def draw(rng, count):
+        noisy, clean = _patches(rng, count)
+        return noisy, [{"signal": Signal("", (picture @ gains.T + 1).copy)} for picture in clean]
+
+    def figures(outputs, x, labels):
+        ratios = outputs[0][:, 0] / [label["signal"].read() for label in labels]
+        return [-np.abs(ratios - 1).mean() / 0.01]
+
+    return Problem(
+        _smoother(FloatBuilder(), gains, [1]), "depth", draw, figures, "signal", (16, 48), 300
+    )
+
+
+def reader():
+    """A line holds 6 of 10 glyphs, each followed by a blank."""
+    b = FloatBuilder()
+    glyphs = b.rng.normal(0, 0.22, (11, 16, 4, 1))
+    x = b.input("x", (1, 16, 48, 1))
+    x = b.layer(
+        "CONV_2D", x, glyphs, -np.square(glyphs).sum((1, 2, 3)) / 2, padding="VALID", stride_w=4
+    )
+
+    def draw(rng, count):
+        steps = rng.integers(1, 11, (count, 12)) * (np.arange(12) % 2 == 0)
+        lines = glyphs[steps].transpose(0, 2, 1, 3, 4).reshape(count, 16, 48, 1)
+        labels = [{"text": "".join(map(str, row[::2] - 1))} for row in steps]
+        return lines + rng.normal(0, 0.4, lines.shape), labels
+
+    decoder = LineReader(0, characters=tuple("0123456789"))
+    model = b.model(b.reshape(x, (1, 12, 11)))
+    return Problem(model, "ocr", draw, None, "text", many=1000, fields={"decoder": decoder})
+
+
+def denoiser():
+    """It keeps the frequencies that stand above the noise."""
+    b, how = FloatBuilder(), parse_features("stft:rate=2000,window=64,hop=32").fitted((1, 33))
+    x = b.layer("FULLY_CONNECTED", b.input("x", (1, 33)), 4 * np.eye(33), np.full(33, -5))
+
+    def draw(rng, count):
+        pitches = rng.uniform(0.3, 2.5, count // 10 + 2).repeat(320)
+        clean = 0.3 * np.sin(np.cumsum(pitches))
+        noisy = clean + rng.normal(0, 0.1, len(clean))
+        parts = zip(range(count), noisy.reshape(-1, 32), clean.reshape(-1, 32), strict=False)
+        labels = [
+            {"frame": Frame(0, at, ()), "sound": sound, "signal": Signal("", wanted.copy)}
+            for at, sound, wanted in parts
+        ]
+        return np.array(list(how.inputs([noisy])))[:count], labels
+
+    model = b.model(b.op("LOGISTIC", [x]))
+    return Problem(model, "denoise", draw, None, "signal", (200, 600), 3000, {"front_end": how})
 
 
 PROBLEMS = {
@@ -198,6 +278,10 @@ PROBLEMS = {
     "segmenter": segmenter,
     "detector": lambda: detector("yolov8", "detect"),
     "pose": lambda: detector("yolov8 pose", "pose"),
+    "restorer": restorer,
+    "depth": depth,
+    "reader": reader,
+    "denoiser": denoiser,
 }
 
 
@@ -232,22 +316,36 @@ SPOILERS = {
 }
 
 
-def _dataset(label_kind, x, labels):
+def _prepared(problem, x, labels):
     samples = [
         Sample(str(at), (row[None].astype(np.float32),), **label)
         for at, (row, label) in enumerate(zip(x, labels, strict=True))
     ]
-    kinds = frozenset([label_kind] if labels[0] else [])
-    return Dataset([functools.partial(replace, sample) for sample in samples], label_kinds=kinds)
+    kinds = frozenset([problem.label_kind] if _TARGETS & set(labels[0]) else [])
+    origins = [Origin(label=sample.label) for sample in samples]
+    loaders = [functools.partial(replace, sample) for sample in samples]
+    dataset, reference = (
+        Dataset(loaders, label_kinds=kinds, origins=origins),
+        read_model(problem.model),
+    )
+    task = replace(tasks.recognise(reference, problem.task), **problem.fields)
+    metric = choose_metric(task, reference.main.outputs, dataset, named=problem.task)
+    return reference, dataset, task, metric
 
 
 def _judge(problem, model, x, labels):
-    reference, samples = read_model(problem.model), _dataset(problem.label_kind, x, labels)
-    task = tasks.recognise(reference, problem.task)
-    metric = choose_metric(task, reference.main.outputs, samples, named=problem.task)
+    reference, samples, task, metric = _prepared(problem, x, labels)
     return evaluate_graphs(
         reference, model, samples, name="", task=task, metric=metric, layers=False
     )
+
+
+def _own_figure(problem, outputs, x, labels):
+    _, samples, _, metric = _prepared(problem, x, labels)
+    pairs = zip(zip(*outputs, strict=True), samples, strict=True)
+    records = [metric.record(metric.answer(row, s), metric.truth(s)) for row, s in pairs]
+    figure = metric.summary(records)(np.ones(len(x))) / metric.bounds.drop
+    return [figure if metric.higher_is_better else -figure]
 
 
 def audit(name, builds, seed=0, many=None):
@@ -269,7 +367,8 @@ def audit(name, builds, seed=0, many=None):
 
     def figures(file):
         outputs = outputs_of(file, {"x": others[:, None]}, "xnnpack")
-        return np.array(problem.figures(outputs, others, truths))
+        measure = problem.figures or functools.partial(_own_figure, problem)
+        return np.array(measure(outputs, others, truths))
 
     before = figures(problem.model)
     for at in range(builds):
@@ -277,7 +376,9 @@ def audit(name, builds, seed=0, many=None):
         model = SPOILERS[spoiler](build, np.exp(rng.uniform(np.log(0.02), 0)), rng)
         x, labels = problem.draw(rng, rng.choice(problem.sizes))
         labelled = at % 3 > 0
-        result = _judge(problem, model, x, labels if labelled else [{}] * len(x))
+        if not labelled:
+            labels = [{key: label[key] for key in label.keys() - _TARGETS} for label in labels]
+        result = _judge(problem, model, x, labels)
         loss = (before - figures(write_model(model))).max()
         kind = result.findings[0].kind
         yield Outcome(name, spoiler, len(x), labelled, result.verdict, kind, float(loss))

@@ -94,7 +94,10 @@ def judge(
     is_heeded = metric is not None and metric.outputs_read != ()
     if reference.task.is_guess and reference.task.gives is not tasks.Outputs and not is_heeded:
         flag = f"--task {reference.task.name}"
-        notes.append(f"the outputs' shapes would suit {flag}. If that is the task, name it.")
+        flag += " or --task regress" * (reference.task.gives is tasks.Classes)
+        notes.append(
+            f"the outputs' shapes would suit {flag}. Name the task to judge by its metric."
+        )
     suspects = [comparison.overflow]
     if other.task.has_head and other.task.gives is tasks.Detections:
         suspects.insert(0, Remedy("cut_head", {"task": other.task.name}))

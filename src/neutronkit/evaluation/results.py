@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 Grade = Literal["good", "degraded", "broken", "unknown"]
 POINTS = "points"
 """The unit of a metric that runs from 0 to 100."""
+PERCENTAGES = (POINTS, "%")
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ class TaskResult:
 
     @property
     def in_points(self) -> bool:
-        return self.unit == POINTS
+        return self.unit in PERCENTAGES
 
     @property
     def is_ratio(self) -> bool:
@@ -133,9 +134,9 @@ class TaskResult:
         return self.unit == "dB" and not self.labelled
 
     def format(self, figure: builtins.float) -> str:
-        if self.unit not in (POINTS, "dB"):
+        if not self.in_points and self.unit != "dB":
             return f"{figure:.4g}"
-        digits = 2 if self.name == "embed" or self.unit == "dB" else 1
+        digits = 2 if self.name == "embed" or self.unit != POINTS else 1
         return f"{round(figure, digits) + 0:.{digits}f}"  # adding 0 turns -0.0 into 0.0
 
 

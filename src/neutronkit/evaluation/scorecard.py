@@ -7,8 +7,8 @@ import numpy as np
 
 from neutronkit.datasets import Sample
 from neutronkit.evaluation import bootstrap
-from neutronkit.evaluation.metric import POINTS, Change, Metric, Outputs
-from neutronkit.evaluation.results import TaskResult
+from neutronkit.evaluation.metric import Change, Metric, Outputs
+from neutronkit.evaluation.results import PERCENTAGES, TaskResult
 
 _LEAST_POINTS = 2.0
 _LEAST_SKILL = 0.2  # of the way from chance to a perfect score
@@ -94,7 +94,7 @@ class Scorecard:
     def _labels_fit(self) -> bool:
         """A model that scores near chance has nothing to lose, and would pass any gate."""
         scored, chance = self.against_labels[0], self.metric.bounds.chance
-        if not scored or chance is None or self.metric.unit != POINTS:
+        if not scored or chance is None or self.metric.unit not in PERCENTAGES:
             return bool(scored)
         figure = self.metric.summary(scored)(np.ones(len(scored)))
         if not self.metric.higher_is_better:

@@ -53,7 +53,9 @@ def findings(
         is_proved = task.labelled and all(finding.grade == "good" for finding in found)
         if metric.bounds.needs_clean_outputs and not is_proved:
             found += _noisy_answers([judged[at] for at in read if at in judged])
-    found += [_by_output(output) for at, output in judged.items() if at not in read]
+    unread = [_by_output(output) for at, output in judged.items() if at not in read]
+    unread.sort(key=lambda finding: -finding.excess)
+    found += [x for x in unread if x.grade != "good"] or unread[:1]  # of sound ones, the worst
     fewest = FEWEST_SAMPLES if task else _FEWEST_FOR_OUTPUTS
     if samples < fewest and all(finding.grade == "good" for finding in found):
         found.append(Finding("too_few_samples", "unknown", {"samples": samples, "fewest": fewest}))
@@ -187,4 +189,6 @@ def _by_output(output: OutputError) -> Finding:
         return finding("noisy_channel", "degraded")
     if output.variation_db is not None and output.variation_db < _VARYING_DB:
         return finding("lost_variation", "unknown")
+    if db >= GOOD_DB and excess > 1:
+        return finding("noisy_channel", "unknown")
     return finding("fair_output", "unknown") if excess > 1 else finding("clean_output", "good")
