@@ -107,3 +107,10 @@ def test_miou_over_one_plane_is_no_evidence():
     assert (named.task.int8, named.verdict) == (100, "unknown")
     guessed = judge(depth(1), depth(2), photos)
     assert guessed.verdict == "broken" and (guessed.task is None or guessed.task.name != "segment")
+
+
+def test_a_part_that_all_vectors_share_does_not_hide_their_loss():
+    weights = RNG.normal(size=(2, 64, 4))
+    result = judge(*(linear(w, np.full(64, 100)) for w in weights), ROWS[:50], task="embed")
+    assert result.task.int8 > 99.9
+    assert (result.verdict, kinds(result)[0]) == ("degraded", "blurred_vectors")

@@ -68,6 +68,10 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         "{samples:,} samples are too few to rule out that answers change which float is sure of.",
         "more_samples",
     ),
+    "blurred_vectors": (
+        "the vectors' error is {share:.2f} times their spread over the samples.",
+        None,
+    ),
     "target_lost": (
         "the error in {subject} goes from {before:.4g} to {after:.4g}, and the bound of its rise "
         "is {limit:.3g}.",
