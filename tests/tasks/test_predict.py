@@ -6,6 +6,7 @@ from PIL import Image
 
 import neutronkit
 from neutronkit import NeutronKitError, tasks
+from neutronkit.api.predict import Predictor
 from neutronkit.tflite import read_model, write_model
 from support import heads
 from support.heads import finished
@@ -111,7 +112,16 @@ def test_other_models_are_sent_to_the_right_command():
         neutronkit.predict(heads.yolov8().onnx.SerializeToString(), PHOTO)
     m = heads.OnnxBuilder()
     table = heads.converted(m.model(m.MatMul(m.input((1, 8)), m.random(8, 3))))
-    with pytest.raises(NeutronKitError, match="neutronkit run"):
+    with pytest.raises(NeutronKitError, match="shape"):
         neutronkit.predict(write_model(table), PHOTO)
     stated = write_model(tasks.attach(table, tasks.recognise(table)))
     assert tasks.read_task(read_model(stated)).image is None and tasks.app_files(stated) == {}
+
+
+def test_a_predictor_loads_its_model_once(folder):
+    predictor = Predictor("m.tflite", confidence=0.3)
+    (expected,) = neutronkit.predict("m.tflite", PHOTO, confidence=0.3).results
+    (folder / "m.tflite").unlink()
+    assert len(expected) > 3 and predictor.names[0] == "cat"
+    np.testing.assert_array_equal(predictor(PHOTO).boxes, expected.boxes)
+    np.testing.assert_array_equal(predictor.predict("photos").results[1].boxes, expected.boxes)

@@ -11,9 +11,11 @@ from neutronkit.tasks.portable.results import Result
 class PredictResult:
     task: str
     images: tuple[dict[str, Any], ...]
-    """For each photo: `file`, `width`, `height`, and `detections` or its task's own key."""
+    """For each photo or frame: `file`, `width`, `height`, and its task's own keys."""
+    samples: tuple[dict[str, Any], ...]
+    """For each sample of another kind: `file`, its position there, and its task's own keys."""
     results: tuple[Result, ...] = field(repr=False)
-    """The same as arrays."""
+    """The same as arrays: the images', and then the samples'."""
     names: tuple[str, ...] = field(repr=False)
     drawings: tuple[Path, ...]
     notes: tuple[str, ...]

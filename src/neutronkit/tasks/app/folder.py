@@ -5,12 +5,17 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 
 from neutronkit.errors import NeutronKitError
+from neutronkit.graph.states import states_of
 from neutronkit.tasks.app.c_model import model_header
-from neutronkit.tasks.app.inference import HEAD, MODEL, VENDOR_MODEL
+from neutronkit.tasks.app.inference import DECODER, HEAD, MODEL, VENDOR_MODEL
 from neutronkit.tasks.metadata import describe, read_task
+from neutronkit.tasks.own_decoder import restored
 from neutronkit.tflite import read_model
 
-_PROGRAM = ("app.py", "frames.py", "inference.py")
+_PROGRAM = (
+    *("app.py", "camera.py", "errors.py", "flags.py", "frames.py", "inference.py", "loading.py"),
+    *("model_file.py", "outputs.py", "overlap.py"),
+)
 _PACKAGES = {"decoding": "neutronkit.tasks.portable", "frontends": "neutronkit.frontends"}
 _IMPORTS = {
     b"from neutronkit.tasks.portable.": b"from decoding.",
@@ -18,18 +23,19 @@ _IMPORTS = {
     b"from neutronkit.tasks.app.": b"from ",
     b"from neutronkit.tasks.app import ": b"import ",
 }
-OPTIONAL_APP_FILES = (VENDOR_MODEL, HEAD, "c/decode.c", "c/decode.h", "c/model.h")
+OPTIONAL_APP_FILES = (VENDOR_MODEL, HEAD, DECODER, "c/decode.c", "c/decode.h", "c/model.h")
 """An app that replaces another must not keep these from it."""
 
 
 def app_files(model: bytes, vendor_model: bytes | None = None) -> dict[str, bytes]:
-    """By path within the app. Empty unless the model takes a picture, and nothing else."""
+    """By path within the app. Empty unless the model's front end fills all its inputs."""
     parsed = read_model(model)
     if (task := read_task(parsed)) is None:
         raise NeutronKitError(
             "this model does not state its task. Make it with `neutronkit build`."
         )
-    if task.image_shape is None or len(parsed.main.inputs) != 1:
+    inputs = len(parsed.main.inputs) - len(states_of(parsed))
+    if task.front_end is None and (task.image is None or inputs != 1):
         return {}
     here = files("neutronkit.tasks.app")
     contents = {
@@ -41,8 +47,9 @@ def app_files(model: bytes, vendor_model: bytes | None = None) -> dict[str, byte
         MODEL: model,
         VENDOR_MODEL: vendor_model or b"",
         HEAD: task.tail,
+        DECODER: getattr(restored(task, None).decoder, "source", b""),
     }
-    if header := model_header(task, parsed.main):
+    if task.image and (header := model_header(task, parsed.main)):
         contents |= {f"c/{n}": (here / "c" / n).read_bytes() for n in ("decode.c", "decode.h")}
         contents["c/model.h"] = header.encode()
     return {name: data for name, data in sorted(contents.items()) if data}

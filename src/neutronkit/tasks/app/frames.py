@@ -1,137 +1,116 @@
-"""Pictures in and out, with OpenCV: photos, videos and cameras."""
+"""Reading pictures with OpenCV: photos, videos and cameras."""
 
 from __future__ import annotations
 
 import itertools
-import sys
+import os
+import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from neutronkit.frontends.image import ImageFormat
 from neutronkit.frontends.resampling import library
-from neutronkit.tasks.app.inference import Unusable
-from neutronkit.tasks.portable.prediction import drawing_names, is_photo, photos_in
-from neutronkit.tasks.portable.results import Array
+from neutronkit.tasks.app import camera
+from neutronkit.tasks.app.errors import Unusable, warn
+from neutronkit.tasks.portable.pipeline import Sample
 
 _USUAL_RATE = 25.0
 
 
-@dataclass(frozen=True)
-class Frame:
-    source: str
-    pixels: Array
-    """RGB."""
-    number: int | None = None
-    """Within a video or a camera's stream."""
-    rate: float = 0.0
-
-
-def find_sources(inputs: Sequence[str]) -> list[str]:
-    """Folders give way to the photos in them."""
-    if library("cv2") is None:
+def opencv() -> Any:
+    if (cv2 := library("cv2")) is None:
         raise Unusable("OpenCV is missing. Off the board, run `pip install opencv-python`.")
-    sources = []
-    for text in inputs:
-        if Path(text).is_dir():
-            photos = [str(path) for path in photos_in(Path(text))]
-            if not photos:
-                raise Unusable(f"{text}: this folder holds no photos.")
-            sources += photos
-        elif Path(text).exists() or text.isdecimal() or "!" in text or "://" in text:
-            sources.append(text)
+    return cv2
+
+
+def read_photos(files: Sequence[str], image: ImageFormat) -> Iterator[Sample]:
+    """A damaged photo is skipped. To a model with states, those of one folder are a recording."""
+    opencv()
+    for file in files:
+        try:
+            (pixels,) = image.read(Path(file))
+        except (ValueError, OSError):
+            warn(f"skipped {file}, which cannot be read.")
         else:
-            raise Unusable(f"{text}: no such file or camera.")
-    return sources
+            yield Sample(pixels, file, recording=Path(file).parent)
 
 
-def read_frames(sources: Sequence[str], most: int | None) -> Iterator[Frame]:
-    """`most` frames from each stream. A damaged photo among several is skipped."""
-    cv2 = library("cv2")
-    for source in sources:
-        if not is_photo(source):
-            yield from itertools.islice(_stream(source), most)
-        elif (pixels := cv2.imread(source, cv2.IMREAD_COLOR)) is not None:
-            yield Frame(source, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-        elif len(sources) > 1:
-            print(f"Warning: skipped {source}, which cannot be read.", file=sys.stderr)
+class Stream:
+    """A video, a camera, an address or a GStreamer pipeline, whose frames can be read once."""
 
-
-def _stream(source: str) -> Iterator[Frame]:
-    cv2 = library("cv2")
-    is_camera_number = source.isdecimal() and not Path(source).exists()
-    capture = cv2.VideoCapture(int(source) if is_camera_number else source)
-    try:
-        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)  # so that a camera's frames are never stale
-        is_read, pixels = capture.read()
-        if not is_read:
-            raise Unusable(f"{source}: OpenCV gets no picture from it, as a video or a camera.")
-        rate = capture.get(cv2.CAP_PROP_FPS)
-        for number in itertools.count():
-            yield Frame(source, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), number, rate)
-            is_read, pixels = capture.read()
-            if not is_read:
-                return
-    finally:
-        capture.release()
-
-
-class Recorder:
-    """Writes drawn frames to a folder: a photo as a photo, and a stream as a video."""
-
-    def __init__(self, folder: Path, sources: Sequence[str]) -> None:
-        names = drawing_names([Path(s if Path(s).is_file() else "camera") for s in sources])
-        self._paths = {
-            source: folder / name if is_photo(source) else (folder / name).with_suffix(".avi")
-            for source, name in zip(sources, names, strict=True)
-        }
-        self._videos: dict[str, Any] = {}
-        refuse_to_replace(list(self._paths.values()), sources)
-        folder.mkdir(parents=True, exist_ok=True)
-
-    def write(self, frame: Frame, drawn: Array) -> None:
-        cv2, path = library("cv2"), str(self._paths[frame.source])
-        pixels = cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR)
-        if frame.number is None:
-            is_written = cv2.imwrite(path, pixels)
+    def __init__(self, source: str) -> None:
+        self._source, cv2 = source, opencv()
+        for self._capture in _captures(source):
+            is_read, self._first = self._capture.read()
+            if is_read:
+                break
+            self._capture.release()
         else:
-            if path not in self._videos:
-                codec = cv2.VideoWriter_fourcc(*"MJPG")  # the one that every OpenCV has
-                rate = frame.rate if frame.rate > 0 else _USUAL_RATE
-                self._videos[path] = cv2.VideoWriter(path, codec, rate, pixels.shape[1::-1])
-            self._videos[path].write(pixels)
-            is_written = self._videos[path].isOpened()
-        if not is_written:
-            raise Unusable(f"{path}: cannot write.")
+            raise Unusable(f"{source}: OpenCV gets no picture from it. {_advice(source)}")
+        rate = self._capture.get(cv2.CAP_PROP_FPS)
+        self._rate = rate if 0 < rate <= 1000 else _USUAL_RATE
+        if camera.is_camera(source):
+            self.is_live = camera.is_live(source)
+        else:
+            has_end = self._capture.get(cv2.CAP_PROP_FRAME_COUNT) > 0
+            self.is_live = not (has_end or os.path.exists(source))
 
-    def close(self) -> None:
-        for video in self._videos.values():
-            video.release()
-
-
-def refuse_to_replace(outputs: Sequence[Path], inputs: Sequence[str | Path]) -> None:
-    read = {Path(source).resolve() for source in inputs}
-    for path in outputs:
-        if path.resolve() in read:
-            raise Unusable(f"{path}: the output would replace an input. Name another place.")
-
-
-def show(drawn: Array) -> bool:
-    """Put a frame in a window. False once q or Esc is pressed."""
-    cv2 = library("cv2")
-    try:
-        cv2.imshow("app", cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))
-        return cv2.waitKey(1) not in (ord("q"), 27)
-    except cv2.error as error:
-        raise Unusable("OpenCV cannot open a window here. Use --output instead.") from error
+    def __iter__(self) -> Iterator[Sample]:
+        cv2, pixels = opencv(), self._first
+        try:
+            for number in itertools.count():
+                rgb = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+                yield Sample(rgb, self._source, {"frame": number}, self, self._rate)
+                is_read, pixels = self._capture.read(pixels)
+                if not is_read:
+                    return
+        finally:
+            self._capture.release()
 
 
-def lettering(text: str, height: int) -> Array:
-    cv2 = library("cv2")
-    font, scale, pen = cv2.FONT_HERSHEY_SIMPLEX, height / 30, max(1, height // 14)
-    (width, _), _ = cv2.getTextSize(text, font, scale, pen)
-    tag = np.zeros((round(height * 1.3), width + 4), np.uint8)
-    cv2.putText(tag, text, (2, round(height * 0.95)), font, scale, 255, pen, cv2.LINE_AA)
-    return tag
+@contextmanager
+def plain_name(path: Path) -> Iterator[str]:
+    """A name for OpenCV, which crashes at one that is not UTF-8, and interprets %d and !."""
+    name = str(path.absolute())
+    if os.name != "posix" or (name.isascii() and not set(name) & set("%!")):
+        yield name
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, "video" + path.suffix * path.suffix.isascii())
+        link.symlink_to(name)
+        yield str(link)
+
+
+def _captures(source: str) -> Iterator[Any]:
+    cv2 = opencv()
+    if camera.is_camera(source):
+        for start in camera.pipelines(source) if _has_gstreamer() else ():
+            pipeline = camera.for_opencv(start, camera.is_live(source))
+            yield cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER)
+        if (device := camera.v4l2_device(source)) is not None:
+            # Not by GStreamer again, which might now give an unconverted picture.
+            yield cv2.VideoCapture(device, cv2.CAP_V4L2 if _has_gstreamer() else cv2.CAP_ANY)
+    elif os.path.exists(source):
+        with plain_name(Path(source)) as name:
+            capture = cv2.VideoCapture(name)
+        yield capture
+    else:
+        yield cv2.VideoCapture(source)
+
+
+def _has_gstreamer() -> bool:
+    cv2 = opencv()
+    return bool(cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER))
+
+
+def _advice(source: str) -> str:
+    if not camera.is_camera(source):
+        return "It must be a photo or a video."
+    if camera.v4l2_device(source) is None:
+        lacking = "This OpenCV has no GStreamer, as the one from pip never has."
+        return "Try the pipeline in gst-launch-1.0." if _has_gstreamer() else lacking
+    if source == "camera":
+        return "`cam -l` lists the cameras, and the board's device tree must have yours."
+    return "On an i.MX 95, give `camera`."
