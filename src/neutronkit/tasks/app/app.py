@@ -32,6 +32,7 @@ FOLDER = Path(__file__).resolve().parent
 
 
 def run(args: argparse.Namespace) -> None:
+    sys.setswitchinterval(0.0005)  # or the NPU's thread waits up to 5 ms for Python's lock
     pipeline, watch, count = load_models(args), Stopwatch(), 0
     front_end, names = pipeline.task.front_end, pipeline.task.names
     assert front_end is not None
@@ -42,9 +43,8 @@ def run(args: argparse.Namespace) -> None:
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         json_file = recorder = None
         if args.json:
-            own = [*FOLDER.glob("*.py"), *FOLDER.glob("*.tflite"), FOLDER / "task.json"]
-            outputs.refuse_to_replace([args.json], [*sources, *own, args.then or FOLDER])
-            json_file = outputs.JsonFile(args.json, pipeline.takes_pictures)
+            inputs = [*sources, args.then or FOLDER]
+            json_file = outputs.JsonFile(args.json, pipeline.takes_pictures, FOLDER, inputs)
             stack.callback(json_file.close)
         if args.output:
             recorder = outputs.Recorder(args.output, sources, pipeline.takes_pictures)
@@ -127,5 +127,4 @@ def find_sources(inputs: Sequence[str], suffixes: Sequence[str]) -> list[str]:
 
 
 if __name__ == "__main__":
-    sys.setswitchinterval(0.0005)  # or the NPU's thread waits up to 5 ms for Python's lock
     run_program(lambda: run(parse_arguments(__doc__)))

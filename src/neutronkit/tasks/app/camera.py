@@ -52,7 +52,6 @@ def pipelines(source: str) -> list[str]:
     return [start + fresh for start in starts]
 
 
-def for_opencv(start: str, is_live: bool) -> str:
-    """Left to itself, OpenCV hands over NV12 or YUY2 as they are, and queues frames."""
-    sink = f"appsink sync=false max-buffers=1 drop={str(is_live).lower()}"
-    return f"{start} ! videoconvert ! video/x-raw,format=BGR ! {sink}"
+def sink(is_live: bool) -> str:
+    """A pipeline's end. It holds one frame, and of a live source the newest."""
+    return f"appsink sync=false max-buffers=1 drop={str(is_live).lower()}"

@@ -10,20 +10,27 @@ from neutronkit.tasks.portable.detector import Thresholds
 
 
 def parse_arguments(description: str | None) -> argparse.Namespace:
+    parser = common_flags(description)
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="a file, a folder, `camera` or a pipeline")
+    add("--then", type=Path, metavar="MODEL", help="an app or INT8 model for each detection's crop")
+    add("--output", type=Path, metavar="DIR", help="write drawn pictures, or cleaned sound")
+    add("--show", action="store_true", help="show pictures in a window, until q is pressed")
+    return parser.parse_args()
+
+
+def common_flags(description: str | None) -> argparse.ArgumentParser:
+    """Those of app.py and of nnstreamer.py."""
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=description, formatter_class=layout)
     add, usual = parser.add_argument, Thresholds()
-    add("inputs", nargs="+", metavar="INPUT", help="a file, a folder, `camera` or a pipeline")
-    add("--then", type=Path, metavar="MODEL", help="an app or INT8 model for each detection's crop")
     add("--confidence", type=share, default=usual.confidence, help="the least score (%(default)s)")
     add("--iou", type=share, default=usual.iou, help="the most that boxes overlap (%(default)s)")
     add("--json", type=Path, metavar="FILE", help="write the results as JSON")
-    add("--output", type=Path, metavar="DIR", help="write drawn pictures, or cleaned sound")
-    add("--show", action="store_true", help="show pictures in a window, until q is pressed")
     add("--frames", type=count, metavar="N", help="stop a video or a camera after so many")
     add("--delegate", default=DELEGATE, metavar="FILE", help="NXP's (%(default)s)")
     add("--cpu", action="store_true", help="do not try the NPU")
-    return parser.parse_args()
+    return parser
 
 
 def share(text: str) -> float:

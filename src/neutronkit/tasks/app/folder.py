@@ -16,6 +16,7 @@ _PROGRAM = (
     *("app.py", "camera.py", "errors.py", "flags.py", "frames.py", "inference.py", "loading.py"),
     *("model_file.py", "outputs.py", "overlap.py"),
 )
+_NNSTREAMER = ("nnstreamer.py", "nnstreamer_elements.py")
 _PACKAGES = {"decoding": "neutronkit.tasks.portable", "frontends": "neutronkit.frontends"}
 _IMPORTS = {
     b"from neutronkit.tasks.portable.": b"from decoding.",
@@ -37,9 +38,11 @@ def app_files(model: bytes, vendor_model: bytes | None = None) -> dict[str, byte
     inputs = len(parsed.main.inputs) - len(states_of(parsed))
     if task.front_end is None and (task.image is None or inputs != 1):
         return {}
+    is_plain = task.image is not None and len(parsed.main.inputs) == 1
+    program = _PROGRAM + _NNSTREAMER * (is_plain and parsed.main.inputs[0].shape[0] == 1)
     here = files("neutronkit.tasks.app")
     contents = {
-        **{name: _standing_alone((here / name).read_bytes()) for name in _PROGRAM},
+        **{name: _standing_alone((here / name).read_bytes()) for name in program},
         **{p: s for to, name in _PACKAGES.items() for p, s in _sources(files(name), to)},
         "README.md": (here / "README.md").read_bytes(),
         # NXP's compiler may drop the model's metadata.

@@ -87,8 +87,9 @@ def _captures(source: str) -> Iterator[Any]:
     cv2 = opencv()
     if camera.is_camera(source):
         for start in camera.pipelines(source) if _has_gstreamer() else ():
-            pipeline = camera.for_opencv(start, camera.is_live(source))
-            yield cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER)
+            # Left to itself, OpenCV hands over NV12 or YUY2 as they are.
+            end = f"videoconvert ! video/x-raw,format=BGR ! {camera.sink(camera.is_live(source))}"
+            yield cv2.VideoCapture(f"{start} ! {end}", cv2.CAP_GSTREAMER)
         if (device := camera.v4l2_device(source)) is not None:
             # Not by GStreamer again, which might now give an unconverted picture.
             yield cv2.VideoCapture(device, cv2.CAP_V4L2 if _has_gstreamer() else cv2.CAP_ANY)

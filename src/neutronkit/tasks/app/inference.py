@@ -32,6 +32,10 @@ class Network:
         self._outputs = _ordered(outputs, like.outputs if like else ())
         self.inputs: list[Input] = [_port(details) for details in self._inputs]
         self.outputs: list[Input] = [_port(details) for details in self._outputs]
+        indices = [details["index"] for details in outputs]
+        self.output_positions = [indices.index(details["index"]) for details in self._outputs]
+        self.delegated: Path | None = None
+        """The file that the NPU runs, if it does."""
 
     def run(self, inputs: Sequence[Array]) -> Tensors:
         self._interpreter.reset_all_variables()  # a fused LSTM starts anew with each sample
@@ -61,6 +65,7 @@ def open_network(model: Path, compiled: Path, delegate: str | None) -> tuple[Net
     except (Unusable, RuntimeError, ValueError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
         return on_cpu, f"the CPU, with {model.name}. The NPU is not used: {cause}."
+    on_npu.delegated = file
     return on_npu, f"the NPU, with {file.name} and the delegate {delegate}."
 
 

@@ -26,7 +26,12 @@ class JsonFile:
 
     _END = b"]}\n"
 
-    def __init__(self, path: Path, of_pictures: bool) -> None:
+    def __init__(
+        self, path: Path, of_pictures: bool, app: Path, inputs: Sequence[str | Path]
+    ) -> None:
+        _refuse_to_replace(
+            [path], [*inputs, *app.glob("*.py"), *app.glob("*.tflite"), app / "task.json"]
+        )
         if path.is_dir() or not path.parent.is_dir():
             raise Unusable(f"{path}: --json needs a file's name, in a folder that exists.")
         self._path, self._before = path, '{"images": [' if of_pictures else '{"samples": ['
@@ -78,7 +83,7 @@ class Recorder:
         names = output_names(files, [".png" if is_photo(s) else other for s in sources])
         self._paths = {source: folder / name for source, name in zip(sources, names, strict=True)}
         self._videos: dict[Path, Video] = {}
-        refuse_to_replace(list(self._paths.values()), sources)
+        _refuse_to_replace(list(self._paths.values()), sources)
         folder.mkdir(parents=True, exist_ok=True)
 
     def write(self, sample: Sample, picture: Array | None) -> None:
@@ -98,7 +103,7 @@ class Recorder:
             video.close()
 
 
-def refuse_to_replace(outputs: Sequence[Path], inputs: Sequence[str | Path]) -> None:
+def _refuse_to_replace(outputs: Sequence[Path], inputs: Sequence[str | Path]) -> None:
     read = {Path(source).resolve() for source in inputs if os.path.exists(source)}
     for path in outputs:
         if path.resolve() in read:
