@@ -32,12 +32,13 @@ class Inspected(Detections):
         return super().describe(names) + (answers and f": {answers}")
 
     def draw(self, canvas: Canvas, names: Sequence[str]) -> None:
-        super().draw(canvas, names)
         for box, result in zip(np.nan_to_num(self.boxes), self.then, strict=True):
             if isinstance(result, Detections):
                 replace(result, masks=None).draw(canvas, self.then_names)
             else:
-                canvas.label(result.describe(self.then_names), box[0], box[1], color_of(1))
+                line = canvas.label("", box[0], box[1], color_of(1))  # the class's tag goes here
+                canvas.label(result.describe(self.then_names), box[0], box[1] - line, color_of(1))
+        super().draw(canvas, names)
 
     def _as_read(self) -> list[int]:
         """Row after row, and from left to right in each."""
