@@ -9,7 +9,7 @@ import pytest
 import neutronkit
 from neutronkit import CheckFailed, EvaluateResult, NeutronKitError
 from neutronkit.evaluation.advice import choose_remedy
-from neutronkit.evaluation.messages import describe_remedy
+from neutronkit.evaluation.messages import FINDINGS, REMEDIES, describe_remedy
 from neutronkit.evaluation.results import Finding
 from support.float_models import FloatBuilder, detector_head, outputs_of, samples_for
 
@@ -183,6 +183,10 @@ def test_advice_names_only_options_that_the_command_has_and_did_not_use():
     assert "--keep-float" in advice(refine=True, mixed_precision=True)
     assert "--keep-float" in advice(refine=True, max_drop=1)
     assert "--output-type" in advice(refine=True, mixed_precision=True, output_type="INT8")
+
+
+def test_every_finding_has_a_remedy_that_is_worded():
+    assert {remedy for _, remedy in FINDINGS.values()} - {None} <= set(REMEDIES)
 
 
 def test_a_metric_that_should_be_low_drops_when_it_rises():

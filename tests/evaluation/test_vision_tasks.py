@@ -8,6 +8,7 @@ from PIL import Image
 
 import neutronkit
 from neutronkit import CheckFailed, Preprocessing, tasks
+from neutronkit.api.judging import evaluate_graphs
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.judge import Judge
 from neutronkit.tasks.portable.decoders import Undecoded
@@ -121,6 +122,20 @@ def test_refinement_sees_only_the_errors_near_detections(photos):
     judge = Judge(model, samples, metric)
     rounded = judge.score(read_model(heads.finished("yolov8")).main)
     assert judge.score(model.main).gain_over(rounded).low > 0
+
+
+@pytest.mark.parametrize(
+    ("doubt", "step"),
+    [({"is_unconfirmed": True}, "predict"), ({"preprocessing_doubts": ("--std 1",)}, "`--std 1`")],
+)
+def test_a_doubt_about_the_float_model_keeps_an_exact_copy_from_being_good(photos, doubt, step):
+    model = read_model(heads.finished("yolov8", quantize=False))
+    task, samples = (
+        replace(tasks.recognise(model), **doubt),
+        open_dataset(photos, model.main.inputs),
+    )
+    result = evaluate_graphs(model, model, samples.at_most(2), name="", task=task, layers=False)
+    assert result.verdict == "unknown" and step in result.next_step
 
 
 def segmenter(shift):

@@ -1,5 +1,6 @@
 """Judging one model against another in memory, for `evaluate`, `quantize` and `build`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from neutronkit import tasks
@@ -15,7 +16,7 @@ from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.pair import Pair, matching_order
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.ranking import rank_layers
-from neutronkit.evaluation.results import EvaluateResult, LayerLoss, Remedy
+from neutronkit.evaluation.results import EvaluateResult, Finding, LayerLoss, Remedy
 from neutronkit.graph import Array, Model
 from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.patterns.mask_paths import with_finite_masks
@@ -109,12 +110,21 @@ def judge(
         ranked,
         options,
         [*filter(None, suspects)],
-        reference.task.preprocessing_doubts,
+        [*_doubts(reference.task)],
     )
     if examples and metric:
         drawn = worst_examples(pair, samples, comparison.losses, reference.task, other.task, metric)
         result = replace(result, examples=drawn)
     return replace(result, notes=tuple(notes), warnings=(*samples.warnings, *comparison.warnings))
+
+
+def _doubts(task: tasks.Task) -> Iterator[Finding]:
+    """What no comparison of two models can settle."""
+    if forms := task.preprocessing_doubts:
+        subject = " or ".join(f"`{flags}`" for flags in forms)
+        yield Finding("unclear_preprocessing", "unknown", subject=subject)
+    if task.is_unconfirmed:
+        yield Finding("unconfirmed_head", "unknown")
 
 
 def _pair(reference: Subject, other: Subject, metric: Metric | None) -> Pair:

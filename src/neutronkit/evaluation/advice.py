@@ -26,7 +26,7 @@ def choose_remedy(result: EvaluateResult, options: Options, suspects: Sequence[R
     elif kind == "more_samples":
         return Remedy(kind, {"times": _times_as_many(result)})
     elif kind:
-        return Remedy(kind)
+        return Remedy(kind, {"subject": gravest.subject} if gravest.subject else {})
     elif gravest.grade == "good":
         if not options.get("vendor_compiler", True):
             return Remedy("vendor_compiler")

@@ -18,10 +18,9 @@ def assess(
     layers: Sequence[LayerLoss],
     options: Options,
     suspects: Sequence[Remedy],
-    preprocessing_doubts: Sequence[str],
+    doubts: Sequence[Finding],
 ) -> EvaluateResult:
     task, outputs = comparison.task, comparison.outputs
-    doubts = [Finding("unclear_preprocessing", "unknown")] * bool(preprocessing_doubts)
     found = findings(comparison, metric, options.get("max_drop"), doubts)
     before, after = comparison.accuracies or (None, None)
     result = EvaluateResult(
@@ -36,9 +35,6 @@ def assess(
         findings=tuple(found),
         task=task,
     )
-    if found[0] in doubts:
-        forms = " or ".join(f"`{flags}`" for flags in preprocessing_doubts)
-        return with_remedy(result, Remedy("name_preprocessing", {"forms": forms}))
     return with_remedy(result, choose_remedy(result, options, suspects))
 
 

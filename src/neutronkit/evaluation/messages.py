@@ -72,6 +72,10 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         "the vectors' error is {share:.2f} times their spread over the samples.",
         None,
     ),
+    "unconfirmed_head": (
+        "the samples do not confirm how the outputs are read, and the metric relies on that.",
+        "look_at_results",
+    ),
     "target_lost": (
         "the error in {subject} goes from {before:.4g} to {after:.4g}, and the bound of its rise "
         "is {limit:.3g}.",
@@ -129,6 +133,7 @@ REMEDIES = {
     "check_preprocessing": "Check the preprocessing (--mean, --std, --color) against training, and "
     "that the samples show every class.",
     "check_targets": "Check the preprocessing, and the targets' units and order, against training.",
+    "look_at_results": "Look at `neutronkit predict --output`, or give samples with labels.",
     "check_data": "Check the image flags against training, and that the samples are typical.",
     "same_preprocessing": "Prepare the samples as they were for calibration: {seen} in them, and "
     "the model expects {low:.4g} to {high:.4g}.",
@@ -144,7 +149,7 @@ REMEDIES = {
     "more_time": "Allow more float layers, with --max-latency {ms:.3g} or more.",
     "retrain": "The search found no better form. Name float layers with --keep-float, or "
     "train with normalized inputs and with quantization in the loop.",
-    "name_preprocessing": "Give the preprocessing that it was trained with, such as {forms}.",
+    "name_preprocessing": "Give the preprocessing that it was trained with, such as {subject}.",
 }
 
 

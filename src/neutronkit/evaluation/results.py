@@ -19,7 +19,7 @@ class Finding:
     grade: Grade
     figures: Mapping[str, float] = field(default_factory=dict)
     subject: str = ""
-    """The output or the class that it is about."""
+    """What it is about, such as an output or a class."""
     excess: float = 0.0
     """The loss as a multiple of its bound, if more precision would lessen it."""
 

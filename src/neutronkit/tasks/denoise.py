@@ -93,13 +93,8 @@ class SISNR(Metric):
         return stretch.start + starts.astype(np.intp), sums
 
     def _sound(self, heard: Sequence[Heard]) -> Array:
-        noisy, how = np.concatenate([sound for sound, _ in heard]), self._how
-        if how.features == "stft":
-            return how.restore(noisy, [output for _, output in heard])
-        total = np.zeros(len(heard) * how.hop + how.window)
-        for at, (_, output) in enumerate(heard):
-            total[at * how.hop :][: how.window] += output.ravel()
-        return total[how.pad :][: len(noisy)]
+        sounds, outputs = zip(*heard, strict=True)
+        return self._how.restore(np.concatenate(sounds), outputs)
 
 
 def _si_snr(clean: float, shared: float, found: float) -> float:
