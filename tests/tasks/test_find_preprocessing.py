@@ -78,6 +78,19 @@ def test_without_evidence_the_flags_are_named_and_they_end_the_doubt(photos):
     assert not told.task.preprocessing_doubts
 
 
+def test_a_few_classes_without_labels_never_displace_the_default(photos):
+    """Photos of one class would favour whichever wrong form scatters them."""
+    job = found(nearest_colour(127.5, 127.5), photos / "plain")
+    assert job.task.image.mean == (0,) * 3
+    assert "--mean 127.5 --std 127.5" in job.task.preprocessing_doubts
+
+
+def test_three_axes_of_a_sensor_are_no_picture():
+    m = OnnxBuilder()
+    model = heads.converted(m.model(m.Relu(m.input((1, 3, 64)))), keep_io_format=True)
+    assert tasks.recognise(model).image is None
+
+
 def test_the_users_flags_stand_against_the_labels(photos):
     job = found(nearest_colour(0, 1), photos / "labelled", preprocessing=Preprocessing(std=255))
     assert job.task.image.std == (255,) * 3

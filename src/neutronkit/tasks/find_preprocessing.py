@@ -25,7 +25,7 @@ _CENTRE = Preprocessing(resize="crop", crop=0.875)
 # By the number of classes: PyTorch's and TensorFlow's habits for ImageNet.
 _CONVENTIONS = {1000: IMAGENET, 1001: CENTRED}
 _RESIZES = tuple(Preprocessing(resize=x) for x in ("stretch", "crop", "letterbox", "line"))
-_FEWEST_PHOTOS = 16
+_FEWEST_PHOTOS, _MANY_CLASSES = 16, 100
 _LIKELY, _SURE = 0.68, 0.95  # confidence levels
 _WORKING_DETECTOR = 15  # mAP
 _OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepared in it
@@ -93,7 +93,8 @@ class _Search:
 
     def __init__(self, task: Task, given: Preprocessing, trial: Trial, classes: int | None) -> None:
         self._task, self._given, self.trial = task, given, trial
-        self._convention = _CONVENTIONS.get(classes or 0) if task.takes_colour else None
+        self._classes = classes or 0
+        self._convention = _CONVENTIONS.get(self._classes) if task.takes_colour else None
         self._usual = task.preprocessing or Preprocessing()
         if self._convention and not task.family:
             self._usual = _CENTRE.filled_from(self._convention.filled_from(self._usual))
@@ -144,7 +145,8 @@ class _Search:
             return Found(
                 forms[0], "a guess: nothing states it, and the samples cannot tell", doubts
             )
-        best = _best(scores, _SURE)
+        # With few classes, the photos may truly be all of one, and a wrong form tells them apart.
+        best = _best(scores, _SURE) if self._classes >= _MANY_CLASSES else 0
         # The more usual a form is, the less evidence it needs.
         needed = _SURE if best else 0.0 if self._convention else _LIKELY
         rivals = [
@@ -154,7 +156,7 @@ class _Search:
         ]
         if rivals:
             doubts = tuple(map(as_flags, [forms[best], *rivals]))
-            return Found(forms[best], "a guess: other forms suit the photos about as well", doubts)
+            return Found(forms[best], "a guess: other forms suit the photos too", doubts)
         return Found(forms[best], "the usual form whose answers tell the photos apart best")
 
 
@@ -164,7 +166,7 @@ def _from_arrays(model: Model, task: Task, given: Preprocessing, samples: Datase
     assert picture is not None
     arrays = [sample.arrays[model.main.inputs.index(picture)] for sample in samples.at_most(32)]
     low, high = np.min(arrays), np.max(arrays)
-    scales = [s for s in (*_SMALL_FORMS, RAW) if 3 in picture.shape or not np.ndim(s.mean)]
+    scales = [s for s in (*_SMALL_FORMS, RAW) if task.takes_colour or not np.ndim(s.mean)]
     for form in (usual, *(scale.filled_from(usual) for scale in scales)):
         image = replace(task, preprocessing=form).image
         assert image is not None

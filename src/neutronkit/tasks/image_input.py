@@ -7,7 +7,7 @@ from neutronkit.graph import Graph, Links, Model, Shape, Tensor
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tflite.metadata import normalization
 
-_SHORTEST_SIDE = 3
+_SHORTEST_SIDE = 4
 UNIT = Preprocessing(mean=0, std=255)
 CENTRED = Preprocessing(mean=127.5, std=127.5)
 RAW = Preprocessing(mean=0, std=1)
@@ -18,7 +18,10 @@ _BY_RANGE = {(0.0, 1.0): UNIT, (-1.0, 1.0): CENTRED, (-2.118, 2.64): IMAGENET, (
 def image_input(graph: Graph) -> Tensor | None:
     def is_picture(shape: Shape) -> bool:
         geometry = Geometry.of(shape)
-        return geometry is not None and min(geometry.size) >= _SHORTEST_SIDE
+        if geometry is None:
+            return False
+        is_colour = len(shape) == 4 and geometry.channels == 3  # else 3 rows are a sensor's axes
+        return min(geometry.size) >= _SHORTEST_SIDE - is_colour
 
     pictures = [t for t in graph.inputs if is_picture(t.shape) and t.dtype.itemsize <= 4]
     return max(pictures, key=lambda t: (t.rank, t.size), default=None)

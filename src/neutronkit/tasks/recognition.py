@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from neutronkit.datasets import Preprocessing
+from neutronkit.datasets.image_input import image_format
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.base import FrontEnd
 from neutronkit.graph import Graph, Model
@@ -61,7 +62,8 @@ def _blank(model: Model, stated: Stated) -> Task:
     if (picture := image_input(model.main)) is None:
         return task
     how, source = stated.preprocessing, stated.source
-    if how and np.size(how.mean) > 1 and 3 not in picture.shape:  # it is some other model's
+    is_grey = image_format(picture.shape, Preprocessing()).color == "grey"
+    if how and is_grey and (np.size(how.mean) > 1 or how.color):  # it is some other model's
         how, source = None, ""
     if stated.is_ultralytics and not how:
         how, source = _as_ultralytics_trains(stated), "Ultralytics' metadata"
