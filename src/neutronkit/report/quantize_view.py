@@ -55,10 +55,7 @@ def show_quantized(result: QuantizeResult, output: str, *, every_operator: bool 
 
 def describe_search(tried: Sequence[Candidate]) -> str:
     chosen = next(candidate for candidate in tried if candidate.chosen)
-    return (
-        f"{chosen.label}, out of {counted(len(tried), 'choice')} tried. The "
-        f"forecast latency is an estimated {chosen.ms:.3g} ms, and was {tried[0].ms:.3g} ms."
-    )
+    return f"{chosen.label}; an estimated {chosen.ms:.3g} ms, from {tried[0].ms:.3g}."
 
 
 def describe_rewrites(rewrites: TransformerRewrites) -> str:

@@ -29,6 +29,8 @@ _MARGIN_DB = 0.5  # other kernels, and other samples, round differently
 # A task's metric moves in jumps, so among many trials one meets a bound by luck. A trial counts
 # only if the error, which moves smoothly, falls too.
 _LEAST_GAIN_DB = 0.5
+_LIKELY_MOVES = 2
+_NOISY_DB = 20.0
 _DOMINANT_SHARE, _CLEAR_GAIN_DB = 0.3, 1.5
 _NOT_INDEPENDENT = (
     "the samples that evaluate also decided how far the model was mended, so its figures may be a "
@@ -49,6 +51,10 @@ def is_poor(result: EvaluateResult) -> bool:
     return result.verdict in _SEVERITY and blames_quantization(result)
 
 
+def _loses(result: EvaluateResult) -> bool:
+    return result.task is not None and result.task.drop_interval[0] > 0
+
+
 def excess(result: EvaluateResult) -> float:
     """The worst loss, as a multiple of its bound."""
     return max((finding.excess for finding in result.findings), default=0.0)
@@ -66,16 +72,16 @@ class Mending:
     def run(self, first: EvaluateResult) -> Mended:
         """`first` is the verdict on the search's plan."""
         search, falls_short = self._search, self._shortfall(first) != _NONE
-        has_weak_layer = bool(first.layers) and (first.layers[0].share or 0) >= _DOMINANT_SHARE
-        if not (falls_short or (self._wants_more(first) and has_weak_layer)):
+        is_doubtful, has_weak_layer = self._is_doubtful(first), self._has_weak_layer(first)
+        if not (falls_short or is_doubtful or has_weak_layer):
             return Mended(search.plan, first)
         best = start = search.best
         self._results[start] = first
         with task("Mending"):
-            if falls_short and self._refinement:
-                self._refinement.try_harder()
+            if self._refinement and (falls_short or is_doubtful):
+                self._refinement.try_harder(everything=falls_short)
                 best = self._with_headroom(search.best)
-            if self._goals.float_layers:
+            if self._goals.float_layers and (falls_short or has_weak_layer):
                 best = self._with_float_layers(best)
             final = first if best is start else self._judged(best, in_detail=True)
         self._results[best] = final
@@ -86,7 +92,7 @@ class Mending:
 
     def _with_headroom(self, start: Trial) -> Trial:
         """Only the verdict can judge this move, as the search's own samples set the ranges."""
-        if self._suffices(start):
+        if self._suffices(start) and not self._wants_more(self._result(start)):
             return start
         wider = self._search.trial(with_headroom(start.plan))
         return wider if excess(self._result(wider)) < excess(self._result(start)) / 2 else start
@@ -119,10 +125,12 @@ class Mending:
         count = _first(ends, len(sets))
         if count == len(sets) or (best := trial(count)) is None:
             return min(self._results, key=lambda t: (self._shortfall(self._result(t)), -t.merit))
-        # Short of good, one more move is taken if it gains much and keeps the NPU's graphs.
+        # Short of good, one more move may keep the NPU's graphs, and make it good or cut a loss.
         more = self._wants_more(self._result(best)) and count + 1 < len(sets) and trial(count + 1)
         if more and more.cost.graphs == best.cost.graphs and search.prefers(more, best):
-            return more if gains(more, _CLEAR_GAIN_DB, best) and self._suffices(more) else best
+            is_real = gains(more, _CLEAR_GAIN_DB, best) and self._suffices(more)
+            if is_real and (self._result(more).verdict == "good" or _loses(self._result(best))):
+                return more
         return best
 
     def _allows(self, cost: Forecast, before: Forecast) -> bool:
@@ -159,6 +167,17 @@ class Mending:
         """A user who gives --max-drop has said how much loss is good enough."""
         return self._goals.mend and self._goals.max_drop is None and blames_quantization(result)
 
+    def _is_doubtful(self, result: EvaluateResult) -> bool:
+        """Too few samples to tell, but signs of a loss. That is worth the moves on the NPU."""
+        has_signs = result.sqnr_db < _NOISY_DB or (result.task and blames_quantization(result))
+        return self._goals.mend and result.verdict == "unknown" and bool(has_signs)
+
+    def _has_weak_layer(self, result: EvaluateResult) -> bool:
+        """Whether one float layer might make it good, or cut a real loss."""
+        share = (result.layers[0].share or 0) if result.layers else 0
+        might_help = _loses(result) or excess(result) ** 2 * (1 - share) <= 1
+        return self._wants_more(result) and share >= _DOMINANT_SHARE and might_help
+
     def _candidate(self, trial: Trial, best: Trial) -> Candidate:
         result, start = self._results[trial], next(iter(self._results))
         count = len(trial.plan.overrides) - len(start.plan.overrides)
@@ -169,8 +188,10 @@ class Mending:
 
 
 def _first(holds: Callable[[int], bool], count: int) -> int:
-    """The first index that holds, or `count`. It looks at small ones first, as those are likely."""
-    low = high = 0
-    while high < count and not holds(high):
-        low, high = high + 1, count if high == count - 1 else min(max(2 * high, 1), count - 1)
-    return bisect_left(range(high), True, low, key=holds)
+    """The first index that holds, or `count`. It is likely to be small, or else there is none."""
+    for at in range(min(count, _LIKELY_MOVES + 1)):
+        if holds(at):
+            return at
+    if count <= _LIKELY_MOVES + 1 or not holds(count - 1):
+        return count
+    return bisect_left(range(count - 1), True, _LIKELY_MOVES + 1, key=holds)

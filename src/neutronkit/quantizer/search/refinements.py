@@ -46,20 +46,22 @@ class Refinement:
 
     def run(self) -> None:
         # Errors of the mean would hide what the other moves gain, so they go first.
-        self._try(dict.fromkeys([_BIASES, *REFINEMENTS]))
+        # Equalization chooses the ranges too, so those alone are a trial only where it loses.
+        others = [name for name in REFINEMENTS if name not in _APPLIED_LAST]
+        self._try([_BIASES, *others, _EQUALIZATION, _RANGES, _ROUNDING])
         # Equalization moves error from the activations into the weights, where rounding cancels it.
         self._try([_EQUALIZATION])
 
-    def try_harder(self) -> None:
-        """The costly moves, and then those that lost: moves interact, so they may win now."""
+    def try_harder(self, *, everything: bool) -> None:
+        """The costly moves. With `everything`, those that lost too: they may win after others."""
         search, costly = self._search, dict[str, Algorithm]()
-        if search.goals.float_layers:
+        if everything and search.goals.float_layers:
             costly[_INPUTS] = standardize_inputs
         spare = search.budget_ms / max(search.cost(self._start).total_ms, 1e-6) - 1
         if find_gated(self._start):
             costly[_GATES] = partial(equalize, spare=_GATES_SHARE * spare)
         self._algorithms = costly | self._algorithms
-        self._try(self._algorithms)
+        self._try(self._algorithms if everything else costly)
 
     @property
     def steps(self) -> tuple[Step, ...]:
