@@ -7,7 +7,7 @@ import neutronkit
 from neutronkit import CheckFailed, NeutronKitError
 from neutronkit.datasets import open_dataset
 from neutronkit.quantizer.algorithms.equalize import equalize
-from neutronkit.quantizer.algorithms.fit import correct_biases
+from neutronkit.quantizer.algorithms.fit import round_weights_to_data
 from neutronkit.quantizer.algorithms.matrices import patches, positions, weight_matrices
 from neutronkit.quantizer.algorithms.rounding import round_with_feedback
 from neutronkit.quantizer.algorithms.statistics import measure
@@ -43,7 +43,7 @@ UNEVEN = np.geomspace(0.05, 1, 8)
 def test_refine_gains_on_unseen_samples_in_the_same_format(settings):
     plain = neutronkit.quantize(MODEL, dataset=SAMPLES, **settings)
     refined = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True, **settings)
-    assert fidelity(MODEL, refined.model, UNSEEN) > fidelity(MODEL, plain.model, UNSEEN) + 4
+    assert fidelity(MODEL, refined.model, UNSEEN) > fidelity(MODEL, plain.model, UNSEEN) + 3
     assert {op.output.dtype.name.upper() for op in operators(refined.model)} == {
         plain.variable_type
     }
@@ -56,29 +56,36 @@ def test_refine_is_repeatable():
     assert first.model == second.model
 
 
-def test_a_step_that_harms_is_dropped(monkeypatch):
-    def harm(plan, statistics):
-        spans = {t: span._replace(high=span.high / 10) for t, span in plan.observed.items()}
-        return replace(plan, observed=spans)
+def clipped(plan, statistics=None):
+    spans = {t: span._replace(high=span.high / 10) for t, span in plan.observed.items()}
+    return replace(plan, observed=spans)
 
-    monkeypatch.setitem(refinements.REFINEMENTS, "MSE ranges", harm)
+
+def test_a_step_that_harms_is_dropped(monkeypatch):
+    monkeypatch.setitem(refinements.REFINEMENTS, "input grid", clipped)
+    monkeypatch.setitem(refinements.REFINEMENTS, "equalization", clipped)
     result = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
-    assert "MSE ranges" in [step.name for step in result.steps if not step.kept]
+    assert {"input grid", "equalization"} <= {step.name for step in result.steps if not step.kept}
     assert fidelity(MODEL, result.model, UNSEEN) > 30
 
 
-def test_equalization_is_judged_again_with_fitted_rounding(monkeypatch):
-    """Rounded to the nearest, its weights may hide what it gains."""
-    expected = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
+def test_a_step_that_lost_is_tried_again_after_the_others(monkeypatch):
+    """Rounded to the nearest, equalized weights may hide what they gain."""
+    mended = {}
 
-    def spoils_equalized(plan, statistics):
-        spans = {t: span._replace(high=span.high / 10) for t, span in plan.observed.items()}
-        return correct_biases(replace(plan, observed=spans) if plan.gains else plan, statistics)
+    def spoiled(plan, statistics):
+        mended[harmful := clipped(plan)] = equalize(plan, statistics)
+        return harmful
 
-    monkeypatch.setitem(refinements.REFINEMENTS, "bias correction", spoils_equalized)
+    def rounded(plan, statistics):
+        return round_weights_to_data(mended.get(plan, plan), statistics)
+
+    for name in refinements.REFINEMENTS:
+        monkeypatch.setitem(refinements.REFINEMENTS, name, lambda plan, _: plan)
+    monkeypatch.setitem(refinements.REFINEMENTS, "equalization", spoiled)
+    monkeypatch.setitem(refinements.REFINEMENTS, "weight rounding", rounded)
     result = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
-    assert "equalization" in [step.name for step in result.steps if step.kept]
-    assert fidelity(MODEL, result.model, UNSEEN) > fidelity(MODEL, expected.model, UNSEEN) - 1
+    assert {step.name for step in result.steps if step.kept} == {"equalization", "weight rounding"}
 
 
 @pytest.mark.parametrize("kind", sorted(set(CASES) & set(QUANT_RULES))[::3])

@@ -14,7 +14,7 @@ import numpy as np
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import spread
-from neutronkit.evaluation.workload import effort
+from neutronkit.evaluation.workload import affordable, effort
 from neutronkit.graph import Array, Graph, Model, Op, Tensor
 from neutronkit.graph.ops import operands
 from neutronkit.progress import track
@@ -30,7 +30,7 @@ from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.tflite.quant_rules import QUANT_RULES
 
-_EFFORT = 1e11  # for the samples whose gradients are taken
+_GRADIENT_EFFORT = 7  # in inferences, roughly
 _FEWEST_SAMPLES = 24
 _FEWEST_FOR_RANGES = 3  # fewer samples say nothing of how far the next will reach
 # An unrolled recurrent network has thousands of small tensors. Each would take as long as a
@@ -66,7 +66,7 @@ def measure(
     `deviations` are those of the outputs whose channels each count by their own variation.
     """
     graph, bounds = model.main, hard_bounds(plan.graph, plan.observed, plan.precisions)
-    count = max(int(_EFFORT / effort(graph)), _FEWEST_SAMPLES)
+    count = affordable(_GRADIENT_EFFORT * effort(graph), _FEWEST_SAMPLES)
     extremes, powers = _survey(model, plan, spread(samples, 3 * count // 2), bounds)
     alike = {tensor: np.array(1 / (power or 1)) for tensor, power in powers.items()}
     alike |= {t: 1 / (t.size * np.square(size)) for t, size in (deviations or {}).items()}
