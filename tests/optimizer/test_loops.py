@@ -93,3 +93,13 @@ def test_a_loop_of_a_fixed_length_is_unrolled():
 
 def test_a_loop_whose_length_is_an_input_stays():
     assert "WHILE" in neutronkit.optimize(keras_loop(None)).operators
+
+
+def test_one_network_for_several_inputs_is_no_loop():
+    b = FloatBuilder()
+    x, weights, bias = b.input("x", (STEPS, 4)), b.random(8, 4), b.random(8)
+    rows = (b.slice(x, 0, at, at + 1) for at in range(STEPS))
+    results = [b.op("TANH", [b.layer("FULLY_CONNECTED", row, weights, bias)]) for row in rows]
+    model = read_model(quantized(b.model(b.concatenation(results, 0))))
+    assert with_shared_step_scales(model) is model
+    assert roll_loops(model) == 0

@@ -29,7 +29,10 @@ def roll_loops(model: Model) -> int:
 
 
 class _Loop:
-    """The loop for all steps but the first, whose results start the state."""
+    """The loop for all steps but the first, whose results start the state.
+
+    A tuple called `each` holds what every step reads or writes at one position.
+    """
 
     def __init__(self, graph: Graph, steps: Steps) -> None:
         self._graph, self._links, self._steps = graph, Links(graph), steps[1:]
@@ -40,18 +43,20 @@ class _Loop:
         """The first value of each of the body's inputs."""
         self._next: dict[Tensor, Tensor] = {}
         """For each of the body's inputs that changes, its value in the next step."""
-        self._constants: dict[object, Tensor] = {}
+        self._shared_states: dict[object, Tensor] = {}
         self._results: dict[Tensor, Tensor] = {}
         """For what is read after the loop, the body's input that ends up holding it."""
         self._joins: dict[Op, list[Tensor]] = {}
         """New inputs for the operators that join the steps' results."""
 
-        self._step_counter(0, 1, ())
+        self._step_counter(0, 1, ())  # the first state, which the condition reads
         results = [[t for op in step for t in op.outputs] for step in steps]
         self._inner: dict[tuple[Tensor, ...], Tensor] = {
             each[1:]: replace(each[-1]) for each in zip(*results, strict=True)
         }
+        """The body's tensor for each position's results."""
         self._earlier = {each[:-1]: each[1:] for each in zip(*results, strict=True)}
+        """From a position's results one step earlier to its results."""
         self._carried: dict[tuple[Tensor, ...], Tensor] = {}
         for same in zip(*self._steps, strict=True):
             self._add(same)
@@ -65,16 +70,16 @@ class _Loop:
 
     def _step_counter(self, start: int, stride: int, shape: tuple[int, ...]) -> Tensor:
         """Consecutive indices from `start`, which move on by `stride` at each step."""
-        if (key := (start, stride, shape)) not in self._constants:
+        if (key := (start, stride, shape)) not in self._shared_states:
             indices = start + np.arange(np.prod(shape, dtype=int)).reshape(shape)
-            counter = self._constants[key] = self._state(self._outside.ints(indices))
+            counter = self._shared_states[key] = self._state(self._outside.ints(indices))
             self._next[counter] = self._body.op("ADD", [counter, self._body.ints(stride)])
-        return self._constants[key]
+        return self._shared_states[key]
 
     def _unchanging(self, tensor: Tensor) -> Tensor:
-        if tensor not in self._constants:
-            self._constants[tensor] = self._state(tensor)
-        return self._constants[tensor]
+        if tensor not in self._shared_states:
+            self._shared_states[tensor] = self._state(tensor)
+        return self._shared_states[tensor]
 
     def _add(self, same: Sequence[Op]) -> None:
         outputs = [self._inner[each] for each in zip(*(op.outputs for op in same), strict=True)]
@@ -210,8 +215,6 @@ def _join_anew(builder: Builder, join: Op, inputs: list[Tensor]) -> None:
         axis = join.options["axis"] % join.output.rank
         one = [1 if at == axis else size for at, size in enumerate(join.output.shape)]
         inputs = [x if x.rank == len(one) else builder.reshape(x, one) for x in inputs]
-        join.kind, join.options = (
-            "CONCATENATION",
-            {"axis": axis, "fused_activation_function": "NONE"},
-        )
+        join.kind = "CONCATENATION"
+        join.options = {"axis": axis, "fused_activation_function": "NONE"}
     join.inputs = inputs

@@ -21,6 +21,7 @@ from neutronkit.graph import (
 )
 from neutronkit.graph.ops import Role, definition, operands
 from neutronkit.graph.states import states_of
+from neutronkit.optimizer.loops.rolling import roll_loops
 from neutronkit.optimizer.loops.steps import Steps, find_steps
 from neutronkit.optimizer.matching import same_encoding
 
@@ -29,8 +30,8 @@ def with_shared_step_scales(model: Model) -> Model:
     """Each tensor of a step gets the widest range of any step, which changes the results."""
     if not any(find_steps(model.main)):
         return model
-    model = model.copy()
-    graph = model.main
+    shared = model.copy()
+    graph = shared.main
     loops = list(find_steps(graph))
     states = [(graph.inputs[i], graph.outputs[o]) for i, o in states_of(model)]
     fixed = {op.output for op in graph.ops if (q := definition(op.kind).quantization) and q.fixed}
@@ -47,7 +48,7 @@ def with_shared_step_scales(model: Model) -> Model:
         if is_first_layer and (op in twins or operands.data(op) in changed):
             _share_bias(layers)
     rewrite(graph, [_drop_idle_quantize], shapes=False)
-    return model
+    return shared if roll_loops(shared.copy()) else model
 
 
 @rewrites("QUANTIZE")

@@ -13,7 +13,7 @@ Steps = list[list[Op]]
 
 
 def find_steps(graph: Graph) -> Iterator[Steps]:
-    """A layer whose weights come again marks a period."""
+    """A layer that comes again, and reads what it gave before, marks a period."""
     ops, forms = graph.ops, [_form(op) for op in graph.ops]
     last_seen: dict[Hashable, int] = {}
     done = 0
@@ -23,6 +23,8 @@ def find_steps(graph: Graph) -> Iterator[Steps]:
         start, last_seen[forms[at]] = last_seen.get(forms[at], -1), at
         if start < done:
             continue
+        if not _feeds(ops[start : at + 1]):
+            continue  # as with one network for several pictures, which is work for the NPU
         period, stop = at - start, at
         while start > done and forms[start - 1] == forms[start - 1 + period]:
             start -= 1
@@ -32,6 +34,15 @@ def find_steps(graph: Graph) -> Iterator[Steps]:
         if count >= _FEWEST_STEPS:
             done = start + count * period
             yield [ops[first : first + period] for first in range(start, done, period)]
+
+
+def _feeds(ops: list[Op]) -> bool:
+    """Whether the first operator's result reaches the last."""
+    reached = set(ops[0].outputs)
+    for op in ops[1:]:
+        if not reached.isdisjoint(op.inputs):
+            reached.update(op.outputs)
+    return ops[-1].output in reached
 
 
 def _form(op: Op) -> Hashable:
