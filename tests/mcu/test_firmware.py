@@ -10,12 +10,15 @@ from neutronkit import tasks
 from neutronkit.firmware import write_firmware
 from neutronkit.firmware.self_test import as_input
 from neutronkit.frontends.audio import keywords, parse_features
+from neutronkit.frontends.windows import Windows
 from neutronkit.graph import Builder, Quant
 from neutronkit.graph.states import settle_states
 from neutronkit.preprocessing import Preprocessing
+from neutronkit.tasks.portable.anomaly import AnomalyScorer
 from neutronkit.tasks.portable.decoders import Classifier
+from neutronkit.tasks.portable.denoise import Denoiser
 from neutronkit.tasks.task import Task
-from neutronkit.tflite import read_model, write_model
+from neutronkit.tflite import Session, read_model, write_model
 from support import heads
 from support.cortex_m33 import compile_program, needs_emulator, run_program
 from support.quantized import QuantizedBuilder
@@ -154,6 +157,65 @@ def test_boxes_are_in_the_pixels_of_the_picture(tmp_path):
     expected = tasks.read_task(parsed).decode(done.outputs[0], (150, 70), quant).boxes
     assert len(expected) >= 3
     np.testing.assert_allclose(np.frombuffer(done.reports[0], "4f4"), expected, atol=0.01)
+
+
+def test_readings_slide_through_the_window_and_an_autoencoder_scores_them(tmp_path):
+    windows, b = Windows(8, 3, ("x", "y"), (0, 1), channels_first=True), QuantizedBuilder(0)
+    x = b.activation((1, 2, 8))
+    model = b.model(b.fully_connected(x, 8, keep_num_dims=True))
+    model = with_task(model, name="anomaly", front_end=windows, decoder=AnomalyScorer(0, True, 4.0))
+    readings = np.random.default_rng(0).normal(size=(60, 2)).astype(np.float32)
+    main = """imu_init();
+        for (int i = 0; i < 120; i += 4) if (imu_feed(data + i, 2)) report(*imu_result());"""
+    done, port = run(tmp_path, main, readings, imu=model), as_input(x)
+    expected = [windows.prepare(readings[at : at + 8], [port]) for at in range(0, 53, 3)]
+    assert steps_apart(done.inputs, expected) == 0
+    results = np.frombuffer(b"".join(done.reports), "u4, f4, i4")
+    y = read_model(model).main.outputs[0]
+    errors = y.quant.dequantize(np.array(done.outputs)) - x.quant.dequantize(np.array(expected))
+    np.testing.assert_allclose(results["f1"], (errors**2).mean(axis=(1, 2, 3, 4)), rtol=1e-5)
+    np.testing.assert_array_equal(results["f2"], results["f1"] > 4)
+
+
+def test_a_denoisers_sound_is_what_python_restores(tmp_path):
+    cases = {
+        "mask": ("stft:window=400,hop=100,fft=512,taper=none,pad=300", (1, 257, 3), "LOGISTIC"),
+        "parts": ("stft:window=315,hop=105,fft=315,complex=yes", (1, 158, 1, 2), "TANH"),
+        "wave": ("waveform:hop=100", (1, 200), "TANH"),
+    }
+    features, models, main = {}, {}, "static int16_t cleaned[4000];"
+    for name, (text, shape, kind) in cases.items():
+        b, features[name] = Builder(), parse_features(text).fitted(shape, is_stateful=True)
+        model = write_model(b.finish(b.op(kind, [b.input("x", shape)])))
+        models[name] = with_task(
+            model, name="denoise", front_end=features[name], decoder=Denoiser(0)
+        )
+        main += f"""{name}_init(); {name}_feed(data, cleaned, 4000);
+            send(REPORT, cleaned + {name.upper()}_DELAY, 2 * (4000 - {name.upper()}_DELAY));"""
+    done = run(tmp_path, main, PCM[:4000], **models)
+    for (name, how), report in zip(features.items(), done.reports, strict=True):
+        session, found = Session(models[name]), np.frombuffer(report, np.int16)
+        outputs = [session.run([x.reshape(cases[name][1])])[0] for x in how.inputs([SOUND])]
+        expected = np.rint(how.restore(SOUND, outputs)[: len(found)] * 32768).clip(-32768, 32767)
+        assert steps_apart(found, expected) <= 1, name
+
+
+def test_nxps_file_gets_its_kernel_and_no_others(corpus):
+    ours, theirs = (corpus / f"vendor-pairs/cifarnet{end}.tflite" for end in ("", ".mcxn94x"))
+    files = write_firmware("net", ours.read_bytes(), theirs.read_bytes()).files
+    calls = re.findall(r"resolver->(\w+)", files["net_interpreter.cpp"].decode())
+    assert calls == ["AddDequantize", "AddSoftmax", "AddCustom"]
+    assert bytes.fromhex("".join(re.findall(r"0x(..),", files["net_model_data.c"].decode()))) == (
+        theirs.read_bytes()
+    )
+
+
+def test_a_model_that_can_have_no_firmware_gets_a_note():
+    b = Builder()
+    x = b.input("ids", (1, 4), np.int64)
+    firmware = write_firmware("m", write_model(b.finish(b.op("MAXIMUM", [x, x]))))
+    assert firmware.files == {}
+    assert '"ids": int64' in firmware.notes[0]
 
 
 def accumulator():

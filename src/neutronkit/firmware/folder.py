@@ -16,13 +16,17 @@ from neutronkit.firmware.self_test import as_input, make_self_test
 from neutronkit.firmware.sound import sound_settings
 from neutronkit.frontends.audio import AudioFeatures, keywords
 from neutronkit.frontends.image import ImageFormat
+from neutronkit.frontends.windows import Windows
 from neutronkit.graph import Graph, Model, Tensor
 from neutronkit.graph.states import states_of
 from neutronkit.targets import micro
 from neutronkit.tasks.app.c_model import c_float, c_string, model_header
 from neutronkit.tasks.metadata import read_task
-from neutronkit.tasks.portable.decoders import Classifier
+from neutronkit.tasks.portable.anomaly import AnomalyScorer
+from neutronkit.tasks.portable.decoders import Classifier, Embedder, Undecoded
+from neutronkit.tasks.portable.denoise import Denoiser
 from neutronkit.tasks.portable.detector import Detector, Thresholds
+from neutronkit.tasks.portable.regress import Regressor
 from neutronkit.tasks.portable.results import class_name
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import read_model
@@ -35,6 +39,7 @@ _STORAGE = {
     "int16": "I16",
     "int32": "I32",
 }
+_NEED_NO_DECODING = (Denoiser, Embedder, Regressor, Undecoded)
 _MOST_OBJECTS, _BYTES_PER_OBJECT = 128, 48
 _INTERPRETER_BYTES, _BYTES_PER_KERNEL = 256, 40
 # Text in quotes is the user's, unless it names a file to include.
@@ -52,17 +57,30 @@ class Firmware:
 
 
 def write_firmware(stem: str, int8_model: bytes, vendor_model: bytes | None = None) -> Firmware:
-    """For a model that `build` fitted to an MCU, and what NXP's compiler made of it, if it ran."""
-    name, model = c_name(stem), read_model(int8_model)
+    """For a model that `build` fitted to an MCU, and what NXP's compiler made of it, if it ran.
+
+    Where there can be no firmware, there are no files, and a note says why.
+    """
+    model = read_model(int8_model)
     shipped = read_model(vendor_model) if vendor_model else model
-    _check_ports(model.main, shipped.main)
+    try:
+        _check_ports(model.main, shipped.main)
+        return _write(c_name(stem), model, shipped, int8_model, vendor_model)
+    except NeutronKitError as error:
+        sizes = micro.reserved_bytes(shipped.graphs), len(vendor_model or int8_model)
+        return Firmware({}, *sizes, (f"there is no firmware folder: {error}",))
+
+
+def _write(
+    name: str, model: Model, shipped: Model, int8_model: bytes, vendor_model: bytes | None
+) -> Firmware:
     task = read_task(model) or Task(output_count=len(model.main.outputs))
     settings = _model_settings(model, shipped)
     settings["model"] = vendor_model or int8_model
     settings |= _input_settings(task, model.main, settings["fed"])
     settings |= _result_settings(task, model.main, settings["feed"], settings["how"])
     sound = settings["how"] if settings["feed"] == "sound" else None
-    test = make_self_test(int8_model, model.main, settings["states"], has_state(model), sound)
+    test = make_self_test(int8_model, model, sound)
     ram = sum(settings[part] for part in ("model_ram", "input_ram", "result_ram"))
     settings |= {"title": f"{name}: firmware written by neutronkit", "test": test, "ram": ram}
 
@@ -89,23 +107,19 @@ def c_name(stem: str) -> str:
     return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
 
 
-def has_state(model: Model) -> bool:
-    """Whether a run depends on those before it."""
-    has_variables = any(tensor.is_variable for tensor in model.main.tensors())
-    return bool(has_variables or states_of(model) or micro.resource_variables(model.graphs))
-
-
 def _check_ports(ours: Graph, shipped: Graph) -> None:
+    for tensor in (*ours.inputs, *ours.outputs):
+        if tensor.dtype.name not in _STORAGE or not tensor.size:
+            raise NeutronKitError(f"it cannot feed or read {literals.described(tensor)}.")
     ports = [[_port(t) for t in (*graph.inputs, *graph.outputs)] for graph in (ours, shipped)]
     if ports[0] != ports[1]:
-        raise NeutronKitError(
-            "NXP's compiler changed the model's inputs or outputs, so the firmware cannot use its "
-            "file. Try another version of its SDK."
-        )
+        raise NeutronKitError("NXP's compiler changed the model's inputs or outputs.")
 
 
 def _model_settings(model: Model, shipped: Model) -> dict[str, Any]:
     graph, states = model.main, states_of(model)
+    if len(states) == len(graph.inputs):
+        raise NeutronKitError("the model has no input to feed.")
     ops = [op for each in shipped.graphs for op in each.ops]
     methods = sorted({method for op in ops if (method := micro.resolver_method(op))})
     reserved = micro.reserved_bytes(shipped.graphs)
@@ -127,12 +141,12 @@ def _model_settings(model: Model, shipped: Model) -> dict[str, Any]:
 def _input_settings(task: Task, graph: Graph, fed: list[int]) -> dict[str, Any]:
     """`feed` names the template. A model with several inputs to feed takes their values."""
     plain = {"feed": "values", "how": None, "denoises": False, "input_ram": 0, "input_flash": 0}
-    how: Any = task.front_end or task.image
+    how = task.front_end or task.image
     if how is None or len(fed) != 1:
         return plain
     tensor = graph.inputs[fed[0]]
     if isinstance(how, AudioFeatures):
-        denoises = task.decoder.kind == "denoiser" and how.stride == how.frames
+        denoises = isinstance(task.decoder, Denoiser) and how.stride == how.frames
         sound = {"feed": "sound", "how": how, "denoises": denoises}
         return (
             sound | {"sound_output": task.outputs_read[0]} | sound_settings(how, tensor, denoises)
@@ -144,7 +158,7 @@ def _input_settings(task: Task, graph: Graph, fed: list[int]) -> dict[str, Any]:
         )
         picture = {"feed": "picture", "how": how, "levels": levels.ravel().tolist()}
         return plain | picture | {"input_flash": levels.nbytes}
-    if how.kind == "windows" and tensor.size == how.length * len(how.positions):
+    if isinstance(how, Windows) and tensor.size == how.length * len(how.positions):
         readings = {"feed": "readings", "how": how, "channels": len(how.positions)}
         return plain | readings | {"input_ram": tensor.nbytes}
     return plain
@@ -167,14 +181,14 @@ def _result_settings(task: Task, graph: Graph, feed: str, how: Any) -> dict[str,
             }
             kept_runs += keywords.averaged_runs(how)
         settings["result_ram"] = 4 * count * kept_runs
-    elif decoder.kind == "anomaly":
+    elif isinstance(decoder, AnomalyScorer) and not task.tail:
         settings |= {"anomaly": decoder, "result_ram": graph.inputs[0].nbytes}
     elif feed == "picture" and (head := model_header(task, graph)):
         settings |= {"head": head, "detects": isinstance(decoder, Detector)}
         settings |= {"thresholds": Thresholds(), "most_objects": _MOST_OBJECTS}
         settings["result_ram"] = _MOST_OBJECTS * _BYTES_PER_OBJECT * settings["detects"]
-    elif task.tail:
-        settings["notes"] = ["the firmware gives the model's raw outputs: its head has no C form."]
+    elif task.tail or not isinstance(decoder, _NEED_NO_DECODING):
+        settings["notes"] = ["the firmware gives raw outputs, as this decoding has no C form."]
     return settings
 
 
@@ -196,10 +210,8 @@ def _renamed(text: str, name: str) -> str:
 
 
 def _port(tensor: Tensor) -> str:
-    if tensor.dtype.name not in _STORAGE:
-        raise NeutronKitError(f"the firmware takes no {tensor.dtype}, as {tensor.name!r} is.")
     scale, zero_point = as_input(tensor).quant or (1, 0)
-    storage = f"NK_{_STORAGE[tensor.dtype.name]}"
+    storage = f"NK_{_STORAGE.get(tensor.dtype.name)}"
     return f"{{{storage}, {c_float(scale)}, {zero_point}, {tensor.size}}}"
 
 

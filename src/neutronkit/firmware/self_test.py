@@ -5,21 +5,24 @@ taken whose answers differ most, measured against how much rounding can move tho
 """
 
 import itertools
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.audio import AudioFeatures
 from neutronkit.frontends.base import Input
-from neutronkit.graph import Array, Graph, Links, Tensor
-from neutronkit.graph.states import State
-from neutronkit.tflite import Kernels, Session
+from neutronkit.graph import Array, Graph, Links, Model, Tensor
+from neutronkit.graph.states import states_of
+from neutronkit.targets.micro import resource_variables
+from neutronkit.tflite import InterpreterError, Kernels, Session
 
 _SEEDS = range(1, 17)
-_MOST_CHECKS = 16
+_MOST_CHECKS, _MOST_CONSIDERED = 16, 4096
+_HUGE = 1e30
 _RUNS_WITH_STATE = 8
-_NUDGED_SHARE = 0.1
+_NUDGED = 0.05  # of the input, in each direction
 
 
 @dataclass(frozen=True)
@@ -50,78 +53,89 @@ def signal(seed: int, count: int) -> Array:
     return np.asarray(np.trunc((saw * (mix >> 4 & 7) + noise * (mix >> 8 & 3) + level * 6) / 16))
 
 
-def make_self_test(
-    model: bytes,
-    graph: Graph,
-    states: Sequence[State],
-    has_state: bool,
-    sound: AudioFeatures | None,
-) -> SelfTest:
-    runs, taken = _RUNS_WITH_STATE if has_state else 1, {state.input for state in states}
-    ranges = {at: _range(t, graph) for at, t in enumerate(graph.inputs) if at not in taken}
-    rng = np.random.default_rng(0)
+class _Trials:
+    """Runs the model on a signal, as the firmware would."""
 
-    def feeds(seed: int) -> Array:
+    def __init__(self, data: bytes, model: Model, sound: AudioFeatures | None) -> None:
+        self._data, self._graph, self._sound = data, model.main, sound
+        self._states = states_of(model)
+        self.runs = _RUNS_WITH_STATE if _has_state(model) else 1
+        fed = set(range(len(model.main.inputs))) - {state.input for state in self._states}
+        self.ranges = {at: _range(model.main.inputs[at], model.main) for at in sorted(fed)}
+        self._sizes = [model.main.inputs[at].size for at in self.ranges]
+        self._centre, self._reach = np.repeat(list(self.ranges.values()), self._sizes, axis=0).T
+
+    def measure(self, seed: int) -> tuple[Array, Array]:
+        """The answer, and how far other kernels and an input that is a step off move it."""
+        rows, rng = self._feeds(seed), np.random.default_rng(seed)
+        answer, shares = self._answer(rows, "reference"), (_NUDGED, 1 - 2 * _NUDGED, _NUDGED)
+        nudges = rng.choice((-1, 0, 1), (2, *rows.shape), p=shares) * self._reach / 128
+        others = [self._answer(rows + nudge, "builtin") for nudge in nudges]
+        return answer, np.abs(others - answer).max(axis=0)
+
+    def _feeds(self, seed: int) -> Array:
         """A row for each run, with the real values of the fed inputs end to end."""
-        if sound:
-            count = sound.samples + (runs - 1) * sound.stride * sound.hop - sound.pad
-            return np.array(list(sound.inputs([signal(seed, count) / 32768]))[:runs])
-        centre, reach = per_element
-        return np.asarray(
-            centre + reach * signal(seed, runs * len(reach)).reshape(runs, -1) / 32768
-        )
+        if sound := self._sound:
+            count = sound.samples + (self.runs - 1) * sound.stride * sound.hop - sound.pad
+            return np.array(list(sound.inputs([signal(seed, count) / 32768]))[: self.runs])
+        values = signal(seed, self.runs * len(self._reach)).reshape(self.runs, -1)
+        return np.asarray(self._centre + self._reach * values / 32768)
 
-    def answer(rows: Array, kernels: Kernels) -> Array:
-        session = Session(model, kernels)  # a new one, as resource variables have no reset
+    def _answer(self, rows: Array, kernels: Kernels) -> Array:
+        graph = self._graph
+        session = Session(self._data, kernels)  # a new one, as resource variables have no reset
         inputs = [_stored(tensor, np.zeros(tensor.size)) for tensor in graph.inputs]
         for row in rows:
-            for at, values in zip(ranges, np.split(row, np.cumsum(sizes)), strict=False):
+            for at, values in zip(self.ranges, np.split(row, np.cumsum(self._sizes)), strict=False):
                 inputs[at] = _stored(graph.inputs[at], values)
             outputs = list(map(_real, graph.outputs, session.run(inputs)))
-            for state in states:
+            for state in self._states:
                 inputs[state.input] = _stored(graph.inputs[state.input], outputs[state.output])
-        return np.asarray(np.nan_to_num(np.concatenate(outputs)))
-
-    sizes = [graph.inputs[at].size for at in ranges]
-    per_element = np.repeat(list(ranges.values()), sizes, axis=0).T
-    answers, spreads = [], []
-    for rows in map(feeds, _SEEDS):
-        answers.append(answer(rows, "reference"))
-        nudges = rng.choice((-1, 1), (2, *rows.shape)) * (
-            rng.random((2, *rows.shape)) < _NUDGED_SHARE
-        )
-        others = [answer(rows + nudge * per_element[1] / 128, "builtin") for nudge in nudges]
-        spreads.append(np.abs(others - answers[-1]).max(axis=0))
-    return _best_pair(np.array(answers), np.array(spreads), graph.outputs, runs, ranges)
+        if [values.size for values in outputs] != [tensor.size for tensor in graph.outputs]:
+            raise NeutronKitError("the model's file does not state the shapes of its outputs.")
+        picked = np.concatenate([values[:: _spacing(values.size)] for values in outputs])
+        return np.asarray(np.clip(np.nan_to_num(picked), -_HUGE, _HUGE))
 
 
-def _best_pair(
-    answers: Array,
-    spreads: Array,
-    outputs: Sequence[Tensor],
-    runs: int,
-    ranges: dict[int, tuple[float, float]],
-) -> SelfTest:
-    sizes = [tensor.size for tensor in outputs]
-    starts = np.cumsum([0, *sizes[:-1]])
-    largest = np.maximum.reduceat(np.abs(answers).max(axis=0), starts)
-    steps = [
-        t.quant.scale if t.quant else top / 128 for t, top in zip(outputs, largest, strict=True)
+def make_self_test(data: bytes, model: Model, sound: AudioFeatures | None) -> SelfTest:
+    trials, answers, spreads = _Trials(data, model, sound), {}, {}
+    for seed in _SEEDS:
+        with suppress(InterpreterError):  # some kernels refuse a zero, or a negative number
+            answers[seed], spreads[seed] = trials.measure(seed)
+    if len(answers) < 2:
+        raise NeutronKitError("the model fails on made-up inputs, so it can have no self-test.")
+    outputs = model.main.outputs
+    places = [(at, i) for at, t in enumerate(outputs) for i in range(0, t.size, _spacing(t.size))]
+    owners = np.array([at for at, _ in places])
+
+    def largest_of_its_output(values: Array) -> Array:
+        return np.take([values[owners == at].max() for at in range(len(outputs))], owners)
+
+    scales = np.array([t.quant.scale if t.quant else 0 for t in outputs])[owners]
+    largest = largest_of_its_output(np.abs(list(answers.values())).max(axis=0))
+    steps = np.where(scales > 0, scales, np.maximum(largest / 128, 1e-9))
+    slacks = {seed: 2 * largest_of_its_output(each) + 4 * steps for seed, each in spreads.items()}
+
+    def contrast(a: int, b: int) -> Array:
+        return np.asarray(np.abs(answers[a] - answers[b]) / np.maximum(slacks[a], slacks[b]))
+
+    a, b = max(itertools.combinations(answers, 2), key=lambda pair: contrast(*pair).max())
+    checks = [
+        Check(*places[int(at)], (answers[a][at], answers[b][at]), max(slacks[a][at], slacks[b][at]))
+        for at in np.argsort(-contrast(a, b), kind="stable")[:_MOST_CHECKS]
     ]
-    slacks = 2 * np.maximum.reduceat(spreads, starts, axis=1) + 4 * np.maximum(steps, 1e-9)
+    return SelfTest((a, b), trials.runs, trials.ranges, checks, bool(contrast(a, b).max() > 2))
 
-    def contrast(pair: tuple[int, int]) -> tuple[Array, Array]:
-        slack = np.repeat(slacks[list(pair)].max(axis=0), sizes)
-        return np.abs(answers[pair[0]] - answers[pair[1]]) / slack, slack
 
-    a, b = max(itertools.combinations(range(len(answers)), 2), key=lambda p: contrast(p)[0].max())
-    ratios, slack = contrast((a, b))
-    checks = []
-    for at in np.argsort(-ratios, kind="stable")[:_MOST_CHECKS]:
-        output = int(np.searchsorted(starts, at, "right")) - 1
-        expected = float(answers[a, at]), float(answers[b, at])
-        checks.append(Check(output, int(at - starts[output]), expected, float(slack[at])))
-    return SelfTest((_SEEDS[a], _SEEDS[b]), runs, ranges, checks, bool(ratios.max() > 2))
+def _has_state(model: Model) -> bool:
+    """Whether a run depends on those before it."""
+    has_variables = any(tensor.is_variable for tensor in model.main.tensors())
+    return bool(has_variables or states_of(model) or resource_variables(model.graphs))
+
+
+def _spacing(size: int) -> int:
+    """Between the elements of an output that are considered. It is odd, to meet every channel."""
+    return size // _MOST_CONSIDERED | 1
 
 
 def _range(tensor: Tensor, graph: Graph) -> tuple[float, float]:
