@@ -6,6 +6,7 @@ import pytest
 import neutronkit
 from neutronkit import CheckFailed, NeutronKitError
 from neutronkit.datasets import open_dataset
+from neutronkit.evaluation.judge import Judge
 from neutronkit.quantizer.algorithms.equalize import equalize
 from neutronkit.quantizer.algorithms.fit import round_weights_to_data
 from neutronkit.quantizer.algorithms.matrices import patches, positions, weight_matrices
@@ -13,6 +14,7 @@ from neutronkit.quantizer.algorithms.rounding import round_with_feedback
 from neutronkit.quantizer.algorithms.statistics import measure
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.emit.graph import emit
 from neutronkit.quantizer.emit.weights import bias_of
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options
@@ -224,3 +226,17 @@ def test_a_high_target_takes_float_ports_unless_their_type_is_given(refine):
 def test_goals_need_samples(goal):
     with pytest.raises(NeutronKitError, match="Add --dataset"):
         neutronkit.quantize(MODEL, neutronkit.profile(MODEL, UNSEEN), **goal)
+
+
+def test_a_hopeless_trial_stops_after_a_quarter_of_the_samples():
+    source, loaded = load_float_model(MODEL), []
+    samples = open_dataset(SAMPLES, source.graph.inputs).mapped(lambda x: loaded.append(x) or x)
+    judge = Judge(source.model, samples)
+    seen = calibration_from(source, [profile_model(source, samples).profile])
+    plan = make_plan(source.graph, seen.histograms, Options())
+    sound, ruined = emit(plan), emit(clipped(plan))
+    good, bad = judge.score(sound), judge.score(ruined)
+    loaded.clear()
+    assert judge.score(ruined, good, 3).typical == pytest.approx(bad.typical, abs=1)
+    assert len(loaded) == 16
+    assert judge.score(sound, bad, 3).typical == good.typical

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from neutronkit.parallel import map_in_order
 from neutronkit.tflite import Session, write_model
 
 _SAMPLES_A_SESSION = 4  # fewer do not pay for loading the model again
+_FEWEST_TO_STOP = 4
 
 Results = Iterable[tuple[Sample, Sequence[Array]]]
 """Each sample with a model's outputs, as real values."""
@@ -132,8 +134,20 @@ class Judge:
         self._model, self._samples = model, samples
         self.reference = Reference(model.main, _run(model, samples), metric)
 
-    def score(self, graph: Graph) -> Score:
-        return self.reference.score(_run(self._model.with_main(graph), self._samples))
+    def score(self, graph: Graph, rival: Score | None = None, margin_db: float = 0.0) -> Score:
+        """It stops early if the first samples fall short of a rival by more than the margin.
+
+        The score is then the rival's, with the loss that those samples showed.
+        """
+        results = _run(self._model.with_main(graph), self._samples)
+        first = list(islice(results, max(len(self._samples) // 4, _FEWEST_TO_STOP)))
+        if rival and len(first) < len(self._samples):
+            ours, count = self.reference.score(first), len(first)
+            theirs = replace(rival, signal=rival.signal[:count], noise=rival.noise[:count])
+            loss_db = theirs.typical - ours.typical
+            if loss_db > margin_db and np.array_equal(ours.signal, theirs.signal):
+                return Score(rival.signal, rival.noise * 10 ** (loss_db / 10), ours.worst)
+        return self.reference.score(chain(first, results))
 
 
 def _run(model: Model, samples: Dataset) -> Iterator[tuple[Sample, list[Array]]]:

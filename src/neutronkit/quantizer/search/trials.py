@@ -34,6 +34,7 @@ _HELD_OUT = 4  # one sample in this many
 _FEWEST_JUDGING = 8
 _ADDED_SHARE, _ADDED_MS = 0.25, 0.5
 _USABLE_DB = 12.0
+_HOPELESS_DB = 3.0
 _TEMPERATURE = 3.0
 _JITTER, _MOST_REPEATS = 0.04, 6
 _LOADING_EFFORT = 1.5e7  # to quantize, write and load one operator
@@ -57,8 +58,11 @@ class Trial:
         No speed makes up for a model that is mostly noise, so there a decibel counts threefold.
         """
         decibels = self.score.typical - self.doubt_db
-        accuracy = decibels - 2 * max(_USABLE_DB - decibels, 0)
-        return accuracy - 10 * math.log10(max(self.cost.total_ms, 1e-6) * max(self.cost.graphs, 1))
+        return decibels - 2 * max(_USABLE_DB - decibels, 0) - _price_db(self.cost)
+
+
+def _price_db(cost: Forecast) -> float:
+    return 10 * math.log10(max(cost.total_ms, 1e-6) * max(cost.graphs, 1))
 
 
 class Search:
@@ -106,16 +110,20 @@ class Search:
     def judged_form(self, graph: Graph) -> Model:
         return self.model.with_main(softened(graph) if self._softens else graph)
 
-    def trial(self, plan: Plan) -> Trial:
+    def trial(self, plan: Plan, rival: Trial | None = None) -> Trial:
+        """One that is sure to lose to its rival is not measured to the end."""
         heads = _softmax_heads(plan.graph) if self._softens else {}
         in_float = {op.output: Override(FLOAT, "softened") for op in heads.values()}
         soft = replace(plan, graph=self.judged_form(plan.graph).main)
         soft = soft.with_overrides(in_float, set(heads))
         each = effort(plan.graph) * len(self.held_out) + _LOADING_EFFORT * len(plan.graph.ops)
         repeats = min(affordable(5 * each), _MOST_REPEATS)
+        cost = self.cost(plan)
+        if rival and repeats == 1 and rival.cost.total_ms <= self.budget_ms:
+            margin_db = _HOPELESS_DB + max(_price_db(rival.cost) - _price_db(cost), 0)
+            return Trial(plan, self.judge.score(emit(soft), rival.score, margin_db), cost)
         plans = [soft, *(_jittered(soft, seed) for seed in range(1, repeats))]
-        score = Score.mean([self.judge.score(emit(each)) for each in plans])
-        return Trial(plan, score, self.cost(plan))
+        return Trial(plan, Score.mean([self.judge.score(emit(each)) for each in plans]), cost)
 
     def plain_sqnr(self, plan: Plan) -> float:
         """Of the worst output, with the model as it is."""
@@ -166,7 +174,7 @@ class Choice(Generic[Move]):
             self._tried.add(other)
             if plan is None or (self.trial and plan is self.trial.plan):
                 continue
-            trial = self._search.trial(plan)
+            trial = self._search.trial(plan, self.trial)
             if self.trial:
                 gain = trial.score.typical - self.trial.score.typical
                 self.gains[move] = gain if move in other else -gain
