@@ -21,11 +21,14 @@ ORANGE = "videotestsrc pattern=solid-color foreground-color=0xffe08020"
 SMALL = "video/x-raw,width=64,height=48"
 # No machine here has a camera that libcamera drives, so a test source takes its element's place.
 STAND_IN_CAMERA = f"""
-import cv2, os
+import cv2, os, sys
 def capture(source, *rest, real=cv2.VideoCapture):
     print(os.environ["LIBCAMERA_PIPELINES_MATCH_LIST"], source)
     return real(source.replace("libcamerasrc", "{ORANGE} is-live=true"), *rest)
 cv2.VideoCapture = capture
+sys.path.insert(0, "app")
+import camera
+camera.mistake_in = lambda pipeline: None
 """
 
 
@@ -87,6 +90,11 @@ def test_a_slow_model_gets_fresh_frames_of_a_live_source(app):
     done = app(f"{ORANGE} is-live=true ! {SMALL},framerate=30/1", "--frames", 4, prelude=slow)
     numbers = [image["frame"] for image in done.images]
     assert len(numbers) == 4 and np.diff(numbers).min() > 2, done.stderr
+
+
+def test_a_missing_element_is_named(app):
+    done = app("nosuchsrc ! appsink")
+    assert done.returncode == 2 and 'no element "nosuchsrc"' in done.stderr
 
 
 def test_show_without_a_display_keeps_the_results(app):

@@ -14,6 +14,7 @@ Size = tuple[int, int]
 """Width and height."""
 _LARGE = 1 << 20  # pixels
 _WEIGHT_BITS = 22
+_CACHED_VALUES = 1 << 18  # so many at once stay in the CPU's cache
 
 
 @functools.cache
@@ -40,8 +41,8 @@ def resize(image: Array, size: Size, interpolation: str = "bilinear") -> Array:
             image = np.asarray(pillow.fromarray(even.squeeze()).reduce(2))
         return resize(np.atleast_3d(image), size, interpolation)
     if pillow is None:
-        columns = _filter_rows(image.transpose(1, 0, 2), size[0], interpolation)
-        return _filter_rows(columns.transpose(1, 0, 2), size[1], interpolation)
+        columns = _filter_rows(_transposed(image), size[0], interpolation)
+        return _filter_rows(_transposed(columns), size[1], interpolation)
     planes = [image] if is_bytes and channels == 3 else image.transpose(2, 0, 1)
     method = pillow.Resampling[interpolation.upper()]
     # Across first. In one call, the order and so the rounding would depend on Pillow's version.
@@ -65,11 +66,29 @@ def taps(old: int, new: int, interpolation: str) -> tuple[Array, Array]:
 
 
 def _filter_rows(image: Array, count: int, interpolation: str) -> Array:
-    positions, weights = taps(len(image), count, interpolation)
-    image, is_bytes = np.ascontiguousarray(image), image.dtype == np.uint8
+    is_bytes, rows = image.dtype == np.uint8, image.reshape(len(image), -1)
+    positions, weights = _stored_taps(len(image), count, interpolation, is_bytes)
+    filtered = np.empty((count, rows.shape[1]), image.dtype)
+    step = max(1, _CACHED_VALUES // (positions.shape[1] * rows.shape[1]))
+    for part in (slice(start, start + step) for start in range(0, count, step)):
+        total = np.einsum("rt,rtx->rx", weights[part], rows[positions[part]].astype(weights.dtype))
+        if is_bytes:
+            total += 1 << _WEIGHT_BITS - 1
+            total >>= _WEIGHT_BITS
+            total.clip(0, 255, out=total)
+        filtered[part] = total
+    return filtered.reshape(count, *image.shape[1:])
+
+
+@functools.lru_cache(maxsize=8)
+def _stored_taps(old: int, new: int, interpolation: str, is_bytes: bool) -> tuple[Array, Array]:
+    positions, weights = taps(old, new, interpolation)
     if is_bytes:
         weights = (weights * (1 << _WEIGHT_BITS) + np.copysign(0.5, weights)).astype(np.int32)
-    total = sum(image[at] * w[:, None, None] for at, w in zip(positions.T, weights.T, strict=True))
-    if is_bytes:
-        total = np.clip((total + (1 << _WEIGHT_BITS - 1)) >> _WEIGHT_BITS, 0, 255)
-    return np.asarray(total, image.dtype)
+    return positions, weights
+
+
+def _transposed(image: Array) -> Array:
+    """OpenCV moves pixels ten times as fast as NumPy does."""
+    cv2 = library("cv2")
+    return np.atleast_3d(cv2.transpose(image) if cv2 else image.transpose(1, 0, 2))

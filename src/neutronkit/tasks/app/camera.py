@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 from pathlib import Path
@@ -10,6 +11,11 @@ from pathlib import Path
 _LIBCAMERA_HANDLERS = "nxp/neo,imx8-isi,uvcvideo"
 _RECORDED = re.compile(r"filesrc|giosrc|fdsrc|file://|videotestsrc(?![^!]*is-live=[tTyY1])")
 _APPSINK = re.compile(r"!\s*appsink\b[^!]*$")
+_STRICT = 1  # GST_PARSE_FLAG_FATAL_ERRORS
+
+
+class _GError(ctypes.Structure):
+    _fields_ = (("domain", ctypes.c_uint32), ("code", ctypes.c_int), ("message", ctypes.c_char_p))
 
 
 def is_camera(source: str) -> bool:
@@ -50,6 +56,26 @@ def pipelines(source: str) -> list[str]:
     # A queue that drops its old frame keeps the picture fresh if converting is slow.
     fresh = " ! queue leaky=downstream max-size-buffers=1" if is_live(source) else ""
     return [start + fresh for start in starts]
+
+
+def mistake_in(pipeline: str) -> str | None:
+    """Why GStreamer cannot assemble it. OpenCV would wait for 30 s at a missing element."""
+    try:
+        gst = ctypes.CDLL("libgstreamer-1.0.so.0")
+    except OSError:
+        return None
+    gst.gst_init(None, None)
+    gst.gst_parse_launch_full.restype = ctypes.c_void_p
+    error = ctypes.POINTER(_GError)()
+    if made := gst.gst_parse_launch_full(os.fsencode(pipeline), None, _STRICT, ctypes.byref(error)):
+        gst.gst_object_unref(ctypes.c_void_p(made))
+    return os.fsdecode(error.contents.message) if error else None
+
+
+def for_opencv(source: str) -> list[str]:
+    """Left to itself, OpenCV hands over NV12 or YUY2 as they are."""
+    end = f"videoconvert ! video/x-raw,format=BGR ! {sink(is_live(source))}"
+    return [f"{start} ! {end}" for start in pipelines(source)]
 
 
 def sink(is_live: bool) -> str:

@@ -86,10 +86,9 @@ def plain_name(path: Path) -> Iterator[str]:
 def _captures(source: str) -> Iterator[Any]:
     cv2 = opencv()
     if camera.is_camera(source):
-        for start in camera.pipelines(source) if _has_gstreamer() else ():
-            # Left to itself, OpenCV hands over NV12 or YUY2 as they are.
-            end = f"videoconvert ! video/x-raw,format=BGR ! {camera.sink(camera.is_live(source))}"
-            yield cv2.VideoCapture(f"{start} ! {end}", cv2.CAP_GSTREAMER)
+        for pipeline in camera.for_opencv(source) if _has_gstreamer() else ():
+            if not camera.mistake_in(pipeline):
+                yield cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER)
         if (device := camera.v4l2_device(source)) is not None:
             # Not by GStreamer again, which might now give an unconverted picture.
             yield cv2.VideoCapture(device, cv2.CAP_V4L2 if _has_gstreamer() else cv2.CAP_ANY)
@@ -109,9 +108,13 @@ def _has_gstreamer() -> bool:
 def _advice(source: str) -> str:
     if not camera.is_camera(source):
         return "It must be a photo or a video."
-    if camera.v4l2_device(source) is None:
-        lacking = "This OpenCV has no GStreamer, as the one from pip never has."
-        return "Try the pipeline in gst-launch-1.0." if _has_gstreamer() else lacking
+    is_pipeline = camera.v4l2_device(source) is None
+    if is_pipeline and not _has_gstreamer():
+        return "This OpenCV has no GStreamer, as the one from pip never has."
+    if _has_gstreamer() and (mistake := camera.mistake_in(camera.for_opencv(source)[0])):
+        return f"GStreamer says: {mistake}."
+    if is_pipeline:
+        return "Try the pipeline in gst-launch-1.0."
     if source == "camera":
         return "`cam -l` lists the cameras, and the board's device tree must have yours."
     return "On an i.MX 95, give `camera`."
