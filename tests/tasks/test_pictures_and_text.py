@@ -55,8 +55,8 @@ def depth_model():
     [
         (lambda d: 1.1 * d, lambda d: d, 10, "delta-1"),
         (lambda d: 1.1 * d, lambda d: 1000 * d, 10, "delta-1"),
-        (lambda d: 40 * d + 3, lambda d: d, 0, "delta-1, aligned in scale"),
-        (lambda d: 70 / d - 5, lambda d: d * (d < 4), 0, "delta-1, aligned in scale"),
+        (lambda d: 40 * d, lambda d: d, 0, "delta-1 aligned"),
+        (lambda d: 70 / d - 5, lambda d: d * (d < 4), 0, "delta-1 aligned"),
     ],
     ids=["metres", "millimetres", "relative", "inverse, with holes"],
 )
@@ -66,7 +66,7 @@ def test_depth_is_aligned_only_if_the_model_is_relative(given, label, error, fig
     sample = Sample("a", (), signal=Signal("a", lambda: label(depth)))
     records = [metric.record(metric.answer([given(depth)[None]], sample), metric.truth(sample))]
     assert metric.summary(records)(np.ones(1)) == pytest.approx(error, abs=1e-6)
-    assert metric.other_figures(records) == {figure: 100}
+    assert metric.other_figures(records) == {figure: 100, "delta-1 aligned": 100}
 
 
 def test_depth_labels_settle_the_task_and_meet_the_map_inside_a_letterbox(tmp_path):
@@ -77,6 +77,17 @@ def test_depth_labels_settle_the_task_and_meet_the_map_inside_a_letterbox(tmp_pa
     how = Preprocessing(std=255, resize="letterbox")
     job = prepare(depth_model(), tmp_path, TaskOptions(preprocessing=how))
     assert job.task.name == "depth" and job.task.is_sure and scored(job)[0] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("stated", "name", "resize"),
+    [("depth", "depth", "stretch"), ("semantic", "segment", "letterbox")],
+)
+def test_ultralytics_metadata_is_believed(stated, name, resize):
+    model = depth_model()
+    model.metadata["onnx_metadata"] = json.dumps({"author": "Ultralytics", "task": stated}).encode()
+    task = tasks.recognise(model)
+    assert (task.name, task.is_sure, task.image.resize) == (name, True, resize)
 
 
 def enlarger(gain=1):

@@ -100,9 +100,11 @@ class DepthError(DecodedMetric):
         return super().summary([errors.relative for errors in self._chosen(records)])
 
     def other_figures(self, records: Sequence[Record]) -> dict[str, float]:
-        delta_1 = float(np.mean([errors.delta_1 for errors in self._chosen(records)]))
-        is_aligned = records[0].in_metres and not self._steps
-        return {"delta-1, aligned in scale" if is_aligned else "delta-1": delta_1}
+        figures = {"delta-1": [errors.delta_1 for errors in self._chosen(records)]}
+        if records[0].in_metres:
+            aligned = {"delta-1 aligned": [record.aligned.delta_1 for record in records]}
+            figures = figures | aligned if self._steps else aligned
+        return {name: float(np.mean(shares)) for name, shares in figures.items()}
 
     def change(self, expected: Answer, found: Answer) -> Change:
         return Change(self.record(found, expected).aligned.relative)
@@ -118,12 +120,12 @@ class DepthError(DecodedMetric):
 
 
 def _aligned(values: Array, label: Array) -> Array:
-    """The scale and shift that fit best, to the label or to its inverse, as MiDaS is scored."""
-    terms = np.column_stack([values, np.ones_like(values)])
-    is_inverse = (values - values.mean()) @ label < 0
-    target = 1 / label if is_inverse else label
-    fitted = (terms @ np.linalg.lstsq(terms, target)[0]).clip(target.min(), target.max())
-    return np.asarray(1 / fitted if is_inverse else fitted)
+    """Depth is scaled to the label's median. Inverse depth is scaled and shifted, as MiDaS's is."""
+    if (values - values.mean()) @ label >= 0:
+        return np.asarray(values * np.median(label) / max(np.median(values), 1e-9))
+    terms, inverse = np.column_stack([values, np.ones_like(values)]), 1 / label
+    fitted = terms @ np.linalg.lstsq(terms, inverse)[0]
+    return np.asarray(1 / fitted.clip(inverse.min(), inverse.max()))
 
 
 def _errors(depth: Array, label: Array) -> Errors:

@@ -20,6 +20,7 @@ from neutronkit.tflite.metadata import ONNX_METADATA
 
 _MOST_BYTES = 4 << 20
 _NAME_KEYS = ("names", "id2label", "label_names", "label_list")
+_SYNONYMS = {"obb": "detect", "semantic": "segment"}  # Ultralytics'
 # By the end of the name of a class in `transformers`. A classifier is known by its names.
 _ARCHITECTURES = {
     "ForDepthEstimation": "depth",
@@ -63,6 +64,7 @@ def stated_by_exporter(model: Model, path: Path | None = None) -> Stated:
     words["task"] = words["task"] or next(
         (t for a, t in _ARCHITECTURES.items() if a in classes), ""
     )
+    words["task"] = _SYNONYMS.get(words["task"], words["task"])
     found = ((how, name) for name, each in sources.items() if (how := preprocessing_in(each)))
     preprocessing, source = next(found, (None, ""))
     return Stated(
