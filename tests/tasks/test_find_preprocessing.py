@@ -149,3 +149,5 @@ def test_files_beside_the_model_give_its_preprocessing_and_names(tmp_path, inner
     task = tasks.recognise(model, path=tmp_path / inner / "model.onnx")
     assert (task.names, task.image.std) == (tuple("abcde"), (127.5,) * 3)
     assert task.preprocessing_source == "preprocessor_config.json"
+    (note,) = task.stated.notes
+    assert "metadata.yaml" in note

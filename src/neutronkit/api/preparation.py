@@ -90,7 +90,7 @@ def prepare(
     def is_applied(task: tasks.Task) -> bool:
         return judging.task != "none" and (judging.task is not None or task.is_sure)
 
-    notes: list[str] = []
+    notes = list(task.stated.notes)
     if is_applied(task):
         task = task if samples is None else check_head(model, task, samples)
         notes += task.notes

@@ -1,8 +1,7 @@
 """The settings that a model's library saved beside it: Hugging Face, timm, Paddle and others."""
 
 import importlib.util
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +24,21 @@ _FILES = (
 _BICUBIC = ("3", "bicubic")  # Pillow's number for it
 
 
-def config_files(model: Path) -> Iterator[tuple[str, Settings]]:
-    """By name. `model` is its file or folder. The hub keeps ONNX files one folder down."""
+def config_files(model: Path) -> tuple[dict[str, Settings], tuple[str, ...]]:
+    """By name, and a note on each that cannot be read: some other program's may have its name.
+
+    `model` is the model's file or folder. The hub keeps ONNX files one folder down.
+    """
     folder = model if model.is_dir() else model.parent
     folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
+    files, notes = {}, []
     for name in _FILES:
-        for path in [each / name for each in folders if (each / name).is_file()][:1]:
-            with suppress(NeutronKitError):  # some other program's file may have such a name
-                yield name, flattened((read_json if path.suffix == ".json" else read_yaml)(path))
+        if path := next((each / name for each in folders if (each / name).is_file()), None):
+            try:
+                files[name] = flattened((read_json if path.suffix == ".json" else read_yaml)(path))
+            except NeutronKitError as error:
+                notes.append(f"a config file beside the model is not used. {error}")
+    return files, tuple(notes)
 
 
 def flattened(tree: object) -> Settings:

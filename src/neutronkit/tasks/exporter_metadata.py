@@ -41,12 +41,14 @@ class Stated:
     """The file that states the preprocessing."""
     settings: Settings = field(default_factory=dict, compare=False)
     """All of it, for a task that reads keys of its own."""
+    notes: tuple[str, ...] = ()
 
 
 def stated_by_exporter(model: Model, path: Path | None = None) -> Stated:
     """From ONNX's properties, the files attached to a TFLite model, and those beside `path`."""
     own = _mapping(model.metadata.get(ONNX_METADATA, b"").decode(errors="replace"))
-    sources = {"the model's metadata": own, **dict(config_files(path) if path else ())}
+    files, notes = config_files(path) if path else ({}, ())
+    sources = {"the model's metadata": own, **files}
     names: tuple[str, ...] = ()
     with suppress(NeutronKitError):  # names that make no sense are no reason to refuse a model
         for text in _attached_texts(model.attachment):
@@ -73,6 +75,7 @@ def stated_by_exporter(model: Model, path: Path | None = None) -> Stated:
         preprocessing=preprocessing,
         source=source,
         settings=settings,
+        notes=notes,
         **words,
     )
 
