@@ -1,13 +1,16 @@
 """The audio front ends, against the libraries whose conventions they follow."""
 
+import re
 import subprocess
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 
-from neutronkit.frontends.audio import keywords, parse_features
+from neutronkit.frontends.audio import AudioFeatures, keywords, parse_features
+from neutronkit.frontends.audio.presets import PRESETS
 from neutronkit.frontends.base import FrontEnd
 from neutronkit.frontends.stored import from_plain, to_plain
 from support.sounds import speech_like
@@ -157,6 +160,14 @@ def test_bad_settings_are_named(text, message):
 
 def test_a_keyword_fires_once_and_a_blip_or_silence_never():
     features = parse_features("mlperf-kws").fitted((1, 49, 10))  # 3 runs, then 10 of deafness
-    best = [0] * 5 + [1] * 2 + [0] * 3 + [1] * 8 + [0] * 5 + [2] * 3
+    best = [0] * 5 + [1] * 2 + [0] * 3 + [1] * 18 + [0] * 5 + [2] * 3
     found = keywords.detect(features, np.eye(3)[best], ["_silence_", "yes", "no"])
-    assert found == [(12, 1), (25, 2)]
+    assert found == [(12, 1), (35, 2)]
+
+
+def test_the_manual_has_every_key_and_its_examples_parse():
+    page = (Path(__file__).parents[2] / "docs/audio.md").read_text()
+    keys = {field.name for field in fields(AudioFeatures)} - {"features", "origin", "frames"}
+    assert {name for name in [*keys, *PRESETS] if f"`{name}`" not in page} == set()
+    examples = re.findall(r"`([\w-]+:\w+=\S+)`", page)
+    assert len([parse_features(text) for text in examples]) > 5

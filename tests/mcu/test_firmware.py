@@ -97,7 +97,7 @@ def test_keywords_fire_when_python_says(tmp_path):
         for (int i = 0; i < 24000; i += 100)
             if (kws_feed(data + i, 100)) report(*kws_result());"""
     program = compile_program(tmp_path, {"kws": write_firmware("kws", model)}, main, PCM)
-    best = iter(np.random.default_rng(0).integers(0, 3, 99).repeat(4))
+    best = iter(np.random.default_rng(0).integers(0, 3, 99).repeat(5))
     done = run_program(program, lambda _: [np.int8(np.eye(3)[next(best)] * 200 - 100)])
     assert done.reports[0] == names[1].encode()
     layout = [("runs", "u4"), ("class", "i4"), ("score", "f4"), ("scores", "3f4"), ("word", "i4")]

@@ -32,7 +32,7 @@ class Run:
     reports: list = field(default_factory=list)
 
 
-def compile_program(folder, firmwares, main, data=None):
+def compile_program(folder, firmwares, main, data=None, level="-O1"):
     """`firmwares` are by name. `main` is the body of main(), and finds `data` in a C array."""
     for name, firmware in firmwares.items():
         for file, contents in firmware.files.items():
@@ -52,15 +52,15 @@ def compile_program(folder, firmwares, main, data=None):
     (folder / "main.c").write_text("\n".join(lines))
     sources = [*folder.glob("*.c"), HERE / "host.c", HERE / "start.c"]
     linking = ["--specs=rdimon.specs", "-T", HERE / "memory.ld", "-lm", "-o", "program.elf"]
-    command = ["arm-none-eabi-gcc", *CORE, *STRICT, "-O1", "-I", HERE, *sources, *linking]
+    command = ["arm-none-eabi-gcc", *CORE, *STRICT, level, "-I", HERE, *sources, *linking]
     subprocess.run(command, cwd=folder, check=True)
     return folder / "program.elf"
 
 
-def run_program(program, spoil=lambda outputs: outputs):
+def run_program(program, spoil=lambda outputs: outputs, flags=()):
     run, sessions = Run(), {}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*QEMU.split(), program], **pipes) as qemu:
+    with subprocess.Popen([*QEMU.split(), program, *flags], **pipes) as qemu:
         (watchdog := threading.Timer(60, qemu.kill)).start()
 
         def messages():

@@ -74,6 +74,7 @@ static int largest(const float *scores) {
 
 static float history[AVERAGED_RUNS][NK_CLASS_COUNT];
 static uint32_t deaf_runs;
+static int fired; /* the class that fired, for as long as it keeps its lead */
 
 static void spot_keyword(void) {
     static const uint8_t can_fire[NK_CLASS_COUNT] = {{ keywords.can_fire | braced }};
@@ -82,10 +83,12 @@ static void spot_keyword(void) {
     for (int run = 0; run < AVERAGED_RUNS; run++)
         for (int i = 0; i < NK_CLASS_COUNT; i++) means[i] += history[run][i] / AVERAGED_RUNS;
     const int best = largest(means);
+    const int leader = means[best] > THRESHOLD ? best : -1;
+    if (leader != fired) fired = -1;
     if (deaf_runs) {
         deaf_runs--;
-    } else if (can_fire[best] && means[best] > THRESHOLD) {
-        result.keyword = best;
+    } else if (leader != fired && can_fire[leader]) {
+        result.keyword = fired = leader;
         deaf_runs = DEAF_RUNS;
     }
 }
@@ -148,7 +151,7 @@ int nk_init(void) {
 //% if keywords
     memset(history, 0, sizeof history);
     deaf_runs = 0;
-    result.keyword = -1;
+    result.keyword = fired = -1;
 //% endif
 //% for state in states
     for (size_t i = 0; i < {{ inputs[state.input].size }}; i++) nk_store(&nk_input_ports[{{ state.input }}], state{{ state.input }}, i, 0);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -39,16 +40,20 @@ def detect(how: AudioFeatures, scores: Array, names: Sequence[str] = ()) -> list
     """Each run at which a keyword fires, and its class. `scores` has probabilities for each run.
 
     The best class fires when its mean over the last runs is above the threshold, with runs before
-    the first counted as 0. Nothing then fires until the refractory time is over.
+    the first counted as 0. Nothing then fires until the refractory time is over, nor that class
+    until it has lost its lead: a word stays in the model's window for longer than it lasts.
     """
     count = averaged_runs(how)
     padded = np.pad(np.reshape(scores, (len(scores), -1)), ((count - 1, 0), (0, 0)))
     means = np.lib.stride_tricks.sliding_window_view(padded, count, axis=0).mean(axis=-1)
     is_word = can_fire(means.shape[1], names)
+    leaders = np.where(means.max(axis=1) > how.threshold, means.argmax(axis=1), -1)
     found: list[tuple[int, int]] = []
-    for run in np.flatnonzero(means.max(axis=1) > how.threshold).tolist():
-        best = int(means[run].argmax())
+    has_fired = False
+    for run, (before, leader) in enumerate(itertools.pairwise([-1, *leaders.tolist()])):
+        has_fired &= leader == before
         is_deaf = bool(found) and run - found[-1][0] <= deaf_runs(how)
-        if is_word[best] and not is_deaf:
-            found.append((run, best))
+        if leader >= 0 and is_word[leader] and not (has_fired or is_deaf):
+            found.append((run, leader))
+            has_fired = True
     return found
