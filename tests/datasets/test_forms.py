@@ -208,6 +208,7 @@ def test_tables(tmp_path, top, line, change):
         ("1;2;3,500\n", "decimals or thousands"),
         ("1,2,3,4\n5,6,7,8\n", "first or the last"),
         ("1,5\n", "2 columns"),
+        ("1,2,3\n4,inf,6\n", "line 2: it has an infinite value"),
         ("# a comment\n1,2,3\n#N/A,5,6\n", "line 3: '#N/A'"),
         ("1,2,3\n#DIV/0!,5,6\n", "line 2: '#DIV/0!'"),
     ],

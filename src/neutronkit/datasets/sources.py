@@ -73,7 +73,7 @@ def open_dataset(
     source = os.fspath(labels) if isinstance(labels, str | os.PathLike) else "the labels"
     model = ModelClasses(names, class_count, source)
     how = preprocessing or Preprocessing()
-    front_end = _front_end(how, inputs, front_end, model_path, is_stream)
+    front_end = choose_front_end(how, inputs, front_end, model_path, is_stream)
     listing = Listing(inputs, how, target, model.count, most, is_stream, names, front_end)
     try:
         return assemble(read_entries(data, listing), listing, model)
@@ -85,13 +85,14 @@ def open_dataset(
         ) from error
 
 
-def _front_end(
+def choose_front_end(
     how: Preprocessing,
     inputs: Sequence[Tensor],
     stored: FrontEnd | None,
     model_path: Path | None,
     is_stream: bool,
 ) -> FrontEnd | None:
+    """The one that the options name, or the stored one, or a tokenizer beside the model."""
     if how.features:
         with errors_in("--features"):
             name, _, keys = how.features.partition(":")

@@ -1,6 +1,7 @@
 """The one reader of tables, however a spreadsheet or a script wrote them. It raises ValueError."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -114,7 +115,7 @@ class NumberTable:
         if is_regular and mark != " " and mark.join(self.headings) not in lines:
             with suppress(ValueError):
                 values = np.loadtxt(lines, delimiter=mark, comments=None, usecols=columns, ndmin=2)
-                return None if np.isnan(values).any() else values
+                return values if np.isfinite(values).all() else None
         return None
 
     def _checked_rows(
@@ -129,7 +130,10 @@ class NumberTable:
                     raise ValueError(
                         f"it has {len(cells)} cells, and the table {self.width} columns"
                     )
-                rows.append((numbers([cells[at] for at in columns], mark), cells))
+                values = numbers([cells[at] for at in columns], mark)
+                if not all(map(math.isfinite, values)):
+                    raise ValueError("it has an infinite value")
+                rows.append((values, cells))
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}. Correct or remove it") from None
         return rows

@@ -35,8 +35,7 @@ class Windows(FrontEnd):
         listed = ", ".join(names if len(names) < 10 else [*names[:3], "...", names[-1]])
         if self.length == 1:
             return f"a row's values are columns {listed}"
-        order = "channel after channel" if self.channels_first else "reading after reading"
-        return f"windows of {self.length} rows of columns {listed}, {order}"
+        return f"windows of {self.length} rows of columns {listed}"
 
     def read(self, path: Path) -> Iterator[Array]:
         table = NumberTable(decode_text(path.read_bytes()))
