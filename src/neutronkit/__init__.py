@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from neutronkit.api.evaluate import evaluate as evaluate
     from neutronkit.api.forecast import forecast as forecast
     from neutronkit.api.optimize import optimize as optimize
+    from neutronkit.api.predict import Predictor as Predictor
     from neutronkit.api.predict import predict as predict
     from neutronkit.api.profile import profile as profile
     from neutronkit.api.quantize import quantize as quantize
@@ -60,6 +61,7 @@ _HOMES = {
     "optimize": "api.optimize",
     "OptimizeResult": "optimizer.result",
     "predict": "api.predict",
+    "Predictor": "api.predict",
     "PredictResult": "tasks.predictions",
     "Preprocessing": "datasets",
     "profile": "api.profile",

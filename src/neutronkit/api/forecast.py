@@ -14,6 +14,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded
 from neutronkit.graph import Links, Model
 from neutronkit.graph.macs import multiply_accumulates
+from neutronkit.optimizer.loops.scales import with_shared_step_scales
 from neutronkit.progress import track
 from neutronkit.quantizer.float_model import float_model
 from neutronkit.quantizer.options import Options
@@ -63,7 +64,8 @@ def _roughly_quantized(model: Model, name: str, target: Target, sdk: SdkChoice) 
     source = float_model(model, Loaded(name, write_model(model)))
     noise = random_dataset(source.graph.inputs, _NOISE_SAMPLES)
     goals = Goals(target=target, sdk_version=sdk.version)
-    return quantize_model(source, noise, Options(), goals).model
+    quantized = quantize_model(source, noise, Options(), goals).model
+    return with_shared_step_scales(quantized) if target.is_mcu else quantized
 
 
 def _account(name: str, model: Model, target: Target, sdk: SdkChoice) -> ModelForecast:

@@ -17,7 +17,7 @@ class Command(NamedTuple):
 COMMANDS = (
     Command("build", "run the whole flow, from any model to a compiled one"),
     Command("forecast", "compare models by their latency and memory, with no samples"),
-    Command("predict", "run a model on photos, and show what it finds"),
+    Command("predict", "run a model on photos, sound or text, and show what it finds"),
     Command("convert", "convert an ONNX or TensorFlow model to TFLite", ("onnx2tflite",)),
     Command("onnx2quant", "quantize an ONNX model to QDQ form", ("onnx2quant",)),
     Command("serialize", "turn images into .bin samples"),
