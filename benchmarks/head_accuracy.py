@@ -99,7 +99,10 @@ def main() -> None:
         case = CASES[name]
         with tempfile.TemporaryDirectory() as folder:
             data = data_set(case, args.corpus, args.models, Path(folder))
-            built = neutronkit.build(args.models / case.model, data, anchors=case.anchors)
+            try:
+                built = neutronkit.build(args.models / case.model, data, anchors=case.anchors)
+            except neutronkit.CheckFailed as failure:
+                built = failure.result
         task, (low, high) = built.task, built.task.drop_interval
         figures = f"{task.float:.1f} | {task.int8:.1f} | {task.drop:.1f} ({low:.1f} to {high:.1f})"
         ends = f"{built.forecast.graphs} | {built.verdict}"
