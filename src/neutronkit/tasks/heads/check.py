@@ -74,6 +74,8 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
     note = f"the graph does not decode its boxes. When it is read as {head.name}, {reason}"
     if holds is False:
         note += ", so its outputs are left undecoded."
+        if samples.preprocessing:
+            note += " If it was trained on other pixel values, give --mean and --std."
         return replace(task, family="", is_guess=True, decoder=Undecoded(), assumptions=(note,))
     note += "." if holds else _UNCONFIRMED
     return replace(task, family=head.name, decoder=head.whole, assumptions=(note,))
@@ -155,14 +157,16 @@ def _conclude(evidence: Evidence, reading: Detector) -> tuple[bool | None, str]:
     if evidence.is_sensible.mean() < _MIN_SENSIBLE:
         return False, "many boxes have no size, or are far larger than the picture"
     # Labels that do not fit may be of other things, so the cells are asked first.
+    has_labels = len(evidence.label_ious) >= _MIN_COUNT
     if has_pairs:
         iou = np.median(evidence.pair_ious)
         if drift >= _WRONG_DRIFT or iou < _MIN_PAIR_IOU:
             return False, "neighbouring cells disagree on where an object is"
         if drift <= _GOOD_DRIFT:
-            return True, f"neighbouring cells agree on the boxes (median IoU {iou:.2f})"
+            unfit = ", though the labels do not" if has_labels else ""
+            return True, f"neighbouring cells agree on the boxes (median IoU {iou:.2f}){unfit}"
         return None, "neighbouring cells agree only roughly on where an object is"
-    if len(evidence.label_ious) >= _MIN_COUNT:
+    if has_labels:
         return False, "the boxes do not match the labels"
     return None, "the samples have too few objects"
 
