@@ -21,6 +21,7 @@ from neutronkit import tasks
 from neutronkit.tflite import read_model, write_model
 
 YOLO_FACE_ANCHORS = (51, 64, 59, 82, 79, 100, 29, 51, 36, 43, 41, 54, 15, 21, 22, 29, 28, 36)
+CROWD = 20
 SCRFD = "scrfd_2.5g_kps.onnx"
 
 
@@ -81,6 +82,8 @@ def data_set(case: Case, corpus: Path, models: Path, folder: Path) -> Path:
         for kind in ("images", "labels"):
             (folder / kind / part).mkdir(parents=True)
         for at, boxes in enumerate(detect(models / case.labeller, photos)):
+            if len(boxes) > CROWD:  # its labels are incomplete, and would outweigh all the others
+                continue
             photos[at].save(folder / f"images/{part}/{at}.jpg", quality=95)
             first, second = boxes[:, :2] / photos[at].size, boxes[:, 2:] / photos[at].size
             rows = np.column_stack([np.zeros(len(boxes)), (first + second) / 2, second - first])
