@@ -65,7 +65,7 @@ def checked(model, samples):
 @pytest.mark.parametrize(("inset", "family"), [(0.5, "NanoDet"), (0.0, "NanoDet-Plus")])
 def test_the_data_chooses_among_readings(model, inset, family, labelled):
     task = checked(model, [scene(seed, inset, labelled) for seed in range(8)])
-    assert task.family == family and task.is_sure
+    assert task.family == family and task.is_sure and not task.is_unconfirmed
     assert ("match the labels" if labelled else "cells agree") in task.notes[0]
     sample, cut = scene(99, inset, labelled=True), tasks.cut(model, task)
     found = heads.decoded(cut.model, cut.task, sample.arrays[0])
@@ -80,7 +80,7 @@ def test_a_reading_that_the_data_refutes_is_dropped(model):
 
 def test_samples_without_objects_confirm_nothing(model):
     task = checked(model, [Sample("", (np.full(SHAPE, -6, np.float32),))] * 4)
-    assert task.is_decoded and "not confirmed" in task.notes[0]
+    assert task.is_decoded and task.is_unconfirmed
 
 
 def test_a_softmax_that_fires_everywhere_is_not_fomo():
@@ -105,5 +105,5 @@ def test_the_data_tells_simccs_x_from_its_y(order):
     picture[0, points[:, 1], points[:, 0], range(3)] = 1
     task = checked(model, [Sample("", (picture,))])
     np.testing.assert_array_equal(heads.decoded(model, task, picture).keypoints[0, :, :2], points)
-    assert "not confirmed" not in task.notes[0]
-    assert "not confirmed" in checked(model, [Sample("", (0 * picture,))]).notes[0]
+    assert not task.is_unconfirmed
+    assert checked(model, [Sample("", (0 * picture,))]).is_unconfirmed

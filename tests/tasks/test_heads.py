@@ -8,6 +8,8 @@ import neutronkit
 from neutronkit import NeutronKitError, tasks
 from neutronkit.graph import Builder, Op, Tensor
 from neutronkit.tasks.heads.simcc import find_simcc
+from neutronkit.tasks.heads.tail import tail_of
+from neutronkit.tasks.heads.trace import trace
 from neutronkit.tasks.portable.boxes import rotated_overlap
 from support import heads
 from support.heads import SIZE, converted, decoded, float_model, samples
@@ -336,6 +338,12 @@ def test_rtdetr_is_stretched_and_takes_no_nms(selects):
     boxes = np.clip(heads.corners(table[rows, :2], table[rows, 2:4]), 0, 1) * np.tile(SIZE, 2)
     for found in whole_and_cut(model, multi_label=True, iou=0.1):
         assert_finds(found, boxes, table[rows, 4 + classes], classes)
+
+
+def test_a_tail_that_writes_a_variable_is_traced():
+    graph = converted(heads.yolov8().onnx).main
+    graph.ops.append(Op("ASSIGN_VARIABLE", [Builder().ints([0]), graph.outputs[0]], []))
+    assert trace(tail_of(graph).graph).ends
 
 
 def test_a_task_that_the_head_cannot_do_is_refused():

@@ -14,7 +14,6 @@ from neutronkit.graph import (
     kinds,
     remove_dead_ops,
 )
-from neutronkit.tasks.heads.detr import DETR, box_layers
 from neutronkit.tasks.heads.find import Head, find_heads
 from neutronkit.tasks.heads.tail import session_of, tail_of
 from neutronkit.tasks.metadata import without_task
@@ -55,11 +54,6 @@ def cut(model: Model, task: Task) -> Cut | None:
     shorter.metadata.pop("TFLITE_METADATA", None)
     note = f"{how}. The model now has {counted(len(graph.outputs), 'output')}."
     return Cut(shorter, replace(task, has_head=False, output_count=len(graph.outputs)), (note,))
-
-
-def coarse_layers(graph: Graph, task: Task) -> list[str]:
-    """The names of the head's tensors for which INT8 is too coarse."""
-    return box_layers(graph) if task.family == DETR.name else []
 
 
 def _end_before_tail(graph: Graph) -> bytes:

@@ -176,6 +176,3 @@ def c_string(text: str) -> str:
         return chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
 
     return '"' + "".join(map(spelled, text.encode(errors="replace"))) + '"'
-
-
-_float, _string = c_float, c_string

@@ -78,7 +78,8 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
             note += " If it was trained on other pixel values, give --mean and --std."
         return replace(task, family="", is_guess=True, decoder=Undecoded(), assumptions=(note,))
     note += "." if holds else _UNCONFIRMED
-    return replace(task, family=head.name, decoder=head.whole, assumptions=(note,))
+    task = replace(task, family=head.name, decoder=head.whole)
+    return replace(task, assumptions=(note,), is_unconfirmed=not holds)
 
 
 def _run(session: Session, arrays: Sequence[Array]) -> list[Array]:
@@ -103,7 +104,8 @@ def _check_simcc(task: Task, decoder: SimCC, session: Session, samples: Dataset)
     note = "when the outputs are read as SimCC, the key points "
     if follows.tolist() == [True, False]:
         return replace(task, decoder=decoder, assumptions=(note + "move with the picture.",))
-    return replace(task, assumptions=(note + "do not move with the picture" + _UNCONFIRMED,))
+    note += "do not move with the picture" + _UNCONFIRMED
+    return replace(task, assumptions=(note,), is_unconfirmed=True)
 
 
 def _gather(
@@ -168,7 +170,9 @@ def _conclude(evidence: Evidence, reading: Detector) -> tuple[bool | None, str]:
         return None, "neighbouring cells agree only roughly on where an object is"
     if has_labels:
         return False, "the boxes do not match the labels"
-    return None, "the samples have too few objects"
+    if len(evidence.is_sensible) < _MIN_COUNT:
+        return None, "the samples have too few objects"
+    return True, "the boxes have sensible sizes"  # one cell or query answers for each object
 
 
 def _best(heads: list[Head], by_head: list[tuple[Evidence, ...]]) -> tuple[Head, Evidence]:

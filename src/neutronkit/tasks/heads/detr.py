@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from neutronkit.graph import Graph, Links, kinds
 from neutronkit.tasks.heads.family import Context, Family, Layout
 from neutronkit.tasks.heads.tables import FeatureMap
 from neutronkit.tasks.image_input import IMAGENET
@@ -21,18 +20,3 @@ def _read(level: FeatureMap, context: Context) -> Layout | None:
 
 
 DETR = Family("DETR", _read, IMAGENET, needs_nms=False)
-
-
-def box_layers(graph: Graph) -> list[str]:
-    """The outputs of the last layer that gives the boxes, and of the operators after it.
-
-    No anchor says roughly where a box is, so its 8 bits must span the whole picture.
-    """
-    links, names = Links(graph), list[str]()
-    tensor = next((output for output in graph.outputs if output.shape[-1:] == (4,)), None)
-    while tensor and (op := links.producer(tensor)):
-        names.insert(0, tensor.name)
-        if op.kind in kinds.WEIGHTED:
-            return names
-        tensor = op.inputs[0]
-    return []

@@ -78,7 +78,7 @@ def trace(tail: Graph) -> Trace:
 def _unflattened(tensor: Tensor, ops: list[Op]) -> Tensor:
     """A table is flattened to rank all its scores at once, which hides its rows."""
     for op in reversed(ops):
-        if op.output is tensor and op.kind in _RESHAPES and tensor.size in tensor.shape:
+        if op.kind in _RESHAPES and op.output is tensor and tensor.size in tensor.shape:
             tensor = op.inputs[0]
     return tensor
 
@@ -86,7 +86,7 @@ def _unflattened(tensor: Tensor, ops: list[Op]) -> Tensor:
 def _follow(op: Op, known: dict[Tensor, Traced], found: Trace) -> list[Traced]:
     """Empty if the operator cannot be followed."""
     variables = [known[tensor] for tensor in op.inputs if tensor in known]
-    if not variables or not op.output.is_float:
+    if not (variables and op.outputs and op.output.is_float):
         return []
     operands = [known.get(tensor) or _constant(tensor) for tensor in op.inputs]
     if sources := moved(op, [operand.sources for operand in operands]):
