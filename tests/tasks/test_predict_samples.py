@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from tokenizers import Tokenizer
+from PIL import Image
 
 import neutronkit
 from neutronkit import NeutronKitError
@@ -65,6 +65,9 @@ def test_a_table_that_does_not_fit_is_named():
     Path("a.csv").write_text("x,z\n1,2\n3,4\n")
     with pytest.raises(NeutronKitError, match=r"a\.csv: it has no column 'y'"):
         neutronkit.predict(running_sum(), "a.csv")
+    Image.new("L", (2, 2)).save("a.png")
+    with pytest.raises(NeutronKitError, match=r"a\.png: this is not a text file"):
+        neutronkit.predict(running_sum(), "a.png")
     done = run_app(running_sum(), "a.csv")
     assert done.returncode == 2 and "no column 'y'" in done.stderr
 
@@ -89,7 +92,6 @@ def test_text():
         "pre_tokenizer": {"type": "Whitespace"},
         "model": {"type": "WordLevel", "vocab": words, "unk_token": "[UNK]"},
     }
-    assert Tokenizer.from_str(json.dumps(settings))
     m = OnnxBuilder()
     ids = m.Gather(np.float32([0, 10, 20, 30]), m.input((1, 3), np.int32, "input_ids"))
     model = with_task(m.model(ids), "regress", Regressor(), front_end=Tokens(json.dumps(settings)))
@@ -113,6 +115,21 @@ def test_a_keyword_is_reported_once_and_when_it_is_said():
     assert [(s["seconds"], s["keyword"]) for s in samples if "keyword" in s] == [(1.2, "beep")]
     heard = [result.best(1)[0] for result in Predictor(model).listen(np.array_split(wave, 7))]
     assert heard == [s["classes"][0]["class"] for s in samples] == [0] * 10 + [1] * 8 + [0] * 12
+
+
+def test_a_model_that_states_no_front_end_takes_the_flags():
+    m = OnnxBuilder()
+    model = heads.converted(m.model(m.ReduceMean(m.input((1, 49, 10, 1)), axes=[1, 3], keepdims=0)))
+    Path("m.tflite").write_bytes(write_model(model))
+    wave = np.sin(np.arange(16000) / 5) / 2
+    soundfile.write("a.wav", wave, 16000, "FLOAT")
+    how = neutronkit.Preprocessing(features="mlperf-kws")
+    (features,) = parse_features("mlperf-kws").fitted((1, 49, 10, 1)).inputs([wave])
+    np.save("x.npy", features.reshape(1, 49, 10, 1))
+    from_sound = neutronkit.predict("m.tflite", "a.wav", preprocessing=how)
+    from_features = neutronkit.predict("m.tflite", "x.npy")
+    assert from_sound.results[0].describe(()) == from_features.results[0].describe(())
+    assert not from_features.notes
 
 
 def test_a_denoiser_writes_sound():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from neutronkit import tasks
 from neutronkit.datasets import Labels, Preprocessing, read_class_names
+from neutronkit.datasets.sources import _front_end as choose_front_end
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import PathLike, Source, read_source
@@ -33,6 +34,8 @@ class LoadedModel:
     is_stream: bool
     preprocessing: Preprocessing | None
     notes: tuple[str, ...]
+    picture_notes: tuple[str, ...]
+    """Those that hold only if it is given pictures."""
 
 
 class _Network:
@@ -83,55 +86,57 @@ def load(
         )
     file = open_model(read_source(model))
     file.refuse_if_nxp()
-    task, notes = _task(file, labels, preprocessing, decoder)
-    network, states = _Network(file), states_of(file.model)
+    network, states, how = _Network(file), states_of(file.model), preprocessing or Preprocessing()
+    inputs = [t for at, t in enumerate(network.session.inputs) if at not in dict(states)]
+    is_stream = bool(states) or network.has_variables
+    try:
+        stored = tasks.read_task(file.model)
+        own = stored.front_end if stored else None
+        front_end = choose_front_end(how, inputs, own, file.file.path, is_stream)
+        task = stored or tasks.recognise(file.model, path=file.file.path, front_end=front_end)
+        task = restored(replace(task, front_end=front_end), decoder)
+    except NeutronKitError as error:
+        raise NeutronKitError(f"{file.name}: {error}") from error
+    if len(inputs) > 1:  # a photo fills only one
+        task = replace(task, image_shape=None)
+    if task.preprocessing is not None:
+        task = replace(task, preprocessing=how.filled_from(task.preprocessing))
+    task = _named(task, file, labels)
     tail = _Network(open_model(task.tail)) if task.tail else None
     try:
         pipeline = _Pipeline(describe(file.model, task), network, tail, states, thresholds, then)
     except ValueError as error:
         raise NeutronKitError(f"--then: {error}.") from error
-    inputs = [t for at, t in enumerate(network.session.inputs) if at not in dict(states)]
-    is_stream = bool(states) or network.has_variables
-    how = task.preprocessing or preprocessing
-    return LoadedModel(file.name, pipeline, inputs, is_stream, how, notes)
+    doubts = _preprocessing_notes(task, stored, file.name)
+    return LoadedModel(
+        file.name, pipeline, inputs, is_stream, task.preprocessing or how, task.notes, doubts
+    )
 
 
-def _task(
-    file: ModelFile,
-    labels: Labels | None,
-    preprocessing: Preprocessing | None,
-    decoder: PathLike | None,
-) -> tuple[tasks.Task, tuple[str, ...]]:
-    try:
-        stored = tasks.read_task(file.model)
-        task = restored(stored or tasks.recognise(file.model, path=file.file.path), decoder)
-    except NeutronKitError as error:
-        raise NeutronKitError(f"{file.name}: {error}") from error
-    if len(file.model.main.inputs) - len(states_of(file.model)) > 1:  # a photo fills only one
-        task = replace(task, image_shape=None)
-    if preprocessing is not None and task.preprocessing is not None:
-        task = replace(task, preprocessing=preprocessing.filled_from(task.preprocessing))
-    if labels is not None:
-        task = tasks.with_names(task, read_class_names(labels))
-    task = settled(file.model, task)
-    count = None if labels is None else task.count_classes(file.model.main.outputs)
-    if count not in (None, len(task.names)):
+def _named(task: tasks.Task, file: ModelFile, labels: Labels | None) -> tasks.Task:
+    if labels is None:
+        return settled(file.model, task)
+    task = settled(file.model, tasks.with_names(task, read_class_names(labels)))
+    if (count := task.count_classes(file.model.main.outputs)) not in (None, len(task.names)):
         raise NeutronKitError(
             f"the labels have {counted(len(task.names), 'name')}, and {file.name} has "
             f"{count:,} classes. Give one line for each, in the model's order."
         )
-    notes = task.notes
-    if stored is None and task.image is not None:
-        notes += (
-            f"{file.name} does not state its preprocessing, as a model from `build` does. "
+    return task
+
+
+def _preprocessing_notes(task: tasks.Task, stored: tasks.Task | None, name: str) -> tuple[str, ...]:
+    if task.image is not None and stored is None:
+        return (
+            f"{name} does not state its preprocessing, as a model from `build` does. "
             f"It is given {task.image}; the image flags change that.",
         )
-    elif task.preprocessing_doubts and task.preprocessing == (stored and stored.preprocessing):
-        notes += (
-            f"the preprocessing of {file.name} is a guess: {task.image}. If it was trained "
+    if stored and stored.preprocessing_doubts and task.image == stored.image:
+        return (
+            f"the preprocessing of {name} is a guess: {task.image}. If it was trained "
             "otherwise, build it again with the image flags.",
         )
-    return task, notes
+    return ()
 
 
 def _port(tensor: Tensor) -> Input:

@@ -53,7 +53,8 @@ class Predictor:
         self._pipeline: Pipeline = self._model.pipeline
         self._files: list[Source] = [model, *(then._files if then else ())]
         self.task, self.names = self._pipeline.task.task, self._pipeline.task.names
-        self.notes: tuple[str, ...] = self._model.notes + (then.notes if then else ())
+        notes = self._model.notes + self._model.picture_notes
+        self.notes: tuple[str, ...] = notes + (then.notes if then else ())
 
     def __call__(self, sample: Any) -> tasks.Result:
         """The result for an RGB photo, a sentence, a window of readings, or a list of inputs.
@@ -94,15 +95,19 @@ class Predictor:
             if len(skipped) == len(items):
                 raise skipped[-1]
         found.sort(key=lambda pair: "width" not in pair[0])
+        images = tuple(entry for entry, _ in found if "width" in entry)
+        warnings = [f"skipped {damage.path}: {damage.reason}." for damage in skipped]
+        if output is not None and not save.written:
+            warnings.append(f"{output} gets no file, as only pictures and cleaned sound go there.")
         return PredictResult(
             self.task,
-            tuple(entry for entry, _ in found if "width" in entry),
-            tuple(entry for entry, _ in found if "width" not in entry),
+            images,
+            tuple(entry for entry, _ in found[len(images) :]),
             tuple(result for _, result in found),
             self.names,
             tuple(save.written),
-            self.notes,
-            tuple(f"skipped {damage.path}: {damage.reason}." for damage in skipped),
+            self.notes if images else self._model.notes,
+            tuple(warnings),
         )
 
 

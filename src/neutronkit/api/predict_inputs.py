@@ -77,7 +77,7 @@ def run_item(item: Item, model: LoadedModel) -> Iterator[Sample]:
     elif pipeline.takes_pictures and item.suffix not in _TENSOR_FILES:
         folder = item.data.parent if isinstance(item.data, Path) else None
         yield pipeline.run(Sample(_pixels(item.data), item.name, recording=folder))
-    elif isinstance(item.data, Path) and front_end and item.suffix in front_end.suffixes:
+    elif isinstance(item.data, Path) and front_end and item.suffix not in _TENSOR_FILES:
         note_input(item.data)
         try:
             yield from run_file(pipeline, item.data)
