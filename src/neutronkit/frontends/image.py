@@ -129,6 +129,8 @@ class ImageFormat(FrontEnd):
         else:
             values = np.dstack([column.take(fitted[..., c]) for c, column in enumerate(table.T)])
         values = values.transpose(2, 0, 1) if self.layout == "nchw" else values
+        if values.size == math.prod(port.shape):
+            return np.ascontiguousarray(values).reshape(port.shape)
         return np.array(np.broadcast_to(values, port.shape), order="C")  # it fills a batch
 
     def _normalized(self, pixels: Array) -> Array:

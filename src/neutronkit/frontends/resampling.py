@@ -12,7 +12,7 @@ from .base import Array
 
 Size = tuple[int, int]
 """Width and height."""
-_LARGE = 1 << 20  # pixels
+_LARGE, _FRAME = 1 << 20, 400_000  # pixels
 _WEIGHT_BITS = 22
 _CACHED_VALUES = 1 << 18  # so many at once stay in the CPU's cache
 
@@ -40,7 +40,8 @@ def resize(image: Array, size: Size, interpolation: str = "bilinear") -> Array:
         else:
             image = np.asarray(pillow.fromarray(even.squeeze()).reduce(2))
         return resize(np.atleast_3d(image), size, interpolation)
-    if pillow is None:
+    # For a video's frame this is faster than Pillow, and holds Python's lock for less long.
+    if pillow is None or (is_bytes and width * height > _FRAME and library("cv2")):
         columns = _filter_rows(_transposed(image), size[0], interpolation)
         return _filter_rows(_transposed(columns), size[1], interpolation)
     planes = [image] if is_bytes and channels == 3 else image.transpose(2, 0, 1)
