@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import ai_edge_litert
@@ -109,7 +108,6 @@ def test_a_stopped_run_leaves_whole_json(app, mean_colour, stop):
     with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
         for _ in range(4):
             process.stdout.readline()
-        time.sleep(0.01)
         getattr(process, stop)()
         process.communicate()
     assert len(json.loads(Path("found.json").read_text())["images"]) >= 2

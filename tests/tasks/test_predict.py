@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 
 import neutronkit
-from neutronkit import NeutronKitError, tasks
-from neutronkit.api.predict import Predictor
+from neutronkit import NeutronKitError, Predictor, tasks
 from neutronkit.tflite import read_model, write_model
 from support import heads
 from support.heads import finished

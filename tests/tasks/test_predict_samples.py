@@ -9,8 +9,7 @@ import soundfile
 from PIL import Image
 
 import neutronkit
-from neutronkit import NeutronKitError
-from neutronkit.api.predict import Predictor
+from neutronkit import NeutronKitError, Predictor
 from neutronkit.frontends.audio import parse_features
 from neutronkit.frontends.text import Tokens
 from neutronkit.frontends.windows import Windows

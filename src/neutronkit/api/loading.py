@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from neutronkit import tasks
 from neutronkit.datasets import Labels, Preprocessing, read_class_names
-from neutronkit.datasets.sources import _front_end as choose_front_end
+from neutronkit.datasets.sources import choose_front_end
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import PathLike, Source, read_source

@@ -101,10 +101,8 @@ def from_recordings(pipeline: Pipeline, files: list[str]) -> Generator[Sample, N
 
 
 def load_models(args: argparse.Namespace) -> Pipeline:
-    delegate, thresholds = (
-        None if args.cpu else args.delegate,
-        Thresholds(args.confidence, args.iou),
-    )
+    delegate = None if args.cpu else args.delegate
+    thresholds = Thresholds(args.confidence, args.iou)
     second, second_runs_on = load(args.then, delegate, thresholds) if args.then else (None, "")
     pipeline, runs_on = load(FOLDER, delegate, thresholds, second)
     print(f"Running on {runs_on}" + (f"\nThen on {second_runs_on}" if second else ""))

@@ -34,7 +34,7 @@ class JsonFile:
         )
         if path.is_dir() or not path.parent.is_dir():
             raise Unusable(f"{path}: --json needs a file's name, in a folder that exists.")
-        self._path, self._before = path, '{"images": [' if of_pictures else '{"samples": ['
+        self._path, self._key = path, "images" if of_pictures else "samples"
         self._file: BinaryIO | None = None
 
     def write(self, entry: dict[str, Any]) -> None:
@@ -42,16 +42,18 @@ class JsonFile:
             text = json.dumps(entry, allow_nan=False)
         except ValueError:  # JSON has no NaN
             text = json.dumps(json.loads(json.dumps(entry), parse_constant=lambda _: None))
-        self._file = file = self._file or self._path.open("wb")
-        data, self._before = (self._before + text).encode(), ",\n"
-        file.write(data + self._END if file.seekable() else data)
-        file.flush()
-        if file.seekable():
-            file.seek(-len(self._END), 1)
+        if self._file is None:
+            self._file, text = self._path.open("wb"), f'{{"{self._key}": [{text}'
+        else:
+            text = f",\n{text}"
+            if self._file.seekable():
+                self._file.seek(-len(self._END), os.SEEK_END)
+        self._file.write(text.encode() + (self._END if self._file.seekable() else b""))
+        self._file.flush()
 
     def close(self) -> None:
         if self._file:
-            self._file.write(self._END)
+            self._file.write(b"" if self._file.seekable() else self._END)  # a pipe has no end yet
             self._file.close()
 
 
