@@ -18,12 +18,11 @@ from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.results import LayerLoss
 from neutronkit.evaluation.sqnr import decibels
-from neutronkit.evaluation.workload import effort
+from neutronkit.evaluation.workload import affordable, effort
 from neutronkit.graph import Array, Graph, Links, Model, Op, Tensor
 from neutronkit.progress import task
 from neutronkit.tflite import write_model
 
-_EFFORT = 1.5e11  # about two seconds of one core
 _EFFORT_PER_OPERATOR = 100_000  # calling a small kernel costs more than its multiplications
 _MEMORY = 200_000_000  # for the errors that are kept, at 3 bytes an element
 _RUNS = (24, 96)  # on each sample
@@ -46,12 +45,12 @@ def rank_layers(
 ) -> dict[Tensor, LayerLoss]:
     """Worst first. `losses` has each sample's error: the worst samples are the ones examined.
 
-    `quick` halves the runs that a large model gets, so that more of its shares are estimates.
+    `quick` takes a half or a quarter of the runs, so that more of its shares are estimates.
     """
     pairs = counterparts(reference.main, other.main)
     if not pairs:
         return {}
-    runs, count = _budget(reference.main, list(pairs), _RUNS[0] // 2 if quick else _RUNS[0])
+    runs, count = _budget(reference.main, list(pairs), quick)
     worst = sorted(at for at in np.argsort(losses)[-count:].tolist() if losses[at] >= 0)
     samples = list(dataset.subset(worst))
     with task("Ranking layers"):
@@ -62,9 +61,10 @@ def rank_layers(
     return _ranked(reference.main, errors, effects, loudness)
 
 
-def _budget(graph: Graph, layers: list[Tensor], fewest: int) -> tuple[int, int]:
+def _budget(graph: Graph, layers: list[Tensor], quick: bool) -> tuple[int, int]:
     """How many runs on each sample, and how many samples."""
-    total = min(int(_EFFORT / (effort(graph) + _EFFORT_PER_OPERATOR * len(graph.ops))), _MOST_RUNS)
+    each = (effort(graph) + _EFFORT_PER_OPERATOR * len(graph.ops)) * (3 if quick else 1)
+    total, fewest = min(affordable(each), _MOST_RUNS), _RUNS[0] // (2 if quick else 1)
     runs = min(max(total // _ENOUGH_SAMPLES, fewest), _RUNS[1], len(layers))
     fitting = _MEMORY // (3 * sum(tensor.size for tensor in layers))
     return runs, max(min(total // runs, fitting, _SAMPLES[1]), _SAMPLES[0])

@@ -21,6 +21,7 @@ from neutronkit.tflite.quant_rules import QUANT_RULES
 
 _SAMPLES = 8
 _VALUES = 8192  # of each sample
+_WORTH_A_TRIAL = 0.8  # of the input's rounding error
 _UNEVEN = 8.0  # times as wide as one of its features: an input like that wastes 3 bits
 _HEADROOM = 2.0  # an alarm is raised by a value that calibration has hardly seen
 _SCALING = Override(FLOAT, "it brings the input's features to one size")
@@ -54,7 +55,8 @@ def _on_grid(values: Array, span: Range, scheme: Scheme) -> Range:
         # The data has fewer levels than the type: give each of them its own.
         low = min(span.low, 0.0)
         choices.append(Range(low, low + span.width * 255 / steps))
-    return min(choices, key=error)
+    best = min(choices, key=error)
+    return best if error(best) < _WORTH_A_TRIAL * error(span) else span
 
 
 def standardize_inputs(plan: Plan, statistics: Statistics) -> Plan:
