@@ -7,6 +7,8 @@ import neutronkit
 from neutronkit import CheckFailed, NeutronKitError
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.judge import Judge
+from neutronkit.graph import Op, Tensor
+from neutronkit.quantizer.algorithms.channels import number_channels
 from neutronkit.quantizer.algorithms.equalize import equalize
 from neutronkit.quantizer.algorithms.fit import round_weights_to_data
 from neutronkit.quantizer.algorithms.matrices import patches, positions, weight_matrices
@@ -240,3 +242,13 @@ def test_a_hopeless_trial_stops_after_a_quarter_of_the_samples():
     assert judge.score(ruined, good, 3).typical == pytest.approx(bad.typical, abs=1)
     assert len(loaded) == 16
     assert judge.score(sound, bad, 3).typical == good.typical
+
+
+def test_an_operator_whose_first_result_is_a_count_stops_the_gains():
+    """As a WHILE is, whose counter comes before its states."""
+    b = FloatBuilder()
+    x = b.dense(b.input("x", (1, 8)), 8)
+    count, state = Tensor("count", (), np.dtype("int32")), replace(x, name="state")
+    b.graph.ops.append(Op("WHILE", [b.ints(0), x], [count, state]))
+    numbers = number_channels(b.finish(b.dense(state, 4)), {x, state})
+    assert not numbers[x].any() and not numbers[state].any()

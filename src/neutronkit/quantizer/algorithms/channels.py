@@ -71,7 +71,11 @@ class _Numbering:
     def _pass_through(self, op: Op) -> bool:
         """Tie the output's channels to the inputs', if the operator commutes with gains."""
         sources = computed(op.inputs)
-        if not sources or not computed(op.outputs) or op.activation not in _COMMUTING_ACTIVATIONS:
+        if (
+            not sources
+            or computed(op.outputs) != op.outputs
+            or op.activation not in _COMMUTING_ACTIVATIONS
+        ):
             return False
         if not all(t.is_constant for t in op.inputs if t not in sources):
             return False
