@@ -181,7 +181,7 @@ def test_a_denoisers_sound_is_what_python_restores(tmp_path):
     cases = {
         "mask": ("stft:window=400,hop=100,fft=512,taper=none,pad=300", (1, 257, 3), "LOGISTIC"),
         "parts": ("stft:window=315,hop=105,fft=315,complex=yes", (1, 158, 1, 2), "TANH"),
-        "wave": ("waveform:hop=100", (1, 200), "TANH"),
+        "wave": ("waveform:window=200,hop=100", (1, 2, 200), "TANH"),
     }
     features, models, main = {}, {}, "static int16_t cleaned[4000];"
     for name, (text, shape, kind) in cases.items():

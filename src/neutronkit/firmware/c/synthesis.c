@@ -14,7 +14,8 @@ static void synthesize(void) {
     memmove(sound, sound + FRAMES * HOP, SPAN * sizeof *sound);
     memset(sound + SPAN, 0, FRAMES * HOP * sizeof *sound);
 //% if how.features == "waveform"
-    for (size_t i = 0; i < SPAN; i++) sound[i] += nk_output(OUTPUT, i);
+    for (size_t t = 0; t < FRAMES; t++)
+        for (size_t i = 0; i < SPAN; i++) sound[t * HOP + i] += nk_output(OUTPUT, position(t, i));
 //% else
     for (size_t t = 0; t < FRAMES; t++) {
         /* The Hartley transform, re - im, is real and is its own inverse. */

@@ -99,9 +99,11 @@ class AudioFeatures(FrontEnd):
         yield min(self.std, self.gain, self.floor) > 0, "std, gain and floor must be above 0"
         yield min(self.offset, self.top_db) >= 0, "offset and top_db must not be negative"
         yield 0 <= self.smooth <= 60 and self.refractory >= 0, "smooth and refractory are seconds"
+        yield self.min is None or self.max is None or self.min < self.max, "min must be below max"
         yield 0 <= self.threshold < 1, "threshold must be from 0 to below 1"
         if self.features == "waveform" and not self.window:  # the model will tell
             return
+        yield self.window > 0, "window must not be 0"
         yield 0 < self.hop <= self.span, f"hop must be from 1 to the window's {self.span} samples"
         yield 0 <= self.pad < self.span, f"pad must be below the window's {self.span} samples"
         if self.features == "waveform":
