@@ -89,9 +89,10 @@ def test_one_answer_for_everything_is_no_evidence(level, task):
     assert "--mean" in result.next_step
 
 
-def test_guessing_the_common_class_is_no_skill():
+@pytest.mark.parametrize("level", [1.5, 1.5001])
+def test_guessing_the_common_class_is_no_skill(level):
     data = {"x": ROWS, "y": (ROWS[:, 0, 1] > 1.5).astype(int)}
-    result = judge(alarm(1.5), alarm(1.5001), data)
+    result = judge(alarm(1.5), alarm(level), data)
     assert result.task.float > 85
     assert (result.verdict, kinds(result)[0]) == ("unknown", "float_at_chance")
 

@@ -29,6 +29,12 @@ _LOST_CHANNELS = 1 / 6  # a row of box, score and class that loses one of them
 _BROKEN_AGREEMENT = 0.5
 RISK_FACTOR = 4
 """A sample is at risk if so many times its error would change its answer."""
+_FLOAT_IS_UNFIT = (
+    "float_at_chance",
+    "float_is_constant",
+    "float_misses_targets",
+    "float_no_better_than_mean",
+)
 _SEVERITY = ("good", "unknown", "degraded", "broken")
 
 
@@ -43,6 +49,8 @@ def findings(
     if judged and all(output.is_constant for output in judged.values()):
         found.append(Finding("float_is_constant", "unknown"))
     elif judged and all(output.sqnr_db >= IDENTICAL for output in outputs):
+        by_task = _by_task(comparison, task, metric, max_drop) if task and metric else []
+        found += [finding for finding in by_task if finding.kind in _FLOAT_IS_UNFIT]
         return [*found, Finding("identical", "good", {"samples": samples})]
     read: Collection[int] = ()
     if task and metric:
