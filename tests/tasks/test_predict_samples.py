@@ -9,14 +9,16 @@ import soundfile
 from PIL import Image
 
 import neutronkit
-from neutronkit import NeutronKitError, Predictor
+from neutronkit import NeutronKitError, Predictor, tasks
 from neutronkit.frontends.audio import parse_features
 from neutronkit.frontends.text import Tokens
 from neutronkit.frontends.windows import Windows
+from neutronkit.graph import OTHER, Builder, Model, Op, Tensor
 from neutronkit.tasks.portable.anomaly import AnomalyScorer
 from neutronkit.tasks.portable.decoders import Classifier, Undecoded
 from neutronkit.tasks.portable.regress import Regressor
 from neutronkit.tflite import read_model, write_model
+from neutronkit.tflite.schema import fb
 from support import heads
 from support.apps import run_app, with_task
 from support.onnx_models import OnnxBuilder
@@ -49,6 +51,24 @@ def test_states_are_fed_back_and_start_anew_in_each_file():
     Path("b.csv").write_text("x;y\n1;1\n1;1\n")
     found = [(s["file"], s["row"], s["values"][:2]) for s in both(running_sum(), "a.csv", "b.csv")]
     assert found == [("a.csv", 0, [6, 60]), ("a.csv", 2, [20, 200]), ("b.csv", 0, [4, 4])]
+
+
+def test_variables_inside_the_model_start_anew_in_each_file():
+    def handle(builder):
+        tensor = Tensor("handle", (), OTHER, opaque=fb.TensorT(type=fb.TensorType.RESOURCE))
+        builder.append(Op("VAR_HANDLE", [], [tensor], {"container": "", "shared_name": "sum"}))
+        return tensor
+
+    b, start, like = Builder(), Builder(), {"shape": (1, 2, 2), "dtype": np.float32}
+    start.append(Op("ASSIGN_VARIABLE", [handle(start), start.constant(np.zeros(**like))], []))
+    b.append(Op("CALL_ONCE", [], [], {"init_subgraph_index": 1}))
+    variable = handle(b)
+    total = b.op("ADD", [b.input("x", **like), b.op("READ_VARIABLE", [variable], **like)], **like)
+    b.append(Op("ASSIGN_VARIABLE", [variable, total], []))
+    task = tasks.Task(name="regress", decoder=Regressor(), front_end=XY)
+    model = write_model(tasks.attach(Model([b.finish(total), start.finish()]), task))
+    Path("a.csv").write_text("x,y\n" + "1,1\n" * 4)
+    assert [sample["values"][0] for sample in both(model, "a.csv", "a.csv")] == [1, 2, 1, 2]
 
 
 def test_a_predictor_keeps_its_states_until_reset():
