@@ -30,7 +30,7 @@ def checkout(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("page", "expected"),
-    [("README.md", "Bit-exact      yes"), ("docs/from-nxp.md", "Summary by node type")],
+    [("README.md", "yes: our own compiler"), ("docs/from-nxp.md", "Summary by node type")],
 )
 def test_shell_examples(checkout, page, expected):
     done = subprocess.run(

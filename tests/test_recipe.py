@@ -12,6 +12,7 @@ from PIL import Image
 import neutronkit
 from neutronkit import NeutronKitError, Preprocessing
 from neutronkit.api.recipe import Recipe
+from neutronkit.api.recipe_file import write_recipe
 from support.advice import unknown_flags
 from support.flow_b import small_cnn
 
@@ -53,9 +54,10 @@ def test_a_recipe_repeats_its_build_after_the_project_has_moved(cli, project, mo
     assert {name for name in first if first[name] != again[name]} <= {"build.json", "report.html"}
 
 
-def test_flags_override_a_recipe_key_by_key(project):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_flags_override_a_recipe_key_by_key(project, encoding):
     lines = 'model = "net.onnx"\r\ndataset = "photos"\r\nmean = 127\r\nstd = 64\r\nrefine = false'
-    Path("mine.toml").write_text(lines, encoding="utf-8-sig")
+    Path("mine.toml").write_bytes(lines.encode(encoding))
     given = {"model": "mine.toml", "preprocessing": Preprocessing(std=2), "refine": True}
     recipe = Recipe.from_arguments(given)
     assert (recipe.preprocessing.mean, recipe.preprocessing.std, recipe.refine) == (127, 2, True)
@@ -86,6 +88,14 @@ def test_a_recipe_says_what_only_python_could_give(project):
     text = Path("out/recipe.toml").read_text()
     assert "give them again: dataset." in text
     assert "dataset" not in tomllib.loads(text)
+
+
+def test_a_recipe_of_format_1_opens_whole():
+    sample = Path(__file__).with_name("released") / "recipe_format_1.toml"
+    recipe = Recipe.from_arguments({"model": sample})
+    stated = tomllib.loads(sample.read_text())
+    assert tomllib.loads(write_recipe(recipe, sample.parent)).items() >= stated.items()
+    assert Path(recipe.model) == sample.parents[1] / "net.onnx"
 
 
 def test_the_functions_show_their_options():

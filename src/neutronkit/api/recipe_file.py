@@ -44,14 +44,15 @@ def read_recipe(declared: type, path: Path, overrides: Mapping[str, Any]) -> dic
 
 
 def _read(path: Path) -> dict[str, Any]:
+    from neutronkit.frontends.plain_text import decode_text
+
     try:
-        stated = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        stated = tomllib.loads(decode_text(path.read_bytes()))
     except OSError as error:
         raise NeutronKitError(f"{path}: cannot read the recipe: {cause_of(error)}.") from None
     except ValueError as error:
         raise NeutronKitError(
-            f"{path}: this is not TOML in UTF-8: {error}. A path with backslashes goes in "
-            "single quotes."
+            f"{path}: this is not TOML: {error}. A path with backslashes goes in single quotes."
         ) from None
     if (version := stated.pop("format", FORMAT)) != FORMAT:
         raise NeutronKitError(
