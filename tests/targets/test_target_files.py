@@ -1,4 +1,5 @@
 import dataclasses
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,6 @@ from hypothesis import strategies as st
 import neutronkit.targets
 from neutronkit import NeutronKitError
 from neutronkit.targets import UNPUBLISHED, Target, load_target, target_names
-from neutronkit.targets.catalog import base_target
-from neutronkit.targets.reader import parse_target
 
 CHIPS = Path(neutronkit.targets.__file__).with_name("chips")
 
@@ -31,7 +30,9 @@ cpu_elements_per_us = 100
 
 def read(text):
     data = text if isinstance(text, bytes) else text.encode()
-    return parse_target(data, Path("chip.toml"), base_target)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "chip.toml")).write_bytes(data)
+        return load_target(path)
 
 
 def test_every_chip_ships_with_its_sources():

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import PathLike, cause_of
+from neutronkit.files import PathLike
 from neutronkit.targets.reader import parse_target
 from neutronkit.targets.target import Target
 
@@ -37,7 +37,9 @@ def load_target(target: TargetLike) -> Target:
             "figures in a TOML file and pass its path as the target."
         )
     if name.endswith(".toml") or os.path.isfile(text):
-        return parse_target(_read(Path(text)), Path(text), base_target)
+        from neutronkit.datasets.text_files import read_text  # slow to import
+
+        return parse_target(read_text(Path(text), _MAX_FILE_BYTES), Path(text), base_target)
     raise NeutronKitError(
         f"unknown target {text!r}. Choose one of {', '.join(target_names())}, "
         "or give the path of a TOML target file."
@@ -47,21 +49,10 @@ def load_target(target: TargetLike) -> Target:
 @cache
 def _built_in(name: str) -> Target:
     path = _CHIPS / f"{name}.toml"
-    return parse_target(path.read_bytes(), path, base_target)
+    return parse_target(path.read_text("utf-8"), path, base_target)
 
 
 def base_target(name: str) -> Target:
     if name.lower() not in target_names():
         raise ValueError(f"base must be one of {', '.join(target_names())}, found {name!r}")
     return _built_in(name.lower())
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise NeutronKitError(f"{path}: cannot read the target file: {cause_of(error)}.") from error
-    if len(data) > _MAX_FILE_BYTES:
-        raise NeutronKitError(f"{path}: too large for a target file, which is a few lines of TOML.")
-    return data

@@ -1,6 +1,5 @@
 """Reading and checking a target file."""
 
-import codecs
 import dataclasses
 import difflib
 import tomllib
@@ -43,23 +42,17 @@ _REQUIRED = [f.name for f in dataclasses.fields(Target) if f.default is dataclas
 _ONLY_NEUTRON_S = ("tcm_bytes", "dram_bytes_per_cycle")
 
 
-def parse_target(data: bytes, path: Path, find_base: Callable[[str], Target]) -> Target:
-    """Turn a target file's bytes into a Target. `find_base` resolves its `base` key."""
+def parse_target(text: str, path: Path, find_base: Callable[[str], Target]) -> Target:
+    """Turn a target file's text into a Target. `find_base` resolves its `base` key."""
     try:
-        return _build(_parse_toml(data), path.stem, find_base)
+        return _build(_parse_toml(text), path.stem, find_base)
     except ValueError as error:
         raise NeutronKitError(f"{path}: {error}.") from error
 
 
-def _parse_toml(data: bytes) -> dict[str, Any]:
-    # Windows editors and PowerShell add a byte-order mark, and the latter writes UTF-16.
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def _parse_toml(text: str) -> dict[str, Any]:
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError("not UTF-8 text. Save the target file as UTF-8 TOML") from None
-    try:
-        return tomllib.loads("\n".join(text.splitlines()))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"not valid TOML: {error}") from None
 
