@@ -78,7 +78,7 @@ def _table(rows: int, tensor: Tensor) -> Array:
         return np.memmap(file, tensor.dtype, "w+", shape=(rows, *tensor.shape))
 
 
-def telling_frames(dataset: Dataset, most: int) -> Dataset:
+def select_frames(dataset: Dataset, most: int) -> Dataset:
     """Frames from all over, and those around each input's extremes, which set the ranges."""
     if not dataset.states or len(dataset) <= most:
         return dataset

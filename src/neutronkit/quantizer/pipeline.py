@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.closed_loop import telling_frames, with_states
+from neutronkit.evaluation.closed_loop import select_frames, with_states
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Model, Port
@@ -125,7 +125,7 @@ class Quantizer:
         self._notes += dataset.notes
         self._warnings += dataset.warnings
         dataset = with_states(self._source.model, with_finite_masks(dataset, self._source.graph))
-        dataset = telling_frames(dataset, _MOST_FRAMES)
+        dataset = select_frames(dataset, _MOST_FRAMES)
         if not self._profiles:
             taken = profile_model(self._source, dataset)
             self._profiles, self._outliers = [taken.profile], taken.outliers

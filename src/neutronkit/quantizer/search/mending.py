@@ -124,7 +124,8 @@ class Mending:
 
         count = _first(ends, len(sets))
         if count == len(sets) or (best := trial(count)) is None:
-            return min(self._results, key=lambda t: (self._shortfall(self._result(t)), -t.merit))
+            clear = (t for t in self._results if t is start or gains(t, _LEAST_GAIN_DB))
+            return min(clear, key=lambda t: (self._shortfall(self._result(t)), -t.merit))
         # Short of good, one more move may keep the NPU's graphs, and make it good or cut a loss.
         more = self._wants_more(self._result(best)) and count + 1 < len(sets) and trial(count + 1)
         if more and more.cost.graphs == best.cost.graphs and search.prefers(more, best):

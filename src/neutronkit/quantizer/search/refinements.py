@@ -1,7 +1,6 @@
 """The moves that fit ranges, weights and biases to the samples. No layer leaves the NPU."""
 
 from collections.abc import Iterable
-from functools import partial
 
 from neutronkit.quantizer.algorithms import Algorithm
 from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
@@ -11,7 +10,7 @@ from neutronkit.quantizer.algorithms.gates import find_gated
 from neutronkit.quantizer.algorithms.inputs import fit_input_grids, standardize_inputs
 from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
 from neutronkit.quantizer.algorithms.pooling import rescale_pools
-from neutronkit.quantizer.algorithms.statistics import measure
+from neutronkit.quantizer.algorithms.statistics import Statistics, measure
 from neutronkit.quantizer.given import keeps_given_weights
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.results import Step
@@ -30,7 +29,7 @@ REFINEMENTS: dict[str, Algorithm] = {
 """Those that every model gets. A poor one gets two more, which cost latency or a float input."""
 _APPLIED_LAST = (_RANGES, _EQUALIZATION, _GATES, _BIASES, _ROUNDING)
 _INCLUDES = {_EQUALIZATION: {_RANGES}, _GATES: {_RANGES, _EQUALIZATION}, _ROUNDING: {_BIASES}}
-_GATES_SHARE = 0.9  # of the spare latency, as a gate's price is only roughly known
+_GATE_ATTEMPTS, _GATE_MARGIN = 3, 0.9
 
 
 class Refinement:
@@ -57,15 +56,26 @@ class Refinement:
         search, costly = self._search, dict[str, Algorithm]()
         if everything and search.goals.float_layers:
             costly[_INPUTS] = standardize_inputs
-        spare = search.budget_ms / max(search.cost(self._start).total_ms, 1e-6) - 1
         if find_gated(self._start):
-            costly[_GATES] = partial(equalize, spare=_GATES_SHARE * spare)
+            costly[_GATES] = self._with_more_gates
         self._algorithms = costly | self._algorithms
         self._try(self._algorithms if everything else costly)
 
     @property
     def steps(self) -> tuple[Step, ...]:
         return self._choice.steps(accepted=self._accepted)
+
+    def _with_more_gates(self, plan: Plan, statistics: Statistics) -> Plan:
+        """A gate's price is only roughly known, so the forecast corrects how many are taken."""
+        search = self._search
+        ms = max(search.cost(plan).total_ms, 1e-6)
+        spare = search.budget_ms / ms - 1
+        for _ in range(_GATE_ATTEMPTS):
+            found = equalize(plan, statistics, spare)
+            if (needed := search.cost(found).total_ms) <= search.budget_ms or spare <= 0:
+                break
+            spare *= _GATE_MARGIN * (search.budget_ms - ms) / (needed - ms)
+        return found
 
     def _try(self, names: Iterable[str]) -> None:
         search, choice, before = self._search, self._choice, self._choice.trial
