@@ -252,3 +252,20 @@ def test_an_operator_whose_first_result_is_a_count_stops_the_gains():
     b.graph.ops.append(Op("WHILE", [b.ints(0), x], [count, state]))
     numbers = number_channels(b.finish(b.dense(state, 4)), {x, state})
     assert not numbers[x].any() and not numbers[state].any()
+
+
+def test_a_hard_gates_small_channels_get_gains_of_their_own():
+    b = FloatBuilder()
+    x = b.conv(b.input("x", (1, 6, 6, 3)), 8, act="RELU")
+    opening = b.rng.normal(size=(8, 1, 1, 8)) * UNEVEN[:, None, None, None] ** 2
+    hard = b.op("RELU6", [b.layer("CONV_2D", b.mean(x, 1, 2), opening, 3 * UNEVEN**2)])
+    product = b.apply("MUL", x, b.apply("MUL", hard, 1 / 6, name="gate"))
+    model = b.model(b.layer("CONV_2D", product, b.rng.normal(size=(4, 1, 1, 8)) / UNEVEN**2))
+    samples, source = samples_for(model, 32), load_float_model(model)
+    dataset = open_dataset(samples, source.graph.inputs)
+    seen = calibration_from(source, [profile_model(source, dataset).profile])
+    plan = make_plan(source.graph, seen.histograms, Options())
+    plan = equalize(plan, measure(source.model, plan, dataset))
+    assert {tensor.name: gain.max() for tensor, gain in plan.gains.items()}["gate"] > 8
+    found = outputs_of(write_model(plan.graph), samples)[0]
+    assert sqnr(outputs_of(model, samples)[0], found) > 60

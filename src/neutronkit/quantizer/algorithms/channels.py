@@ -23,15 +23,25 @@ _PER_CHANNEL = (
 )
 
 
-def number_channels(graph: Graph, scalable: set[Tensor]) -> dict[Tensor, Array]:
-    """The numbers of the scalable tensors' channels. All others are fixed."""
+def number_channels(
+    graph: Graph, scalable: set[Tensor], *, of_gates: bool = False
+) -> dict[Tensor, Array]:
+    """The numbers of the scalable tensors' channels. All others are fixed.
+
+    A product, as in squeeze-and-excite, takes its gains from its data, or else from its gate.
+    With `of_gates`, only the channels that take them from a gate are free.
+    """
     tensors = [tensor for tensor in computed(graph.tensors()) if tensor.rank]
-    numbering = _Numbering(set(tensors))
+    numbering = _Numbering(set(tensors), of_gates)
     for tensor in (*graph.inputs, *graph.outputs, *(t for t in tensors if t not in scalable)):
         numbering.fix(tensor)
     for op in graph.ops:
         numbering.add(op)
-    return {tensor: numbering.roots(tensor) for tensor in tensors if tensor in scalable}
+    numbers = {tensor: numbering.roots(tensor) for tensor in tensors if tensor in scalable}
+    if of_gates:
+        free = [number for gate in numbering.gates for number in numbering.roots(gate)]
+        return {t: np.where(np.isin(row, free), row, FIXED) for t, row in numbers.items()}
+    return numbers
 
 
 def absorbed_input(op: Op) -> Tensor | None:
@@ -49,8 +59,8 @@ def absorbed_input(op: Op) -> Tensor | None:
 
 
 class _Numbering:
-    def __init__(self, tensors: set[Tensor]) -> None:
-        self._tensors = tensors
+    def __init__(self, tensors: set[Tensor], of_gates: bool) -> None:
+        self._tensors, self._of_gates, self.gates = tensors, of_gates, list[Tensor]()
         self._numbers: dict[Tensor, Array] = {}
         self._parent = [FIXED]
 
@@ -94,6 +104,9 @@ class _Numbering:
             gate, data = sorted(op.inputs, key=lambda tensor: tensor.size)
             if len(sources) < 2 or gate is data or data.shape != op.output.shape:
                 return False
+            if self._of_gates and gate.shape[-1] == len(result):
+                self.gates.append(gate)
+                gate, data = data, gate
             self.fix(gate)
             self._tie(result, self._of(data))
         elif len(sources) == 1 and (mapping := _channel_mapping(op, sources[0])) is not None:

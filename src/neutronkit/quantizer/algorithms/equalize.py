@@ -8,7 +8,13 @@ import numpy as np
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import ABSENT, Array, Op, Tensor
 from neutronkit.quantizer.algorithms.channels import FIXED, absorbed_input, number_channels
-from neutronkit.quantizer.algorithms.clipping import FreeRange, best_span, free_ranges, with_ranges
+from neutronkit.quantizer.algorithms.clipping import (
+    FreeRange,
+    Gains,
+    best_span,
+    free_ranges,
+    with_ranges,
+)
 from neutronkit.quantizer.algorithms.gates import Gated, find_gated, with_split_gates, without_gates
 from neutronkit.quantizer.algorithms.matrices import (
     by_column,
@@ -41,11 +47,10 @@ def equalize(plan: Plan, statistics: Statistics, spare: float | None = None) -> 
     # Once a gate is apart, its input's range may pass the point where the gate is flat.
     opened = {each.input for each in gated}
     free = [[replace(m, limits=EVERYTHING) if m.tensor in opened else m for m in g] for g in free]
-    numbers = _numbers(plan, free, gated)
-    if not numbers:
-        return plan
-    gain = _best_gains(plan, statistics, free, numbers)
-    gains = {t: gain[row].astype(np.float32) for t, row in numbers.items() if gain[row].max() > 1}
+    gains: dict[Tensor, Array] = {}
+    for of_gates in (False, True):
+        if numbers := _numbers(plan, free, gated, of_gates):
+            gains |= _best_gains(plan, statistics, free, numbers, gains)
     if not gains:
         return plan
     gated = [each for each in gated if each.input in gains]
@@ -58,7 +63,7 @@ def equalize(plan: Plan, statistics: Statistics, spare: float | None = None) -> 
 
 
 def _numbers(
-    plan: Plan, free: Sequence[Sequence[FreeRange]], gated: list[Gated]
+    plan: Plan, free: Sequence[Sequence[FreeRange]], gated: list[Gated], of_gates: bool = False
 ) -> dict[Tensor, Array]:
     """The numbers of the channels of each tensor in which some may be scaled."""
     measured = {
@@ -68,7 +73,8 @@ def _numbers(
         if member.noise.importance.shape == member.tensor.shape[-1:]
     }
     measured |= {t for op in plan.graph.ops if selects(op) for t in computed(op.outputs) if t.rank}
-    numbers = number_channels(without_gates(plan.graph, gated), measured - set(plan.pinned))
+    graph = without_gates(plan.graph, gated)
+    numbers = number_channels(graph, measured - set(plan.pinned), of_gates=of_gates)
     return {tensor: row for tensor, row in numbers.items() if row.max() != FIXED}
 
 
@@ -110,24 +116,30 @@ def _best_gains(
     statistics: Statistics,
     free: Sequence[Sequence[FreeRange]],
     numbers: dict[Tensor, Array],
-) -> Array:
-    """The gain of each channel number. Gains and ranges are improved in turn."""
+    before: Gains,
+) -> dict[Tensor, Array]:
+    """On top of the gains from `before`. Gains and ranges are improved in turn."""
     free = [members for members in free if any(m.tensor in numbers for m in members)]
     gain = np.ones(1 + max(row.max() for row in numbers.values()))
-    spans = [_first_span(members, numbers, plan.levels) for members in free]
+    spans = [
+        best_span(members, before, plan.levels)
+        if before
+        else _first_span(members, numbers, plan.levels)
+        for members in free
+    ]
     for _ in range(_ROUNDS):
-        costs = _weight_noise(plan, statistics, numbers, gain)[:, None] * _GAINS.T**2
+        costs = _weight_noise(plan, statistics, numbers, gain, before)[:, None] * _GAINS.T**2
         for members, span in zip(free, spans, strict=True):
             for member in members:
                 if member.tensor in numbers:
-                    cost = member.cost(span, _GAINS, plan.levels)
+                    cost = member.cost(span, _GAINS * before.get(member.tensor, 1), plan.levels)
                     np.add.at(costs, numbers[member.tensor], cost.T)
         # A channel that was never seen alive costs nothing anywhere, and so keeps a gain of 1.
         gain = _GAINS[costs.argmin(1), 0]
         gain[FIXED] = 1
-        gains = {tensor: gain[row] for tensor, row in numbers.items()}
-        spans = [best_span(members, gains, plan.levels) for members in free]
-    return gain
+        gains = {tensor: gain[row] * before.get(tensor, 1) for tensor, row in numbers.items()}
+        spans = [best_span(members, {**before, **gains}, plan.levels) for members in free]
+    return {tensor: row.astype(np.float32) for tensor, row in gains.items() if row.max() > 1}
 
 
 def _first_span(members: Sequence[FreeRange], numbers: dict[Tensor, Array], levels: int) -> Array:
@@ -150,7 +162,7 @@ def _first_span(members: Sequence[FreeRange], numbers: dict[Tensor, Array], leve
 
 
 def _weight_noise(
-    plan: Plan, statistics: Statistics, numbers: dict[Tensor, Array], gain: Array
+    plan: Plan, statistics: Statistics, numbers: dict[Tensor, Array], gain: Array, before: Gains
 ) -> Array:
     """For each channel number, the noise from rounding the weights that read it, at a gain of 1.
 
@@ -165,11 +177,13 @@ def _weight_noise(
         if op.output not in statistics.noise or op.output not in statistics.targets:
             continue
         row, matrices = numbers[source], weight_matrices(op)
-        steps = np.abs(matrices / by_column(op, gain[row].astype(np.float32))).max(-1) / 127
+        earlier = before.get(source, np.ones(1))
+        steps = np.abs(matrices / by_column(op, (gain[row] * earlier).astype("f4"))).max(-1) / 127
         importance = np.resize(statistics.noise[op.output].importance, steps.shape)
         by_group = (importance * np.square(steps)).sum(1) / 12
         taps = matrices.shape[-1] * groups(op) // len(row)
         power = np.mean([part.input_power for part in statistics.targets[op.output]], axis=0)
+        power = power * earlier**2
         np.add.at(noise, row, np.repeat(by_group, len(row) // groups(op)) * taps * power)
     return noise / _WEIGHT_DISCOUNT
 
