@@ -157,8 +157,11 @@ class Scores:
         return interval(lead, self.samples, confidence)[0] > 0
 
     def agree(self, one: int, other: int) -> float:
-        """The share of the answers that are the same in both forms."""
-        return float(np.mean(self.answers[one] == self.answers[other]))
+        """The share of the answers that are the same, but for a background that both find."""
+        first, second = self.answers[one], self.answers[other]
+        background = np.bincount(first.ravel()).argmax() if first.shape[1] > 1 else -1
+        counted = (first != background) | (second != background)
+        return float(np.mean((first == second)[counted])) if counted.any() else 1.0
 
 
 def _information(logits: Array) -> Array:
