@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from neutronkit import tasks
+from neutronkit.api.preparation import prepare
+from neutronkit.api.shared_options import TaskOptions
 from neutronkit.datasets import Dataset, Objects, Photo, Sample
 from neutronkit.tasks.heads.check import check_head
 from support import heads
@@ -13,15 +15,20 @@ SIDE, STRIDES, SHAPE = 64, (8, 16), (1, 64, 64, 3)
 CHANNELS = 33  # a score, and 8 bins for each side
 
 
-def gfl_that_copies_its_input():
+def gfl_that_copies_its_input(gain=1, bias=0):
     """Each cell's outputs are the first values of its own pixels, so a test can write them."""
     m = OnnxBuilder()
     image, outputs = m.input((1, 3, SIDE, SIDE)), []
     for stride in STRIDES:
         weights = np.zeros((CHANNELS, stride, stride, 3), np.float32)
         for channel in range(CHANNELS):
-            weights[(channel, *place_of(channel, stride))] = 1
-        x = m.Conv(image, weights.transpose(0, 3, 1, 2).copy(), strides=[stride] * 2)
+            weights[(channel, *place_of(channel, stride))] = gain
+        x = m.Conv(
+            image,
+            weights.transpose(0, 3, 1, 2).copy(),
+            np.full(CHANNELS, bias, np.float32),
+            strides=[stride] * 2,
+        )
         outputs += [m.Sigmoid(m.Slice(x, [0], [1], [1])), m.Slice(x, [1], [CHANNELS], [1])]
     return heads.converted(m.model(*outputs))
 
@@ -107,3 +114,13 @@ def test_the_data_tells_simccs_x_from_its_y(order):
     np.testing.assert_array_equal(heads.decoded(model, task, picture).keypoints[0, :, :2], points)
     assert not task.is_unconfirmed
     assert checked(model, [Sample("", (0 * picture,))]).is_unconfirmed
+
+
+def test_photos_overrule_the_familys_preprocessing_if_the_cells_then_agree():
+    """This head takes p / 255, where its family takes ImageNet's values."""
+    values = np.concatenate([scene(seed, 0.5, labelled=False).arrays[0] for seed in range(20)])
+    photos = np.rint((values + 14) / 20 * 255).astype(np.uint8)
+    model = gfl_that_copies_its_input(gain=20, bias=-14)
+    order = -1 if tasks.recognise(model).image.color == "bgr" else 1
+    task = prepare(model, photos[..., ::order], TaskOptions()).task
+    assert task.image.std == (255,) * 3 and task.is_sure and not task.preprocessing_doubts

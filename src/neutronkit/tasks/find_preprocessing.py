@@ -29,6 +29,8 @@ _FEWEST_PHOTOS, _MANY_CLASSES = 16, 100
 _LIKELY, _SURE = 0.68, 0.95  # confidence levels
 _WORKING_DETECTOR = 15  # mAP
 _OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepared in it
+# Fewer and surer boxes agree a little better in any form, so a family's yields only to a wide lead.
+_CLOSER, _MOST_DISAGREEMENT = 0.7, 0.5
 _SAME_ANSWERS = 0.95
 _LEAST_INFORMATION = 0.12  # nats; below it, the model says the same of every photo
 
@@ -70,22 +72,35 @@ def find_preprocessing(
         return stated
     if samples[0].photo is None:
         return _from_arrays(model, task, given, samples)
-    if task.family:  # only labels overrule it, and only if it fails them
-        own = Trial(model, task, samples.at_most(8)).by_labels([stated.preprocessing], metric_of)
-        if own is None or own.sign < 0 or own.values[0] >= _WORKING_DETECTOR:
-            return stated
+    if task.family and not _may_overrule(model, task, stated, samples, metric_of):
+        return stated
     search = _Search(
         task, given, Trial(model, task, samples), task.count_classes(model.main.outputs)
     )
 
     def run() -> Found:
-        return search.by_labels(metric_of) or (stated if task.family else search.by_answers())
+        found = search.by_labels(metric_of)
+        return found or (search.by_boxes() if task.family else search.by_answers()) or stated
 
     def inputs() -> Iterator[object]:
         yield write_model(model), task.name, task.decoder, stated.preprocessing, given.given
         yield ((sample.arrays, sample.label) for sample in search.trial.samples)
 
     return remembered("preprocessing", inputs(), run) if samples.label_kinds <= {"class"} else run()
+
+
+def _may_overrule(
+    model: Model,
+    task: Task,
+    stated: Found,
+    samples: Dataset,
+    metric_of: Callable[[Task], Metric | None],
+) -> bool:
+    """A family's form is doubted if it fails the labels, or if only shapes show the family."""
+    own = Trial(model, task, samples.at_most(8)).by_labels([stated.preprocessing], metric_of)
+    if own is None:
+        return bool(task.assumptions)
+    return own.sign > 0 and own.values[0] < _WORKING_DETECTOR
 
 
 class _Search:
@@ -133,6 +148,24 @@ class _Search:
             best = _best(scores, _SURE)
         figure = f"{scores.name} {scores.values[best]:.3g} on {scores.samples} samples"
         return Found(forms[best], f"the best of the usual forms on the labels ({figure})")
+
+    def by_boxes(self) -> Found | None:
+        """None if the family's own form stands. A right form makes neighbouring cells agree."""
+        own = self._given.filled_from(self._usual)
+        forms = list(dict.fromkeys([own, *self._scales(likely=True)]))
+        scores = self.trial.by_boxes(forms)
+        if scores.samples < _FEWEST_PHOTOS:
+            return None
+        best, values = _best(scores, _SURE), scores.values
+        if values[best] > min(_CLOSER * values[0], _MOST_DISAGREEMENT):
+            return None
+        reason = f"whose boxes agree better than with {self._task.family}'s usual form"
+        rivals = [
+            f for at, f in enumerate(forms) if at != best and not scores.beats(best, at, _SURE)
+        ]
+        return Found(
+            forms[best], reason, tuple(map(as_flags, [forms[best], *rivals])) * bool(rivals)
+        )
 
     def by_answers(self) -> Found:
         """Larger pixels make a model sure and wrong, so its answers only choose among one size."""

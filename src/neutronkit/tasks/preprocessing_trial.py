@@ -17,6 +17,7 @@ from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Model
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.progress import track
+from neutronkit.tasks.heads.check import pair_ious
 from neutronkit.tasks.image_input import image_input
 from neutronkit.tasks.portable.fields import softmax
 from neutronkit.tasks.task import Task
@@ -24,6 +25,7 @@ from neutronkit.tflite import Session, write_model
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 24, 200
 _MOST_LOGITS = 1 << 16  # of one sample
+_MISS_PENALTY = 1.5
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 # On pixels of -1 to 1, the first layer's variance over its bias was above 0.01 in 19 trained
 # models that take small values, and below 0.001 in 3 that take 0 to 255.
@@ -109,6 +111,17 @@ class Trial:
         gains = [_information(x * (common / s)) for x, s in zip(logits, spreads, strict=True)]
         answers = [each.argmax(axis=-1) for each in logits]
         return Scores([*map(_mean_of, gains)], len(gains[0]), "information", answers=answers)
+
+    def by_boxes(self, forms: Sequence[Preprocessing]) -> "Scores":
+        """How far neighbouring cells of a detector disagree on a box, as 1 - IoU.
+
+        A photo in which only the first form finds an object counts against the others.
+        """
+        by_photo = [[pair_ious(self._task, *run) for run in runs] for runs in self.runs(forms)]
+        table = np.array([[1 - x.mean() if len(x) else np.nan for x in row] for row in by_photo])
+        table = table[~np.isnan(table[:, 0])]
+        table = np.where(np.isnan(table), _MISS_PENALTY * table[:, :1], table)
+        return Scores([*map(_mean_of, table.T)], len(table), "disagreement", sign=-1)
 
     def _image(self, form: Preprocessing) -> ImageFormat:
         image = replace(self._task, preprocessing=form).image
