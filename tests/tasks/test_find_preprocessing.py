@@ -151,3 +151,11 @@ def test_files_beside_the_model_give_its_preprocessing_and_names(tmp_path, inner
     assert task.preprocessing_source == "preprocessor_config.json"
     (note,) = task.stated.notes
     assert "metadata.yaml" in note
+
+
+@pytest.mark.parametrize(("classes", "source"), [(5, "config.json"), (1000, "")])
+def test_another_classifiers_config_in_the_folder_is_not_used(tmp_path, classes, source):
+    config = {"num_classes": classes, "pretrained_cfg": IMAGENET}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    task = tasks.recognise(heads.converted(nearest_colour(0, 255)), path=tmp_path / "m.onnx")
+    assert (task.preprocessing_source, bool(task.stated.notes)) == (source, not source)

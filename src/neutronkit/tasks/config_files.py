@@ -1,7 +1,7 @@
 """The settings that a model's library saved beside it: Hugging Face, timm, Paddle and others."""
 
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,17 @@ def config_files(model: Path) -> tuple[dict[str, Settings], tuple[str, ...]]:
             except NeutronKitError as error:
                 notes.append(f"a config file beside the model is not used. {error}")
     return files, tuple(notes)
+
+
+def is_for_another_model(settings: Settings, sides: Collection[int]) -> bool:
+    """Whether they describe a classifier whose scores or features no output's side could be."""
+    architectures = str(settings.get("architectures"))
+    if "pretrained_cfg" not in settings and "ForImageClassification" not in architectures:
+        return False
+    widths = [settings.get(key) for key in ("num_classes", "num_features", "hidden_size")]
+    widths += [len(x) for x in [settings.get("id2label")] if isinstance(x, Mapping)]
+    widths += [x[-1] for x in [settings.get("hidden_sizes")] if isinstance(x, list) and x]
+    return any(widths) and not any(width == side for width in widths for side in sides)
 
 
 def flattened(tree: object) -> Settings:

@@ -15,7 +15,13 @@ from neutronkit.frontends.plain_text import decode_text
 from neutronkit.graph import Model
 from neutronkit.graph.privacy import literal
 from neutronkit.preprocessing import Preprocessing
-from neutronkit.tasks.config_files import Settings, config_files, preprocessing_in, timm_names
+from neutronkit.tasks.config_files import (
+    Settings,
+    config_files,
+    is_for_another_model,
+    preprocessing_in,
+    timm_names,
+)
 from neutronkit.tflite.metadata import ONNX_METADATA
 
 _MOST_BYTES = 4 << 20
@@ -48,6 +54,12 @@ def stated_by_exporter(model: Model, path: Path | None = None) -> Stated:
     """From ONNX's properties, the files attached to a TFLite model, and those beside `path`."""
     own = _mapping(model.metadata.get(ONNX_METADATA, b"").decode(errors="replace"))
     files, notes = config_files(path) if path else ({}, ())
+    sides = {side for tensor in model.main.outputs for side in tensor.shape}
+    if is_for_another_model(files.get("config.json", {}), sides):
+        files, notes = (
+            {},
+            ("config.json beside the model does not fit its outputs, and is not used.",),
+        )
     sources = {"the model's metadata": own, **files}
     names: tuple[str, ...] = ()
     with suppress(NeutronKitError):  # names that make no sense are no reason to refuse a model
