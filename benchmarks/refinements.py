@@ -16,24 +16,32 @@ from quantize_fidelity import DATA, float_model, load_samples
 import neutronkit
 from neutronkit.datasets import open_dataset
 from neutronkit.evaluation.judge import Judge
+from neutronkit.graph import Model
 from neutronkit.quantizer.search.refinements import REFINEMENTS
-from neutronkit.quantizer.search.trials import softened
 from neutronkit.tflite import read_model
+
+
+def softened(file: bytes) -> Model:
+    """A less confident SOFTMAX shows the error in every sample."""
+    model = read_model(file)
+    for op in model.main.ops:
+        if op.kind == "SOFTMAX":
+            op.options["beta"] /= 3
+    return model
 
 
 def gains(model: bytes, samples: np.ndarray, seed: int) -> list[float]:
     """That of all the refinements together, and then of each."""
     order = np.random.default_rng(seed).permutation(len(samples))
     seen, unseen = np.split(samples[order], [min(len(samples) // 2, 200)])
-    original, profile = read_model(model), neutronkit.profile(model, seen)
-    soft = original.with_main(softened(original.main))
+    soft, profile = softened(model), neutronkit.profile(model, seen)
     judge = Judge(soft, open_dataset(unseen, soft.main.inputs))
 
     def refined(names: list[str]) -> tuple[float, list[str]]:
         with mock.patch.dict(REFINEMENTS, {name: REFINEMENTS[name] for name in names}, clear=True):
             result = neutronkit.quantize(model, profile, dataset=seen, refine=True)
-        graph = softened(read_model(result.model).main)
-        return judge.score(graph).typical, [step.name for step in result.steps if step.kept]
+        kept = [step.name for step in result.steps if step.kept]
+        return judge.score(softened(result.model).main).typical, kept
 
     whole, kept = refined(list(REFINEMENTS))
     rest = {name: [other for other in REFINEMENTS if other != name] for name in kept}

@@ -14,8 +14,8 @@ from neutronkit.quantizer.float_model import computed, real
 from neutronkit.tflite.quant_rules import QUANT_RULES, DType
 
 CLAMPS = {kind: Range(*bounds) for kind, bounds in kinds.CLAMPS.items()}
-# HARD_SWISH is flat below -3, but steep just above: the lowest integer must not round to there.
-_FLAT_OUTSIDE = CLAMPS | {"GELU": Range(-5.0, math.inf), "HARD_SWISH": Range(-3.5, math.inf)}
+# HARD_SWISH is flat below -3, but steep just above: a range that ended there would bias its zeros.
+_FLAT_OUTSIDE = CLAMPS | {"GELU": Range(-5.0, math.inf)}
 _FLAT_IN_8_BITS = {"LOGISTIC": Range(-6.5, 6.5), "TANH": Range(-3.3, 3.3)}
 
 
