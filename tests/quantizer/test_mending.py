@@ -137,3 +137,13 @@ def test_a_rebuild_with_another_gate_searches_only_if_the_model_fails_it(monkeyp
     assert neutronkit.build(model, samples, min_sqnr=more).int8_model == uncached.int8_model
     monkeypatch.delattr(Quantizer, "_profiled")
     assert neutronkit.build(model, samples, min_sqnr=10).int8_model == usual.int8_model
+
+
+@pytest.mark.parametrize("target", ["imx95", "imxrt700"])
+def test_the_budget_counts_from_the_latency_that_the_build_states(target):
+    b = FloatBuilder()
+    x = b.conv(b.input("x", (1, 32, 32, 8)), 32)
+    model = b.model(b.conv(b.op("PRELU", [x, b.random(1, 1, 32, spread=0.3)]), 40))
+    result = neutronkit.build(model, samples_for(model, 24), target=target, refine=False)
+    ms = result.forecast.total_ms
+    assert result.quantization.max_latency == pytest.approx(max(1.25 * ms, ms + 0.5), rel=0.02)

@@ -49,12 +49,14 @@ def show_quantized(result: QuantizeResult, output: str, *, every_operator: bool 
     if result.sqnr_db is not None:
         say(f"SQNR of the worst output: {result.sqnr_db:.1f} dB.")
     if len(result.tried) > 1:
-        say(f"Mixed precision: {describe_search(result.tried)}")
+        say(f"Mending: {describe_search(result.tried)}")
     warn(result.warnings)
 
 
 def describe_search(tried: Sequence[Candidate]) -> str:
     chosen = next(candidate for candidate in tried if candidate.chosen)
+    if chosen is tried[0]:
+        return f"nothing helped, of {counted(len(tried) - 1, 'choice')} tried."
     return f"{chosen.label}; an estimated {chosen.ms:.3g} ms, from {tried[0].ms:.3g}."
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.graph import Graph, Model
+from neutronkit.optimizer.micro import fit_micro
 from neutronkit.optimizer.sdk import fit_sdk
 from neutronkit.targets import Target
 from neutronkit.targets.forecast import Forecast, forecast
@@ -33,7 +34,9 @@ class Goals:
     """In milliseconds. By default the search may add a quarter, or 0.5 ms if that is more."""
 
     def cost(self, graph: Graph) -> Forecast:
-        """The forecast for a quantized graph, once it has been fitted to NXP's compiler."""
+        """The forecast for a quantized graph, once it has been fitted to NXP's software."""
         fitted = graph.copy()
         fit_sdk(fitted, self.target, self.sdk_version)
+        if self.target.is_mcu:
+            fit_micro(fitted)
         return forecast(fitted, self.target, self.sdk_version)

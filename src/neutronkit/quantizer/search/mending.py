@@ -184,7 +184,8 @@ class Mending:
         count = len(trial.plan.overrides) - len(start.plan.overrides)
         drop = result.task.drop if result.task and self._goals.min_sqnr is None else None
         sqnr = None if math.isnan(result.sqnr_db) else result.sqnr_db
-        label = f"{counted(count, 'operator')} made float"
+        label = "unmended" if trial is start else "mended with no float layer"
+        label = f"{counted(count, 'operator')} made float" if count else label
         return Candidate(label, count, trial.cost.total_ms, drop, sqnr, chosen=trial is best)
 
 
