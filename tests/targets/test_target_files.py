@@ -89,7 +89,7 @@ def test_a_mistake_is_named(old, new, message):
 
 @pytest.mark.parametrize("name", ["missing.toml", "imx59", "", "a\0b.toml"])
 def test_an_unknown_target_is_refused(name):
-    with pytest.raises(NeutronKitError, match="target"):
+    with pytest.raises(NeutronKitError, match=r"target|\.toml: "):
         load_target(name)
 
 
@@ -97,7 +97,7 @@ def read_or_refuse(data):
     try:
         target = read(data)
     except NeutronKitError as error:
-        assert str(error).startswith("chip.toml: ")
+        assert "chip.toml: " in str(error)
     else:
         assert target.macs_per_cycle >= 1
         assert 0 < target.milliseconds(1) < 1

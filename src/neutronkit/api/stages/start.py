@@ -137,17 +137,18 @@ def _rounded_again(graph: Graph) -> list[str]:
 def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
     result, model = optimize_file(file)
     notes = settle_states(model, states)
+    is_quantized = model.main.computes_quantized()  # INT8 weights alone leave the arithmetic float
     return Start(
         file.name,
-        "quantized TFLite" if result.exact else "float TFLite",
+        "quantized TFLite" if is_quantized else "float TFLite",
         digest,
         model,
-        result.exact,
+        is_quantized,
         tuple(map(Port.of, model.main.inputs)),
         tuple(map(Port.of, model.main.outputs)),
         (*result.notes, *notes),
         result.warnings,
-        quantized_file=file if result.exact else None,
+        quantized_file=file if is_quantized else None,
     )
 
 

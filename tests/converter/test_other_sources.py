@@ -1,0 +1,26 @@
+"""Files that look like one kind of model, and are another."""
+
+import numpy as np
+import pytest
+
+import neutronkit
+from neutronkit.graph import Quant
+from neutronkit.tflite import read_model
+from support.float_models import FloatBuilder, fidelity, samples_for
+
+
+def test_int8_weights_alone_make_no_quantized_model():
+    b = FloatBuilder()
+    weights = b.constant(b.rng.integers(-127, 128, (6, 16), np.int8), quant=Quant.of(0.01))
+    hybrid = b.model(b.layer("FULLY_CONNECTED", b.input("x", (1, 16)), weights))
+    samples = samples_for(hybrid)
+    result = neutronkit.build(hybrid, samples, refine=False)
+    assert (result.source_kind, result.forecast.cpu_operators) == ("float TFLite", ())
+    assert read_model(result.int8_model).main.computes_quantized()
+    assert fidelity(hybrid, result.int8_model, samples) > 30
+
+
+def test_a_frozen_graph_gets_its_way_out(tmp_path):
+    (tmp_path / "frozen.pb").write_bytes(b"\n\x10\n\x01x\x12\x0bPlaceholder")
+    with pytest.raises(neutronkit.NeutronKitError, match="tf2onnx"):
+        neutronkit.convert(tmp_path / "frozen.pb")
