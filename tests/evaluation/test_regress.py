@@ -46,3 +46,12 @@ def test_targets_that_float_misses_are_no_evidence():
 def test_targets_of_another_size_are_refused():
     with pytest.raises(neutronkit.NeutronKitError, match="gives 2 numbers"):
         judge((0, 0), {"x": X, "y": Y[:, 0]}, task="regress")
+
+
+def test_a_saturated_score_is_not_judged_by_its_own_tiny_deviation():
+    b = FloatBuilder()
+    logits = b.layer("FULLY_CONNECTED", b.input("x", (1, 3)), 0.5 * np.eye(2, 3), [0, 7])
+    scores = b.model(b.op("LOGISTIC", [logits]))
+    int8 = neutronkit.quantize(scores, neutronkit.profile(scores, X)).model
+    assert outputs_of(int8, {"x": X})[0][:, 0, 1].std() == 0
+    assert neutronkit.evaluate(scores, int8, X, task="regress", layers=False).verdict == "good"

@@ -46,7 +46,7 @@ def channel_axis(output: Tensor, links: Links) -> int | None:
     return axis if axis is not None and shape[axis] <= _MOST_CHANNELS else None
 
 
-def _holds_scores(output: Tensor, links: Links) -> bool:
+def holds_scores(output: Tensor, links: Links) -> bool:
     """Whether a sigmoid or a softmax comes after the last layer."""
     pending, seen = [output], set()
     while pending:
@@ -65,7 +65,7 @@ class Channels:
     def __init__(self, output: Tensor, links: Links) -> None:
         self.axis = channel_axis(output, links)
         self.size = 1 if self.axis is None else output.shape[self.axis]
-        self._may_be_unread = self.size > _FEW_CHANNELS or _holds_scores(output, links)
+        self._may_be_unread = self.size > _FEW_CHANNELS or holds_scores(output, links)
         self._shape = output.shape
         self._count = 0
         self._origin = np.zeros(self.size)  # sums around it keep their precision

@@ -9,22 +9,28 @@ import numpy as np
 from neutronkit.datasets import Sample
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation import bootstrap
+from neutronkit.evaluation.channels import holds_scores
 from neutronkit.evaluation.metric import Bounds, Metric, Outputs, Sensitivity, Summary
 from neutronkit.evaluation.results import Finding, Grade
 from neutronkit.evaluation.scorecard import Scorecard
-from neutronkit.graph import Array, Graph
+from neutronkit.graph import Array, Graph, Links
 from neutronkit.tasks.portable.regress import Regressor
 from neutronkit.tasks.registry import Case, Kind
 from neutronkit.tasks.task import Task
 
 _BOUND = 0.02  # of a target's deviation: how far its RMSE may rise
 _RUINED = 15  # bounds, which is about a third of the deviation
+_SCORE_DEVIATION = 0.1  # the least that is assumed, as a saturated score moves by under one step
 _SAMPLES_FOR_DEVIATION = 100
 
 
 def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     """No graph shows that its outputs are a regression's. Only the user or the targets do."""
-    return replace(blank, name="regress", decoder=Regressor()) if is_wanted else None
+    if not is_wanted:
+        return None
+    links = Links(graph)
+    scores = tuple(at for at, output in enumerate(graph.outputs) if holds_scores(output, links))
+    return replace(blank, name="regress", decoder=Regressor(scores))
 
 
 class Regression(Metric):
@@ -32,6 +38,10 @@ class Regression(Metric):
 
     task = "regress"
     higher_is_better = False
+
+    def __init__(self, floors: Array) -> None:
+        self._floors = floors
+        """The least deviation of each number."""
 
     def answer(self, outputs: Outputs, sample: Sample) -> Array:
         return np.concatenate([np.ravel(output) for output in outputs]).astype(np.float64)
@@ -43,7 +53,9 @@ class Regression(Metric):
 class RMSE(Regression):
     name = "RMSE"
 
-    def __init__(self, deviations: Array, names: Sequence[str]) -> None:
+    def __init__(self, floors: Array, deviations: Array, names: Sequence[str]) -> None:
+        super().__init__(floors)
+        deviations = np.maximum(deviations, floors)
         self._names = names
         of_the_mean = math.sqrt(np.square(deviations).mean())
         self.bounds = Bounds(drop=_BOUND * of_the_mean, chance=of_the_mean)
@@ -67,7 +79,7 @@ class RMSE(Regression):
         """The target with the largest units decides the overall figure, so each is checked."""
         tables: Array = np.array(card.records)
         squares, deviations = np.square(tables[:, :, 0]), tables[0, :, 1].std(0)
-        limits = np.where(deviations > 0, _BOUND * deviations, np.inf)
+        limits = np.where(deviations > 0, _BOUND * np.maximum(deviations, self._floors), np.inf)
         before, after = np.sqrt(squares.mean(1))
         if deviations.any() and (before >= 0.95 * deviations)[deviations > 0].all():
             yield Finding("float_no_better_than_mean", "unknown")
@@ -94,7 +106,7 @@ class WorstError(Regression):
     def summary(self, records: Sequence[Array]) -> Summary:
         errors, values = np.array(records).transpose(1, 0, 2)
         varies = np.ptp(values, axis=0) > 1e-6 * np.abs(values).max(0)
-        squares = np.square(errors[:, varies] / values[:, varies].std(0))
+        squares = np.square(errors[:, varies] / np.maximum(values.std(0), self._floors)[varies])
         if not varies.any():
             return lambda counts: math.nan
         return lambda counts: 100 * math.sqrt((counts @ squares).max() / counts.sum())
@@ -114,7 +126,7 @@ class _ByDeviation(Sensitivity):
 
 def metric(case: Case) -> Metric:
     if "numbers" not in case.samples.label_kinds:
-        return WorstError()
+        return WorstError(_floors(case))
     if found := metric_from_labels(case):
         return found
     raise NeutronKitError(
@@ -128,7 +140,13 @@ def metric_from_labels(case: Case) -> Metric | None:
     if "numbers" not in case.samples.label_kinds or (targets := _targets(case)).shape[1] != size:
         return None
     numbered = [f"target {at}" for at in range(size)]
-    return RMSE(targets.std(0), names if len(names) == size else numbered)
+    return RMSE(_floors(case), targets.std(0), names if len(names) == size else numbered)
+
+
+def _floors(case: Case) -> Array:
+    scores = case.task.decoder.scores if isinstance(case.task.decoder, Regressor) else ()
+    floors = [_SCORE_DEVIATION * (at in scores) for at in range(len(case.outputs))]
+    return np.repeat(floors, [output.size for output in case.outputs])
 
 
 def _size(case: Case) -> int:

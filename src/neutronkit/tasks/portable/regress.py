@@ -38,5 +38,8 @@ class Regressor(Decoder):
     kind = "regressor"
     gives = Numbers
 
+    scores: tuple[int, ...] = ()
+    """The outputs that come from a sigmoid or a softmax."""
+
     def decode(self, tensors: Tensors, placement: Placement, thresholds: Thresholds) -> Numbers:
         return Numbers(np.concatenate([np.ravel(output) for output in tensors.all_real()]))
