@@ -78,6 +78,15 @@ def test_without_evidence_the_flags_are_named_and_they_end_the_doubt(photos):
     assert not told.task.preprocessing_doubts
 
 
+def test_a_lead_on_the_labels_that_is_within_the_noise_is_a_doubt(photos):
+    """Each form gets one class right, so their figures tie and their answers differ."""
+    m, greys = OnnxBuilder(), np.float32([-0.53, 0.39, 9, 9, 9])[[2, 1, 3, 0, 4]]
+    weights = np.repeat(greys[:, None, None, None] * 20 / 3, 3, axis=1)
+    logits = m.GlobalAveragePool(m.Conv(m.input((1, 3, 8, 8)), weights, -10 * greys**2))
+    task = found(m.model(m.Softmax(m.Flatten(logits))), photos / "labelled").task
+    assert len(task.preprocessing_doubts) > 1
+
+
 def test_a_few_classes_without_labels_never_displace_the_default(photos):
     """Photos of one class would favour whichever wrong form scatters them."""
     job = found(nearest_colour(127.5, 127.5), photos / "plain")

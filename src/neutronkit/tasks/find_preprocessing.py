@@ -142,12 +142,21 @@ class _Search:
             return None
         best = _best(scores, _SURE if family else _LIKELY, among=len(likely))
         best = _best(scores, _SURE, usual=best)
+        # A rival matters if the labels leave open that it is noticeably better.
+        rivals = [
+            form
+            for at, form in enumerate(likely)
+            if at != best and not scores.beats(best, at, _SURE, slack=2 * scores.drop)
+        ]
+        if rivals and not (best == 0 and (family or self._convention)):
+            doubts = tuple(map(as_flags, [forms[best], *rivals]))
+            return Found(forms[best], "a guess: other forms suit the labels too", doubts)
         if not self._convention:
             forms = self._forms(_RESIZES, forms[best])
             scores = self.trial.by_labels(forms, metric_of) or scores
             best = _best(scores, _SURE)
         figure = f"{scores.name} {scores.values[best]:.3g} on {scores.samples} samples"
-        return Found(forms[best], f"the best of the usual forms on the labels ({figure})")
+        return Found(forms[best], f"as no usual form does clearly better on the labels ({figure})")
 
     def by_boxes(self) -> Found | None:
         """None if the family's own form stands. A right form makes neighbouring cells agree."""

@@ -91,7 +91,8 @@ class Trial:
         ]
         by_form = zip(metrics, zip(*records, strict=True), strict=True)
         sign = 1 if metrics[0].higher_is_better else -1
-        return Scores([m.summary(each) for m, each in by_form], len(records), metrics[0].name, sign)
+        summaries, first = [m.summary(each) for m, each in by_form], metrics[0]
+        return Scores(summaries, len(records), first.name, sign, drop=first.bounds.drop or 0)
 
     def by_answers(self, forms: Sequence[Preprocessing]) -> "Scores | None":
         """The mutual information of photo and class. None if the model gives no classes.
@@ -153,6 +154,8 @@ class Scores:
     name: str
     sign: int = 1
     answers: Sequence[Array] = ()
+    drop: float = 0
+    """What a good model may lose of this figure."""
 
     @cached_property
     def values(self) -> list[float]:
@@ -163,11 +166,13 @@ class Scores:
         """The best first. Of two that tie, the more usual."""
         return sorted(range(len(self.values)), key=lambda at: -self.sign * self.values[at])
 
-    def beats(self, one: int, other: int, confidence: float) -> bool:
+    def beats(self, one: int, other: int, confidence: float, slack: float = 0) -> bool:
+        """With `slack`, it may also be that much worse."""
+
         def lead(counts: Array) -> float:
             return self.sign * (self.summaries[one](counts) - self.summaries[other](counts))
 
-        return interval(lead, self.samples, confidence)[0] > 0
+        return interval(lead, self.samples, confidence)[0] > -slack
 
     def agree(self, one: int, other: int) -> float:
         """The share of the answers that are the same, but for a background that both find."""
