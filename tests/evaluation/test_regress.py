@@ -53,5 +53,5 @@ def test_a_saturated_score_is_not_judged_by_its_own_tiny_deviation():
     logits = b.layer("FULLY_CONNECTED", b.input("x", (1, 3)), 0.5 * np.eye(2, 3), [0, 7])
     scores = b.model(b.op("LOGISTIC", [logits]))
     int8 = neutronkit.quantize(scores, neutronkit.profile(scores, X)).model
-    assert outputs_of(int8, {"x": X})[0][:, 0, 1].std() == 0
+    assert outputs_of(int8, {"x": X})[0][:, 0, 1].max() == 255 / 256
     assert neutronkit.evaluate(scores, int8, X, task="regress", layers=False).verdict == "good"
