@@ -1,10 +1,10 @@
 """What `run` needs for a board: the INT8 model, the delegate, and a compiler for parts."""
 
-import math
-import os
 from pathlib import Path
 
+from neutronkit.api.run_options import RunOptions
 from neutronkit.board.delegates import choose_delegate
+from neutronkit.board.remote import Remote
 from neutronkit.board.runner import BoardJob
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import survey
@@ -45,25 +45,19 @@ def source_of(model: ModelFile) -> ModelFile:
 
 
 def plan_for_board(
-    board: Board,
-    model: ModelFile,
-    original: ModelFile | None,
-    *,
-    use_neutron_runtime: bool | None,
-    target: TargetLike | None,
-    vendor_compiler: PathLike | None,
-    tolerance: float | None,
-    each_layer: bool,
-    delegate: PathLike | None,
+    host: str | Board, model: ModelFile, original: ModelFile | None, options: RunOptions
 ) -> BoardJob:
+    board = Board(host) if isinstance(host, str) else host
+    target, vendor_compiler = options.target, options.vendor_compiler
     is_compiled = bool(model.graph_count)
-    if tolerance is not None and not (original and 0 <= tolerance < math.inf):
-        raise NeutronKitError("--tolerance needs --compare, and a number of steps from 0 up.")
-    if each_layer and (original is None or (model.has_nxp_graphs and vendor_compiler is None)):
+    if options.tolerance is not None and original is None:
+        raise NeutronKitError("--tolerance needs --compare.")
+    lacks_compiler = model.has_nxp_graphs and vendor_compiler is None
+    if options.each_layer and (original is None or lacks_compiler):
         raise NeutronKitError(
             "--each-layer needs --compare, and for a model of NXP's compiler --vendor-compiler."
         )
-    if use_neutron_runtime is False and (is_compiled or vendor_compiler):
+    if options.use_neutron_runtime is False and (is_compiled or vendor_compiler):
         raise NeutronKitError(f"{model.name}: a compiled model needs --use-neutron-runtime=true.")
     if model.graphs and vendor_compiler:
         raise NeutronKitError(
@@ -80,8 +74,10 @@ def plan_for_board(
         named = load_target(target).name if target else model.nxp and model.nxp.target
         compile_part = _vendor_compile(vendor_compiler, named or facts.target)
         model = model if is_compiled else compile_part(model.model)
-    library = choose_delegate(board, facts, model, os.fspath(delegate) if delegate else None)
-    return BoardJob(board, model, library, original, tolerance, compile_part, each_layer)
+    delegate = choose_delegate(board, facts, model, options.external_delegate_path)
+    remote = Remote(board, delegate, options.num_threads)
+    checks = options.tolerance, options.each_layer, options.reset_state
+    return BoardJob(remote, model, original, compile_part, *checks)
 
 
 def _vendor_compile(where: PathLike, target: str) -> Compile:

@@ -9,15 +9,10 @@ from neutronkit.board.install import checked_archive
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import survey
 from neutronkit.errors import NeutronKitError
+from neutronkit.runtime.benchmark_settings import Settings
 from neutronkit.runtime.input_layers import InputLayer
 from neutronkit.runtime.model_file import ModelFile
-from neutronkit.runtime.timings import (
-    BenchmarkResult,
-    Executor,
-    Settings,
-    costliest_on_cpu,
-    offload_warnings,
-)
+from neutronkit.runtime.timings import BenchmarkResult, Executor, costliest_on_cpu, offload_warnings
 from neutronkit.wording import last_lines
 
 _SPARE_SECONDS = 600  # for the upload, the set-up and the last run
@@ -25,20 +20,15 @@ _OUTPUTS_FOLLOW = b"\nneutronkit: the outputs follow\n"
 
 
 def benchmark_on_board(
-    board: Board,
-    model: ModelFile,
-    settings: Settings,
-    delegate: str | None = None,
-    layers: Sequence[InputLayer] = (),
+    board: Board, model: ModelFile, settings: Settings, layers: Sequence[InputLayer]
 ) -> BenchmarkResult:
-    """`delegate` is a path on the board, to use instead of the one that is found there."""
     facts = survey(board)
     if not facts.benchmark_model:
         raise NeutronKitError(
             f"{board.host}: there is no /usr/bin/tensorflow-lite-*/examples/benchmark_model. "
             "Use an image with eIQ, such as imx-image-full."
         )
-    delegate = choose_delegate(board, facts, model, delegate)
+    delegate = choose_delegate(board, facts, model, settings.external_delegate_path)
     files = {f"{at}.bin": layer.data for at, layer in enumerate(layers) if layer.data is not None}
     files["model.tflite"] = model.data
     printed, _, outputs = board.exchange(
@@ -54,7 +44,7 @@ def benchmark_on_board(
         raise NeutronKitError(
             f"{board.host}: its benchmark_model printed no timings. It said: {last_lines(text)}"
         )
-    if settings.keep_outputs and not outputs:
+    if settings.output_filepath and not outputs:
         raise NeutronKitError(f"{board.host}: its benchmark_model ignores --output_filepath.")
 
     delegated = sum(row.count for row in log.node_types if row.type.startswith("Neutron"))
@@ -86,10 +76,9 @@ def _flags(settings: Settings, delegate: str | None, layers: Sequence[InputLayer
     --use_xnnpack=true is never sent. It makes the tool stop if XNNPACK refuses the model. Without
     it, TFLite still gives XNNPACK what the other delegates leave, as it does in any program.
     """
-    options = settings.delegate_options.items()
     values = {
         "external_delegate_path": delegate,
-        "external_delegate_options": ";".join(f"{key}:{value}" for key, value in options),
+        "external_delegate_options": settings.external_delegate_options,
         "use_xnnpack": None if settings.use_xnnpack else False,
         "num_threads": settings.num_threads,
         "num_runs": settings.num_runs,
@@ -101,9 +90,9 @@ def _flags(settings: Settings, delegate: str | None, layers: Sequence[InputLayer
         "run_frequency": settings.run_frequency or None,
         # A few microseconds for each node are worth knowing what the CPU operators cost.
         "enable_op_profiling": True,
-        "output_filepath": "outputs.bin" if settings.keep_outputs else None,
+        "output_filepath": "outputs.bin" if settings.output_filepath else None,
         **_input_flags(layers),
-        **settings.board_flags,
+        **(settings.board_flags or {}),
     }
     return [
         f"--{name}={str(value).lower() if isinstance(value, bool) else value}"

@@ -1,5 +1,6 @@
 """Choosing the delegate with which a board runs a model."""
 
+import os
 import posixpath
 
 from neutronkit.advice import if_flag
@@ -7,14 +8,17 @@ from neutronkit.board.findings import DEPLOY_OURS, check_board
 from neutronkit.board.ssh import Board, as_operand
 from neutronkit.board.survey import OUR_DELEGATE, Survey
 from neutronkit.errors import NeutronKitError
+from neutronkit.files import PathLike
 from neutronkit.runtime import nxp_files
 from neutronkit.runtime.model_file import ModelFile
 
 
-def choose_delegate(board: Board, facts: Survey, model: ModelFile, given: str | None) -> str | None:
+def choose_delegate(
+    board: Board, facts: Survey, model: ModelFile, given: PathLike | None
+) -> str | None:
     """Its path on the board. None for a model that is not compiled, unless one is `given`."""
     if given:
-        return _checked(model, given)
+        return _checked(model, os.fspath(given))
     if not model.graph_count:
         return None
     # A mismatch can hang or reboot the board, so it is better found before anything runs.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from neutronkit.board.findings import OURS_ON_CPU
 from neutronkit.board.remote import Remote
-from neutronkit.board.ssh import Board, ConnectionFailed
+from neutronkit.board.ssh import ConnectionFailed
 from neutronkit.board.wrong_layer import Compile, Search, Suspects
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
@@ -26,41 +26,30 @@ from neutronkit.tflite import Session
 
 @dataclass(frozen=True)
 class BoardJob:
-    board: Board
+    remote: Remote
     model: ModelFile
-    delegate: str | None
-    """A path on the board."""
     original: ModelFile | None
     """The INT8 model to compare with."""
-    tolerance: float | None
     compile_part: Compile | None
     """None if the compiler that made the model is not at hand."""
+    tolerance: float | None
     each_layer: bool
+    reset_state: bool
 
 
 def run_on_board(
-    plan: BoardJob,
-    dataset: Dataset,
-    on_outputs: Callable[[list[Array]], None],
-    *,
-    threads: int,
-    reset_state: bool,
+    plan: BoardJob, dataset: Dataset, on_outputs: Callable[[list[Array]], None]
 ) -> RunResult:
-    board, model = plan.board, plan.model
-    remote = Remote(board, plan.delegate, threads)
-    judge = _Judge(plan, plan.original, reset_state) if plan.original else None
-    results = remote.run(
-        model,
-        (sample.arrays for sample in track(dataset, f"Running on {board.host}")),
-        len(dataset),
-        reset_state=reset_state,
-    )
+    remote, board, model, reset_state = plan.remote, plan.remote.board, plan.model, plan.reset_state
+    judge = _Judge(plan, plan.original) if plan.original else None
+    inputs = (sample.arrays for sample in track(dataset, f"Running on {board.host}"))
+    results = remote.run(model, inputs, len(dataset), reset_state=reset_state)
     for index, outputs in enumerate(track(results, "Reading the results", len(dataset))):
         on_outputs(outputs)
         if judge:
             sample = dataset[index]
             judge.add(sample.name, list(sample.arrays), outputs)
-    comparison, notes = judge.conclude(remote) if judge else (None, [])
+    comparison, notes = judge.conclude() if judge else (None, [])
 
     graphs = model.graph_count
     warnings = [*dataset.warnings, *dict.fromkeys(remote.complaints)]
@@ -83,19 +72,20 @@ def run_on_board(
 class _Judge:
     """Runs the original here. Call `add` for each sample in order."""
 
-    def __init__(self, plan: BoardJob, original: ModelFile, reset_state: bool) -> None:
-        self._plan, self._original, self._reset_state = plan, original, reset_state
+    def __init__(self, plan: BoardJob, original: ModelFile) -> None:
+        self._plan, self._original = plan, original
         self._reference = Session(original.data, name=original.name)
         self._rounding = Rounding(original.model, plan.tolerance)
         self._so_far = BoardComparison(bit_exact=True, samples=0)
-        self._telling_inputs: list[Array] = []
+        self._search_inputs: list[Array] = []
+        """Of the first wrong sample, or else of the first sample."""
 
     def add(self, name: str, fed: list[Array], results: list[Array]) -> None:
         ours, theirs = self._original.model.main, self._plan.model.model.main
         order = matching_order(ours.inputs, theirs.inputs)
         inputs = [fed[at].reshape(t.shape) for at, t in zip(order, ours.inputs, strict=True)]
         actual = [results[at] for at in matching_order(ours.outputs, theirs.outputs)]
-        if self._reset_state:
+        if self._plan.reset_state:
             self._reference.reset()
         wanted = self._reference.run(inputs)
         largest = max(
@@ -103,9 +93,9 @@ class _Judge:
         )
         wrong = self._rounding.wrong_outputs(inputs, actual, wanted)
         found = self._so_far
-        self._telling_inputs = self._telling_inputs or inputs
+        self._search_inputs = self._search_inputs or inputs
         if wrong and not found.differing_samples:
-            self._telling_inputs = inputs
+            self._search_inputs = inputs
             each = (difference(ours.outputs[at].name, actual[at], wanted[at]) for at in wrong)
             found = replace(found, first_sample=name, outputs=tuple(filter(None, each)))
         self._so_far = replace(
@@ -117,12 +107,12 @@ class _Judge:
             max_steps=max(found.max_steps, largest),
         )
 
-    def conclude(self, remote: Remote) -> tuple[BoardComparison, list[str]]:
+    def conclude(self) -> tuple[BoardComparison, list[str]]:
         """The comparison, and notes on the search for a wrong layer."""
         plan, suspects, notes = self._plan, None, list[str]()
         if self._so_far.within_rounding and not plan.each_layer:
             return self._so_far, notes
-        search = Search(remote, self._original, self._telling_inputs, plan.tolerance)
+        search = Search(plan.remote, self._original, self._search_inputs, plan.tolerance)
         if plan.each_layer and plan.compile_part:
             suspects = search.layer_by_layer(plan.compile_part)
             notes += [] if suspects else ["each layer alone is within rounding."]

@@ -2,11 +2,9 @@
 
 import argparse
 
-from neutronkit.api.shared_options import DATASET_HELP
+from neutronkit.api.run_options import RunOptions
 from neutronkit.cli.board_flags import add_board_flags, board_from
-from neutronkit.cli.main import call
-from neutronkit.cli.parser import add_options, given, number, whole_number
-from neutronkit.preprocessing import Preprocessing
+from neutronkit.cli.parser import add_options, given, whole_number
 
 DESCRIPTION = """\
 Run a model on samples, and write each sample's raw outputs to <stem>_results_<n>.bin.
@@ -23,20 +21,12 @@ neutron-runner --input net_build/net_vendor.tflite --dataset in/ --board root@im
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input", required=True, metavar="MODEL", help="a .tflite model, compiled or not")
-    add("--dataset", help=DATASET_HELP)
     add("--use-random-data", action="store_true", help="run seeded noise instead")
     add("--random-data-samples", type=whole_number(1), default=1, metavar="N", help="default: 1")
     add(
         "--use-neutron-runtime",
         action=argparse.BooleanOptionalAction,
         help="execute the microcode (default: if the model is compiled)",
-    )
-    add("--target", help="refuse a model that was compiled for another target")
-    add(
-        "--output-results",
-        default=".",
-        metavar="PATH",
-        help="one file for all the results, or a folder for them (default: the current one)",
     )
     add(
         "--compare",
@@ -45,26 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ORIGINAL",
         help="exit 1 unless the outputs equal this model's (default: the INT8 model beside MODEL)",
     )
-    add("--reset-state", action="store_true", help="clear an LSTM's state before each sample")
-    add("--num-threads", type=whole_number(1), default=1, metavar="N", help="for the NPU graphs")
-    add("--trace", metavar="FILE", help="time every job, and write a trace for Perfetto")
-    add("--labels", metavar="FILE", help="class names in the model's order, one a line")
-    add_options(parser, Preprocessing)
+    add_options(parser, RunOptions)
     add_board_flags(parser)
-    add = parser.add_argument_group("checking a board's answers").add_argument
-    add(
-        "--vendor-compiler",
-        metavar="PATH",
-        help="NXP's compiler, or auto: to find a wrong layer inside an NPU graph",
-    )
-    add(
-        "--tolerance",
-        type=number(0),
-        metavar="STEPS",
-        help="the most an output may differ (default: twice what rounding does to this model)",
-    )
-    add("--each-layer", action="store_true", help="also check every layer alone, for small faults")
-    add("--external-delegate-path", metavar="LIBRARY", help="default: the one that fits the model")
 
 
 def run(args: argparse.Namespace) -> object:
@@ -73,15 +45,16 @@ def run(args: argparse.Namespace) -> object:
     from neutronkit.report.run_view import blame, show_run
     from neutronkit.runtime.compare import BoardComparison
 
-    result = call(
-        run_model,
-        args,
-        model=args.input,
-        output=args.output_results,
-        keep_outputs=False,
+    flags = given(args, RunOptions)
+    flags.setdefault("output", ".")
+    result = run_model(
+        args.input,
         random_samples=args.random_data_samples if args.use_random_data else None,
-        preprocessing=Preprocessing(**given(args, Preprocessing)),
+        use_neutron_runtime=args.use_neutron_runtime,
+        compare=args.compare,
+        keep_outputs=False,
         board=board_from(args),
+        **flags,
     )
     show_run(result)
     found = result.comparison

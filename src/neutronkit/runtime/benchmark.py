@@ -1,6 +1,7 @@
 """Timing a model on this machine."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike
 from neutronkit.runtime import nxp_files
+from neutronkit.runtime.benchmark_settings import Settings
 from neutronkit.runtime.input_layers import InputLayer
 from neutronkit.runtime.job_profile import JobProfile, JobProfiler
 from neutronkit.runtime.libraries import delegate_path
@@ -19,7 +21,6 @@ from neutronkit.runtime.timings import (
     BenchmarkResult,
     Executor,
     NodeTime,
-    Settings,
     Timings,
     by_type,
     costliest_on_cpu,
@@ -31,29 +32,25 @@ _BRIEF_RUNS, _BRIEF_SECONDS = 10, 0.5
 
 
 def benchmark_here(
-    model: ModelFile,
-    settings: Settings,
-    layers: Sequence[InputLayer],
-    delegate: PathLike | None = None,
-    trace: bool = False,
+    model: ModelFile, settings: Settings, layers: Sequence[InputLayer]
 ) -> BenchmarkResult:
-    library = _fitting_delegate(model, delegate)
+    library = _fitting_delegate(model, settings.external_delegate_path)
     kernels = {program.kernels for program in model.validate()}
     session = _warm_session(model, settings, layers, library)
     times = _repeat(session.interpreter.invoke, settings)
-    indices = session.output_indices if settings.keep_outputs else []
+    indices = session.output_indices if settings.output_filepath else []
     outputs = b"".join(session.tensor(index).tobytes() for index in indices)
     del session
 
     nodes: list[NodeTime] = []
     settings = replace(settings, run_delay=0, run_frequency=0, warmup_min_secs=0)
-    if settings.enable_op_profiling:
+    if settings.enable_op_profiling or settings.profiling_output_csv_file:
         nodes = _time_nodes(model, settings, layers, library)
     elif model.cpu_ops:  # just long enough to name the costliest
         brief = replace(settings, num_runs=_BRIEF_RUNS, min_secs=0, max_secs=_BRIEF_SECONDS)
         nodes = _time_nodes(model, brief, layers, library)
 
-    delegated = model.graph_count
+    delegated, profiles_jobs = model.graph_count, model.wants_profile(settings.trace is not None)
     executor: Executor = "software" if model.graphs else "npu" if delegated else "cpu"
     return BenchmarkResult(
         executor=executor,
@@ -65,7 +62,7 @@ def benchmark_here(
         costliest_cpu_operators=costliest_on_cpu(nodes),
         nodes=tuple(nodes),
         outputs=outputs,
-        job_profile=_profile_jobs(model, settings, layers) if model.wants_profile(trace) else None,
+        job_profile=_profile_jobs(model, settings, layers) if profiles_jobs else None,
         notes=tuple(f"The executor used its {name} kernels." for name in kernels),
         warnings=offload_warnings(model.name, delegated, by_type(nodes)),
     )
@@ -95,7 +92,7 @@ def _warm_session(
     library: PathLike | None,
     timer: NodeTimer | None = None,
 ) -> Session:
-    options = dict(settings.delegate_options)
+    options = dict(re.findall("([^;]+):([^;]+)", str(settings.external_delegate_options)))
     delegates: list[Any] = [load_delegate(library, options)] if library else []
     session = Session(
         model.data,

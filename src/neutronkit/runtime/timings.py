@@ -1,12 +1,12 @@
-"""What a benchmark asks for and what it finds, here or on a board."""
+"""What a benchmark finds, here or on a board."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from neutronkit.errors import NeutronKitError
+import numpy as np
+
 from neutronkit.runtime.job_profile import JobProfile
 from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
 
@@ -15,39 +15,6 @@ Executor = Literal["npu", "software", "cpu"]
 
 DELEGATE_NODE = "NeutronDelegate"
 """The type of an NPU graph's node in our tables. Scripts written for NXP's tools look for it."""
-_MAX_THREADS = 256
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """TFLite's benchmark_model has the same flags and defaults."""
-
-    num_threads: int = 1
-    num_runs: int = 50
-    warmup_runs: int = 1
-    min_secs: float = 1.0
-    max_secs: float = 150.0
-    use_xnnpack: bool = True
-    enable_op_profiling: bool = False
-    warmup_min_secs: float | None = None
-    """None is 0 here, and TFLite's own default on a board."""
-    run_delay: float = 0.0
-    run_frequency: float = 0.0
-    delegate_options: Mapping[str, str] = field(default_factory=dict)
-    keep_outputs: bool = False
-    board_flags: Mapping[str, object] = field(default_factory=dict)
-    """Further flags, which only a board's own tool acts on."""
-
-    def __post_init__(self) -> None:
-        check_threads(self.num_threads)
-        for name in ("num_runs", "warmup_runs", "min_secs", "max_secs", "warmup_min_secs"):
-            if not 0 <= (getattr(self, name) or 0) < math.inf:
-                raise NeutronKitError(f"{name} must be 0 or more, not {getattr(self, name)}.")
-
-
-def check_threads(threads: int) -> None:
-    if not 1 <= threads <= _MAX_THREADS:
-        raise NeutronKitError(f"num_threads must be from 1 to {_MAX_THREADS}, not {threads}.")
 
 
 @dataclass(frozen=True)
@@ -64,11 +31,8 @@ class Timings:
 
     @staticmethod
     def of(times_us: Sequence[float]) -> "Timings":
-        count = len(times_us)
-        mean = math.fsum(times_us) / count
-        deviation = math.sqrt(math.fsum((time - mean) ** 2 for time in times_us) / count)
         ends = times_us[0], times_us[-1], min(times_us), max(times_us)
-        return Timings(count, *ends, mean, deviation)
+        return Timings(len(times_us), *ends, float(np.mean(times_us)), float(np.std(times_us)))
 
 
 @dataclass(frozen=True)
