@@ -3,7 +3,7 @@
 import os
 import posixpath
 
-from neutronkit.advice import if_flag
+from neutronkit.advice import has_flag
 from neutronkit.board.findings import DEPLOY_OURS, check_board
 from neutronkit.board.ssh import Board, as_operand
 from neutronkit.board.survey import OUR_DELEGATE, Survey
@@ -24,9 +24,9 @@ def choose_delegate(
     # A mismatch can hang or reboot the board, so it is better found before anything runs.
     for finding in check_board(facts, model):
         if finding.level == "problem":
-            regardless = " To run regardless, name the delegate with --external_delegate_path."
-            flag = "--external_delegate_path"
-            raise NeutronKitError(f"{board.host}: {finding}{if_flag(flag, regardless)}")
+            flags = filter(has_flag, ("--external_delegate_path", "--external-delegate-path"))
+            advice = next((f" To run regardless, name the delegate with {x}." for x in flags), "")
+            raise NeutronKitError(f"{board.host}: {finding}{advice}")
     return board.own_path(OUR_DELEGATE) if model.graphs else facts.component("delegate").paths[0]
 
 

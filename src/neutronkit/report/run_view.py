@@ -65,7 +65,7 @@ def blame(comparison: BoardComparison) -> str:
         return f"The fault is among {len(layers)} operators, from {layers[0]} to {layers[-1]}."
     return (
         f"The first wrong layer is {layers[0]}. If the NPU runs it, try another version of NXP's "
-        f"SDK, or compile with --exclude-operator-types {comparison.first_layer_type}."
+        f"SDK, or `neutron-compiler --exclude-operator-types {comparison.first_layer_type}`."
     )
 
 
