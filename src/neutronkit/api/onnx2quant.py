@@ -1,7 +1,7 @@
 """Quantizing an ONNX model to QDQ form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 
 from numpy.typing import ArrayLike
@@ -23,22 +23,9 @@ from neutronkit.files import (
     write_file,
 )
 from neutronkit.graph import Tensor
-from neutronkit.onnx2quant.quantize import quantize_onnx
+from neutronkit.onnx2quant.quantize import OnnxQuantizeResult, quantize_onnx
 
 _RANDOM_SAMPLES = 10
-
-
-@dataclass(frozen=True)
-class OnnxQuantizeResult:
-    model: bytes = field(repr=False)
-    samples: int
-    quantized_tensors: int
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    verified_against: str | None = None
-    """Such as "ONNX Runtime". None if the model is unverified."""
-    sqnr_db: float | None = None
-    """Of the worst float output against the float model, on some calibration samples."""
 
 
 @protects_inputs
@@ -74,20 +61,12 @@ def onnx2quant(
         )
     notes += [note for dataset in opened for note in dataset.notes]
     warnings = [warning for dataset in opened for warning in dataset.warnings]
-    warnings += [*made.warnings, *made.verdict.warnings]
+    warnings += made.warnings
     if datasets is None:
         warnings.append("random data only tests the flow. For accuracy, calibrate with -c.")
     if output is not None:
-        write_file(output, made.data)
-    return OnnxQuantizeResult(
-        made.data,
-        len(samples),
-        made.quantized_tensors,
-        tuple(notes),
-        tuple(warnings),
-        made.verdict.reference,
-        made.verdict.sqnr_db,
-    )
+        write_file(output, made.model)
+    return replace(made, notes=tuple(notes), warnings=tuple(warnings))
 
 
 def _inputs(model: OnnxModel) -> list[Tensor]:
@@ -106,13 +85,10 @@ def _open(inputs: list[Tensor], datasets: Mapping[str, Data] | None) -> list[Dat
         return [random_dataset([x], _RANDOM_SAMPLES, seed=at) for at, x in enumerate(inputs)]
     names = [x.name for x in inputs]
     if set(datasets) != set(names):
-        unknown, missing = (
-            [n for n in datasets if n not in names],
-            [n for n in names if n not in datasets],
-        )
-        problem = (
-            f"it has no input {unknown[0]!r}" if unknown else f"input {missing[0]!r} has no data"
-        )
+        if unknown := [name for name in datasets if name not in names]:
+            problem = f"it has no input {unknown[0]!r}"
+        else:
+            problem = f"input {next(name for name in names if name not in datasets)!r} has no data"
         flags = " ".join(f"-c '{name};FOLDER'" for name in names)
         raise NeutronKitError(f"{problem}. Give {flags}.")
     opened = {x.name: open_dataset(datasets[x.name], [x]) for x in inputs}

@@ -1,6 +1,7 @@
 """Writing QuantizeLinear and DequantizeLinear into a float ONNX model."""
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from neutronkit.graph import Array, Quant
 from neutronkit.onnx2quant.placement import LAYERS, Placement
 from neutronkit.tflite.quant_rules import INT8
 
-_COMPUTING = ("Add", "Sub", "Mul", "Sum", "Mean", "PRelu")
+_ARITHMETIC = ("Add", "Sub", "Mul", "Sum", "Mean", "PRelu")
 _PICKING = ("Concat", "Gather", "Max", "Min", "Where")
 _BIAS_STEPS = 2**30  # half of the accumulator's range
 _FINEST_FILTER = 2**-16  # of the coarsest one's scale: a dead filter would get a scale of 0
@@ -43,9 +44,9 @@ class _Writer:
         self._names = Counter([*written, *model.constants, *(x.name for x in model.inputs)])
 
     def add(self, original: onnx.NodeProto) -> None:
-        node, key = onnx.NodeProto.FromString(original.SerializeToString()), original.output[0]
+        node, key = deepcopy(original), original.output[0]
         if (limit := self._placement.limits.get(key)) is not None:
-            node.input[:] = [self._cut(name, limit) for name in node.input]
+            node.input[:] = [self._clipped(name, limit) for name in node.input]
         if key not in self._placement.integer_nodes:
             self.nodes.append(node)
             return
@@ -60,7 +61,7 @@ class _Writer:
                 node.output[at] = self._fresh(f"{name}_float")
                 self._rounded[name] = self._pair(node.output[at], name, quant, name)
 
-    def _cut(self, name: str, limit: float) -> str:
+    def _clipped(self, name: str, limit: float) -> str:
         data = self.constants.get(name)
         if data is None or data.dtype != np.float32 or np.abs(data).max(initial=0) <= limit:
             return name
@@ -72,13 +73,13 @@ class _Writer:
         return self._rounded.get(name, name)
 
     def _operand(self, node: onnx.NodeProto, name: str) -> str:
-        """A constant that is computed with, as integers."""
+        """Store a constant operand as integers, where the node's kernel allows that."""
         data = self.constants.get(name)
         if data is None or data.dtype != np.float32 or data.size <= 1:
             return name
         if name in self._placement.float_constants or not np.isfinite(data).all():
             return name
-        if node.op_type in _COMPUTING:
+        if node.op_type in _ARITHMETIC:
             return self._integers(name, covering(float(data.min()), float(data.max()), INT8))
         result = self._placement.scales.get(node.output[0])
         return self._integers(name, result) if result and node.op_type in _PICKING else name
@@ -113,10 +114,8 @@ class _Writer:
         return self._stored[name, quant]
 
     def _pair(self, source: str, stem: str, quant: Quant, result: str) -> str:
-        parameters, stored = (
-            self._parameters(stem, quant, np.int8),
-            self._fresh(f"{stem}_quantized"),
-        )
+        parameters = self._parameters(stem, quant, np.int8)
+        stored = self._fresh(f"{stem}_quantized")
         self._node("QuantizeLinear", [source, *parameters], stored, stem)
         self._node("DequantizeLinear", [stored, *parameters], result, stem)
         return result

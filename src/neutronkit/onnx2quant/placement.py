@@ -110,8 +110,8 @@ def _integer_nodes(
         # A node that becomes no operator of its own, such as a Reshape, follows its readers.
         vanishes = tensor is None or any(tensors.get(name) is tensor for name in node.input)
         following = readers[node.output[0]]
-        is_read_so = bool(following) and all(reader.output[0] in found for reader in following)
-        if (vanishes and is_read_so) or (tensor and plan.precisions.get(tensor) == INT8):
+        has_integer_readers = following and all(reader.output[0] in found for reader in following)
+        if (vanishes and has_integer_readers) or (tensor and plan.precisions.get(tensor) == INT8):
             found.add(node.output[0])
     return found
 

@@ -26,7 +26,7 @@ _UNWANTED_FUSIONS = ["GeluFusionL1", "TransposeOptimizer"]
 
 
 def prepare(model: OnnxModel, *, divide_by_multiplying: bool) -> onnx.ModelProto:
-    """Fold constants and batch norms, and spell out nodes that become several operators."""
+    """Fold constants and batch norms, and decompose the nodes that become several operators."""
     import_module("onnxruntime")  # once, and not in each forked process
     with tempfile.TemporaryDirectory(prefix="neutronkit-") as folder:
         path = Path(folder, "simplified.onnx")
@@ -35,8 +35,8 @@ def prepare(model: OnnxModel, *, divide_by_multiplying: bool) -> onnx.ModelProto
         except Crash as crash:
             raise NeutronKitError(f"{crash}. Try Flow A.") from None
         proto = onnx.load(path)
-    speller = _Speller(proto, divide_by_multiplying)
-    nodes = [new for node in proto.graph.node for new in speller.spell(node)]
+    decomposer = _Decomposer(proto, divide_by_multiplying)
+    nodes = [new for node in proto.graph.node for new in decomposer.decompose(node)]
     del proto.graph.node[:]
     proto.graph.node.extend(nodes)
     for index, node in enumerate(proto.graph.node):
@@ -92,7 +92,7 @@ def _simplify(proto: onnx.ModelProto, path: Path) -> None:
     onnx.save(onnx.shape_inference.infer_shapes(result), path)
 
 
-class _Speller:
+class _Decomposer:
     """Replaces one node with several, so that the values between them can get pairs."""
 
     def __init__(self, proto: onnx.ModelProto, divide_by_multiplying: bool) -> None:
@@ -105,7 +105,7 @@ class _Speller:
         self.made: list[onnx.NodeProto] = []
         self.stem = ""
 
-    def spell(self, proto: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    def decompose(self, proto: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
         node, self.made, self.stem = Node(proto, self.opsets), [], proto.output[0]
         declared = self.types.get(proto.input[0]) if proto.input else None
         if declared and declared.elem_type == onnx.TensorProto.FLOAT and not node.wants(1):

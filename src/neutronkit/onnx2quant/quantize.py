@@ -1,6 +1,6 @@
 """The steps from a float ONNX model to a verified QDQ file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx
 
@@ -13,7 +13,7 @@ from neutronkit.files import Loaded
 from neutronkit.onnx2quant.pairs import with_pairs
 from neutronkit.onnx2quant.placement import place
 from neutronkit.onnx2quant.prepare import prepare
-from neutronkit.onnx2quant.verification import Verdict, verify
+from neutronkit.onnx2quant.verification import verify
 from neutronkit.progress import task
 from neutronkit.version import __version__
 
@@ -21,16 +21,21 @@ _MOST_VERIFIED = 16
 
 
 @dataclass(frozen=True)
-class QdqFile:
-    data: bytes
+class OnnxQuantizeResult:
+    model: bytes = field(repr=False)
+    samples: int
     quantized_tensors: int
-    verdict: Verdict
+    notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    verified_against: str | None
+    """Such as "ONNX Runtime". None if the model is unverified."""
+    sqnr_db: float | None
+    """Of the worst float output against the float model, on some calibration samples."""
 
 
 def quantize_onnx(
     model: OnnxModel, dataset: Dataset, *, per_channel: bool, divide_by_multiplying: bool
-) -> QdqFile:
+) -> OnnxQuantizeResult:
     """The model in QDQ form, with INT8 activations and symmetric INT8 weights."""
     if any("Quantize" in n.op_type or n.op_type.startswith("QLinear") for n in model.nodes):
         raise NeutronKitError("it is quantized already. Go on with onnx2tflite.")
@@ -49,7 +54,10 @@ def quantize_onnx(
     with task("Verifying"):
         verdict = verify(model, _read(data), feeds, placement.scales)
     count = sum(node.op_type == "DequantizeLinear" for node in quantized.nodes)
-    return QdqFile(data, count, verdict, placement.warnings)
+    warnings = (*placement.warnings, *verdict.warnings)
+    return OnnxQuantizeResult(
+        data, len(dataset), count, (), warnings, verdict.reference, verdict.sqnr_db
+    )
 
 
 def _read(data: bytes) -> OnnxModel:

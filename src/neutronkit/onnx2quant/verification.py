@@ -19,7 +19,7 @@ from neutronkit.tflite.quant_rules import INT8
 _RANKINGS = ("ArgMax", "ArgMin", "TopK")
 _POOR_DB = 15
 _POOR_AGREEMENT = 0.9
-_WAY_OUT = (
+_ADVICE = (
     "`neutronkit build` on the float model refines the scales, and ranks the layers that lose."
 )
 
@@ -72,7 +72,7 @@ def _verify(
             f"{worst!r} is far from the float model's, at {figures[worst]:.1f} dB. The loss sets "
             f"in at {origin}."
         )
-    advised = tuple(f"{warning} {_WAY_OUT}" for warning in warnings)
+    advised = tuple(f"{warning} {_ADVICE}" for warning in warnings)
     return Verdict(ONNX_RUNTIME, None if worst is None else figures[worst], advised)
 
 
