@@ -33,13 +33,11 @@ class RuleBook:
         shapeless = run_time_shaped(graph)
         refused = {}
         for op in graph.ops:
-            if op.kind in npu.KINDS or op in tabulated:
-                unknown = [tensor for tensor in (*op.inputs, *op.outputs) if tensor in shapeless]
-                if unknown:
-                    found = shape_problem(op) or f"{unknown[0].name!r} sized at run time"
-                    refused[op] = [npu.STATIC_SHAPES.broken_by(found)]
-                    continue
-            if op not in tabulated and (reasons := self.reasons(op)):
+            unknown = [tensor for tensor in (*op.inputs, *op.outputs) if tensor in shapeless]
+            if unknown and (op.kind in npu.KINDS or op in tabulated):
+                found = shape_problem(op) or f"{unknown[0].name!r} sized at run time"
+                refused[op] = [npu.STATIC_SHAPES.broken_by(found)]
+            elif op not in tabulated and (reasons := self.reasons(op)):
                 refused[op] = reasons
         refused |= self.check_groups(graph, refused)
         in_order = {op: refused[op] for op in graph.ops if op in refused}

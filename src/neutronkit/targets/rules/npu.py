@@ -26,9 +26,9 @@ from neutronkit.tflite.quant_rules import QUANT_RULES
 
 KINDS = kinds_with(Trait.NPU)
 MOVERS = kinds_with(Trait.NPU | Trait.MOVES_DATA)
-_SEARCHES = KINDS & (kinds.COMPARISONS | kinds_with(Trait.FINDS_INDEX))
+_COMPARING = KINDS & (kinds.COMPARISONS | kinds_with(Trait.FINDS_INDEX))
 _UNSCALED = kinds_with(Trait.NPU | Trait.UNSCALED)
-_ARITHMETIC = KINDS - MOVERS - _SEARCHES - _UNSCALED
+_ARITHMETIC = KINDS - MOVERS - _COMPARING - _UNSCALED
 
 _QUANTIZED_TYPES = (np.int8, np.uint8, np.int16)
 _CLAMPS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
@@ -75,7 +75,7 @@ def _not_integer(op: Op) -> str | None:
 
 
 def _real_valued(op: Op) -> list[Tensor]:
-    return data_inputs(op) if op.kind in _SEARCHES else activations(op)
+    return data_inputs(op) if op.kind in _COMPARING else activations(op)
 
 
 def _wide_type(op: Op) -> str | None:
@@ -190,7 +190,7 @@ RULES = (
         "Do this step in the application.",
     ),
     Rule(
-        _ARITHMETIC | _SEARCHES,
+        _ARITHMETIC | _COMPARING,
         "activations must be int8, uint8 or int16",
         _wide_type,
         "Quantize the operator. Arithmetic on sizes and indices goes away if the model is "
@@ -210,7 +210,7 @@ RULES = (
         "Make the activation an operator of its own.",
     ),
     Rule(
-        KINDS - _SEARCHES - MIXING - {"CAST", "QUANTIZE"},
+        KINDS - _COMPARING - MIXING - {"CAST", "QUANTIZE"},
         "inputs and outputs must have one type",
         _mixed_types,
         REQUANTIZE,

@@ -2,23 +2,10 @@
 
 from neutronkit.graph import Op, Tensor, kinds
 from neutronkit.graph.ops import Trait, kinds_with
-from neutronkit.graph.ops.operands import bias, data_inputs, parameters, weights
-
-__all__ = [
-    "CONVOLUTIONS",
-    "LSTM",
-    "POOLS",
-    "RESIZES",
-    "WEIGHTED",
-    "activations",
-    "bias",
-    "data_inputs",
-    "groups",
-    "parameters",
-    "reduced_axes",
-    "spell_quant",
-    "weights",
-]
+from neutronkit.graph.ops.operands import bias as bias
+from neutronkit.graph.ops.operands import data_inputs as data_inputs
+from neutronkit.graph.ops.operands import parameters as parameters
+from neutronkit.graph.ops.operands import weights as weights
 
 CONVOLUTIONS = tuple(sorted(kinds_with(Trait.CONVOLUTION)))
 WEIGHTED = tuple(sorted(kinds.WEIGHTED))
