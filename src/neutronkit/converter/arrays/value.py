@@ -44,9 +44,8 @@ class Value:
         """A constant of this value's type. A Value passes through."""
         if isinstance(data, Value):
             return data
-        return Value.constant(
-            self.b, convert_array(np.asarray(data), np.dtype(dtype or self.dtype))
-        )
+        array = convert_array(np.asarray(data), np.dtype(dtype or self.dtype))
+        return Value.constant(self.b, array)
 
     @property
     def shape(self) -> Shape:

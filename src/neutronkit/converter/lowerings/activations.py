@@ -158,6 +158,5 @@ def hardmax(node: Node, x: Value) -> Value:
     require(size < 2**24, "its axis is too long to count in float32")
     places = np.arange(size).reshape(-1, *[1] * (rows.rank - axis - 1))
     tops = (rows >= reduce("REDUCE_MAX", rows, [axis])).where(places, size)
-    return (
-        reduce("REDUCE_MIN", tops, [axis]).apply("EQUAL", places).astype(x.dtype).reshape(x.shape)
-    )
+    first = reduce("REDUCE_MIN", tops, [axis])
+    return first.apply("EQUAL", places).astype(x.dtype).reshape(x.shape)

@@ -95,9 +95,8 @@ def _asinh(x: Value) -> Value:
 
 def _is_infinite(x: Value, detect_negative: int = 1, detect_positive: int = 1) -> Value:
     most = float(np.finfo(np.float32).max)
-    return (x > (most if detect_positive else math.inf)) | (
-        x < (-most if detect_negative else -math.inf)
-    )
+    above = x > (most if detect_positive else math.inf)
+    return above | (x < (-most if detect_negative else -math.inf))
 
 
 _OF_FLOATS: dict[str, Callable[..., Value]] = {
@@ -120,11 +119,7 @@ _OF_FLOATS: dict[str, Callable[..., Value]] = {
     "Sinh": lambda x: (_exp(x) - _exp(-x)) * 0.5,
     "Tan": lambda x: x.apply("SIN") / x.apply("COS"),
 }
-_OF_NUMBERS: dict[str, Callable[[Value], Value]] = {
-    "Abs": absolute,
-    "Neg": lambda x: -x,
-    "Sign": sign,
-}
+_OF_NUMBERS: dict[str, Callable[..., Value]] = {"Abs": absolute, "Neg": Value.__neg__, "Sign": sign}
 
 
 @lowers(*_OF_FLOATS)

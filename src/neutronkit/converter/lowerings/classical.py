@@ -26,21 +26,19 @@ def normalizer(node: Node, x: Value) -> Value:
     x, norm = x.astype(np.float32), node.attr("norm", "MAX")
     last = [x.rank - 1]
     if norm == "L2":
-        return x * reduce("SUM", x * x, last, keep=True).apply("MAXIMUM", _TINY).apply("RSQRT")
+        return x * reduce("SUM", x * x, last).apply("MAXIMUM", _TINY).apply("RSQRT")
     if norm == "L1":
-        return x / reduce("SUM", absolute(x), last, keep=True).apply("MAXIMUM", _TINY)
-    largest = reduce("REDUCE_MAX", x, last, keep=True)
+        return x / reduce("SUM", absolute(x), last).apply("MAXIMUM", _TINY)
+    largest = reduce("REDUCE_MAX", x, last)
     return x / largest.apply("EQUAL", 0).where(1, largest)
 
 
 @lowers(CLASSICAL + "Imputer")
 def imputer(node: Node, x: Value) -> Value:
     missing = node.attr("replaced_value_float" if x.is_float else "replaced_value_int64", 0)
-    values = np.array(
-        node.required("imputed_value_floats" if x.is_float else "imputed_value_int64s")
-    )
+    values = node.required("imputed_value_floats" if x.is_float else "imputed_value_int64s")
     is_missing = x.apply("NOT_EQUAL", x) if np.isnan(missing) else x.apply("EQUAL", missing)
-    return is_missing.where(values, x)
+    return is_missing.where(np.array(values), x)
 
 
 @lowers(CLASSICAL + "Binarizer")

@@ -18,6 +18,7 @@ from neutronkit.converter.arrays import (
     pick,
     select,
 )
+from neutronkit.converter.lowerings.arithmetic import require_float
 from neutronkit.converter.lowerings.windows import (
     Sweep,
     declared_sweeps,
@@ -41,7 +42,7 @@ def conv(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Val
 
 
 def _check(x: Value, weights: Value, channels: int) -> None:
-    require(x.is_float, f"it is converted for floats, not for {x.dtype}")
+    require_float(x)
     require(3 <= x.rank <= 5, f"it is converted for ranks 3 to 5, not for rank {x.rank}")
     require(
         weights.rank == x.rank and x.shape[1] == channels,
@@ -117,12 +118,9 @@ def _is_pointwise(x: Value, axes: Sequence[Sweep]) -> bool:
 
 def _convolve_in_place(x: Value, weights: Value, bias: Value, groups: int) -> Value:
     """The order of the pixels does not matter to a pointwise layer, so they stay as they lie."""
-    column = Value.of(
-        x.b, x.b.reshape(x.tensor, (1, x.size // x.shape[1], 1, x.shape[1])), channels_last(4)
-    )
-    result = convolve(
-        column, weights, bias, [Sweep(n, outputs=n) for n in column.shape[2:]], groups
-    )
+    column = from_image(x, x.b.reshape(x.tensor, (1, x.size // x.shape[1], 1, x.shape[1])))
+    pointwise = [Sweep(n, outputs=n) for n in column.shape[2:]]
+    result = convolve(column, weights, bias, pointwise, groups)
     return Value(x.b, result.tensor, x.layout.resized(1, result.shape[1]))
 
 
@@ -130,7 +128,7 @@ def _convolve_in_place(x: Value, weights: Value, bias: Value, groups: int) -> Va
 def conv_transpose(node: Node, x: Value, weights: Value, bias: Value | None = None) -> Value:
     _check(x, weights, weights.shape[0])
     axes = _undone_sweeps(node, x.shape[2:], weights.shape[2:])
-    return _spread(x, weights, bias, axes, node.attr("group", 1))
+    return _conv_transpose(x, weights, bias, axes, node.attr("group", 1))
 
 
 @lowers("Col2Im")
@@ -142,16 +140,16 @@ def columns_to_image(node: Node, x: Value, image_shape: Value, block_shape: Valu
     check_size((count, count), x)
     blocks = x.reshape((-1, count, *(sweep.outputs for sweep in axes)))
     places = x.like(np.eye(count).reshape(count, 1, *block))
-    return _spread(blocks, places, None, axes, 1).reshape((x.shape[0], -1, *sizes))
+    return _conv_transpose(blocks, places, None, axes, 1).reshape((x.shape[0], -1, *sizes))
 
 
-def _spread(
+def _conv_transpose(
     x: Value, weights: Value, bias: Value | None, axes: Sequence[Sweep], groups: int
 ) -> Value:
     check_size([x.shape[0], weights.shape[1] * groups, *(sweep.size for sweep in axes)], x)
     if groups == 1 and x.rank <= 4 and all(map(_has_kernel, axes)):
-        return _transpose_conv(x, weights, bias, axes)
-    return _spread_by_convolving(x, weights, bias, axes, groups)
+        return _transpose_by_kernel(x, weights, bias, axes)
+    return _transpose_by_zero_insertion(x, weights, bias, axes, groups)
 
 
 def _undone_sweeps(node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Sweep]:
@@ -180,11 +178,12 @@ def _has_kernel(sweep: Sweep) -> bool:
     return sweep.dilation == 1 and sweep.before + sweep.size <= reach
 
 
-def _transpose_conv(x: Value, weights: Value, bias: Value | None, axes: Sequence[Sweep]) -> Value:
+def _transpose_by_kernel(
+    x: Value, weights: Value, bias: Value | None, axes: Sequence[Sweep]
+) -> Value:
     if x.rank == 3:
-        return _transpose_conv(
-            x.unsqueeze(3), weights.unsqueeze(3), bias, [*axes, Sweep()]
-        ).squeeze(3)
+        x, weights = x.unsqueeze(3), weights.unsqueeze(3)
+        return _transpose_by_kernel(x, weights, bias, [*axes, Sweep()]).squeeze(3)
     padding, filters = native_padding(axes), weights.shape[1]
     sizes = [
         a.size if padding else max(a.before + a.size, (a.outputs - 1) * a.stride + a.kernel)
@@ -192,15 +191,14 @@ def _transpose_conv(x: Value, weights: Value, bias: Value | None, axes: Sequence
     ]
     inputs = [x.b.ints([x.shape[0], *sizes, filters]), weights.stored((1, 2, 3, 0)), image(x)]
     inputs.append((bias or x.like(np.zeros(filters))).stored())
-    result = from_image(
-        x, x.b.op("TRANSPOSE_CONV", inputs, padding=padding or "VALID", **stride_options(axes))
-    )
+    upsampled = x.b.op("TRANSPOSE_CONV", inputs, padding=padding or "VALID", **stride_options(axes))
+    result = from_image(x, upsampled)
     if padding:
         return result
     return select(result, {2 + at: range(a.before, a.before + a.size) for at, a in enumerate(axes)})
 
 
-def _spread_by_convolving(
+def _transpose_by_zero_insertion(
     x: Value, weights: Value, bias: Value | None, axes: Sequence[Sweep], groups: int
 ) -> Value:
     """Put zeros between the inputs, and convolve with the mirrored kernel."""

@@ -78,10 +78,8 @@ def one_hot(node: Node, indices: Value, depth: Value, values: Value) -> Value:
     (size,), axis = depth.ints("depth"), node.axis(indices.rank + 1, -1)
     check_size((*indices.shape, size), values)
     indices.b.index_limits[indices.tensor] = size
-    chosen, places = (
-        indices.astype(np.int32).unsqueeze(axis),
-        along(axis, indices.rank + 1, np.arange(size)),
-    )
+    chosen = indices.astype(np.int32).unsqueeze(axis)
+    places = along(axis, indices.rank + 1, np.arange(size))
     hot = chosen.apply("EQUAL", places) | chosen.apply("EQUAL", places - size)
     return hot.where(pick(values, 0, 1), pick(values, 0, 0))
 

@@ -77,17 +77,13 @@ def lp_norm(node: Node, x: Value) -> Value:
 @lowers("LRN", folds=False)
 def local_response_norm(node: Node, x: Value) -> Value:
     size = node.required("size")
-    alpha, beta, bias = (
-        node.attr("alpha", 1e-4) / size,
-        node.attr("beta", 0.75),
-        node.attr("bias", 1.0),
-    )
+    alpha = node.attr("alpha", 1e-4) / size
+    beta, bias = node.attr("beta", 0.75), node.attr("bias", 1.0)
     if size % 2 and x.rank == 4:
         rows = x.settled((0, 2, 3, 1))
         options = {"radius": size // 2, "bias": bias, "alpha": alpha, "beta": beta}
         return rows.held_in(x.b.op("LOCAL_RESPONSE_NORMALIZATION", [rows.tensor], **options))
     squares = pad(x * x, {1: ((size - 1) // 2, size // 2)})
-    sums = functools.reduce(
-        Value.__add__, (part(squares, 1, k, k + x.shape[1]) for k in range(size))
-    )
+    shifted = (part(squares, 1, k, k + x.shape[1]) for k in range(size))
+    sums = functools.reduce(Value.__add__, shifted)
     return x * power(sums * alpha + bias, -beta)

@@ -42,7 +42,7 @@ def _tflite_quant(scale: Value, zero: Value | None, dtype: np.dtype[Any]) -> Qua
     return quant if dtype == np.int16 and not any(quant.zero_points) else None
 
 
-def _spread(parameter: Value, x: Value, axis: int, block: int) -> Value:
+def _broadcastable(parameter: Value, x: Value, axis: int, block: int) -> Value:
     """A scale or zero point as floats that broadcast against `x`."""
     if parameter.is_constant:
         parameter = parameter.like(parameter.data.astype(np.float32), np.float32)
@@ -73,10 +73,7 @@ def dequantized(x: Value, scale: Value, zero: Value | None, axis: int = 1, block
         return _read_as(x, quant).apply("DEQUANTIZE")
     elif (quant := _constant_quant(scale, zero)) and (x.tensor, quant) in x.b.stand_ins:
         return x.held_in(x.b.stand_ins[x.tensor, quant])
-    steps = _read_as(x, None).astype(np.float32)
-    if zero is not None:
-        steps -= _spread(zero, x, axis, block)
-    return steps * _spread(scale, x, axis, block)
+    return _centred(x, zero, axis, block) * _broadcastable(scale, x, axis, block)
 
 
 def quantized(
@@ -92,9 +89,8 @@ def quantized(
     is_wide = dtype.itemsize == 2 and x.b.options.qdq_aware and not x.is_constant
     if is_wide and quant and not quant.per_channel:
         # Each element is computed alone, so work on the buffer, and both results share a layout.
-        buffer = Value.of(
-            x.b, x.b.reshape(x.tensor, [x.size]) if x.tensor.rank > NPU_RANK else x.tensor
-        )
+        tensor = x.b.reshape(x.tensor, [x.size]) if x.tensor.rank > NPU_RANK else x.tensor
+        buffer = Value.of(x.b, tensor)
         stored = _rounded(buffer, scale, zero, dtype, axis, block).tensor
         real = _through_int16(buffer, quant, dtype).tensor
         x.b.stand_ins[stored, quant] = x.b.stand_ins[real, quant] = real
@@ -115,9 +111,9 @@ def _through_int16(x: Value, quant: Quant, dtype: np.dtype[Any]) -> Value:
 def _rounded(
     x: Value, scale: Value, zero: Value | None, dtype: np.dtype[Any], axis: int, block: int
 ) -> Value:
-    steps = (x / _spread(scale, x, axis, block)).apply("ROUND")
+    steps = (x / _broadcastable(scale, x, axis, block)).apply("ROUND")
     if zero is not None:
-        steps += _spread(zero, x, axis, block)
+        steps += _broadcastable(zero, x, axis, block)
     return steps.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
@@ -240,9 +236,9 @@ def _channels_back(node: Node, y: Value) -> Value:
     return y.move_axis(1, -1) if node.attr("channels_last", 0) else y
 
 
-def _centred(x: Value, zero: Value | None, axis: int) -> Value:
+def _centred(x: Value, zero: Value | None, axis: int, block: int = 0) -> Value:
     steps = _read_as(x, None).astype(np.float32)
-    return steps if zero is None else steps - _spread(zero, x, axis, 0)
+    return steps if zero is None else steps - _broadcastable(zero, x, axis, block)
 
 
 @lowers("ConvInteger", remark="computed in float32, which is exact up to 2**24")

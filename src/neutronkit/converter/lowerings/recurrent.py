@@ -239,9 +239,8 @@ def _unroll_joined(lanes: list[_Lane]) -> list[_Unrolled]:
     spans, gates = list(pairwise(edges)), width // first.units
     weights, bias = np.zeros((gates, total, total)), np.zeros((gates, total))
     for lane, (start, stop) in zip(lanes, spans, strict=True):
-        weights[:, start:stop, start:stop] = lane.cell.recurrence.data.reshape(
-            gates, lane.units, -1
-        )
+        recurrence = lane.cell.recurrence.data
+        weights[:, start:stop, start:stop] = recurrence.reshape(gates, lane.units, -1)
         bias[:, start:stop] = lane.cell.recurrence_bias.data.reshape(gates, -1)
     like = first.inputs.like
     cell = replace(

@@ -90,6 +90,5 @@ def top_k(node: Node, x: Value, count: Value | None = None) -> tuple[Value, Valu
 def cumulative_sum(node: Node, x: Value, axis: Value) -> Value:
     view = frame(x.widened(), normal_axis(axis.ints("axis")[0], x.rank))
     options: dict[str, Any] = {name: bool(node.attr(name, 0)) for name in ("exclusive", "reverse")}
-    return view.result(x.b.op("CUMSUM", [view.tensor, x.b.ints(view.dims[0])], **options)).astype(
-        x.dtype
-    )
+    sums = x.b.op("CUMSUM", [view.tensor, x.b.ints(view.dims[0])], **options)
+    return view.result(sums).astype(x.dtype)

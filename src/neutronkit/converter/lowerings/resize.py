@@ -12,7 +12,7 @@ import numpy as np
 
 from neutronkit.converter.arrays import Value, check_size, dense, take
 from neutronkit.converter.lowerings.indexing import along
-from neutronkit.converter.node import Node, Unsupported, normal_axis, require
+from neutronkit.converter.node import Node, normal_axis, require
 from neutronkit.converter.registry import lowers
 from neutronkit.graph import Array, inverse
 
@@ -89,9 +89,8 @@ def _changing_axes(
             factors[:] = factors.min() if policy == "not_larger" else factors.max()
             new = np.floor(factors * old + 0.5)
     else:
-        factors = np.asarray(
-            scales.known("scale") if scales else node.required("scales"), np.float32
-        )
+        given = scales.known("scale") if scales else node.required("scales")
+        factors = np.asarray(given, np.float32)
         new = np.floor(factors * old)
     require(new.min() >= 1, "its output would be empty")
     bounds = [(0.0, 1.0)] * len(chosen)
@@ -131,9 +130,9 @@ def _nearest(x: Value, picks: dict[int, Array]) -> Value:
 
 
 def _interpolated(node: Node, x: Value, axes: dict[int, _Axis], sources: dict[int, Array]) -> Value:
-    linear = node.attr("mode", "") in ("linear", "bilinear")
-    if not linear and node.attr("mode", "") != "cubic":
-        raise Unsupported(f"it has the unknown mode {node.attr('mode', '')!r}")
+    mode = node.attr("mode", "")
+    require(mode in ("linear", "bilinear", "cubic"), f"it has the unknown mode {mode!r}")
+    linear = mode != "cubic"
     blurs = node.attr("antialias", 0) and any(axis.scale < 1 for axis in axes.values())
     for options in _TFLITE_MODES if linear and not blurs and len(axes) in (1, 2) else ():
         if all(_same_bilinear(x.shape[at], wanted, options) for at, wanted in sources.items()):

@@ -23,9 +23,8 @@ def scatter_nd(node: Node, x: Value, indices: Value, updates: Value) -> Value:
 
 @lowers("ScatterElements", "Scatter", remark=_REMARK)
 def scatter_elements(node: Node, x: Value, indices: Value, updates: Value) -> Value:
-    return _scatter(
-        node, x, x.rank, element_offsets(x.shape, indices, node.axis(x.rank, 0)), updates
-    )
+    targets = element_offsets(x.shape, indices, node.axis(x.rank, 0))
+    return _scatter(node, x, x.rank, targets, updates)
 
 
 @lowers("MaxUnpool")
@@ -44,11 +43,8 @@ def _scatter(node: Node, x: Value, depth: int, targets: Value, updates: Value) -
     require(mode == "none" or mode in _COMBINE, f"it has the unknown reduction {mode!r}")
     if targets.size == 0:
         return x
-    if (
-        targets.is_constant
-        and mode == "none"
-        and (whole := _replace_slab(x, depth, targets.data, updates))
-    ):
+    overwrites = targets.is_constant and mode == "none"
+    if overwrites and (whole := _replace_slab(x, depth, targets.data, updates)):
         return whole
     rows = x.reshape((math.prod(x.shape[:depth]), -1))
     updates = updates.reshape((targets.size, -1))

@@ -162,9 +162,8 @@ def pad(
 ) -> Value:
     flat = amounts.ints("pads") if amounts else node.required("pads")
     chosen = [normal_axis(axis, x.rank) for axis in _axes(node, axes)] or range(x.rank)
-    pairs = dict(
-        zip(chosen, zip(flat[: len(chosen)], flat[len(chosen) :], strict=True), strict=True)
-    )
+    before_and_after = zip(flat[: len(chosen)], flat[len(chosen) :], strict=True)
+    pairs = dict(zip(chosen, before_and_after, strict=True))
     mode = node.attr("mode", "constant")
     added = {axis: (max(a, 0), max(b, 0)) for axis, (a, b) in pairs.items() if max(a, b) > 0}
     arrays.check_size([n + sum(added.get(axis, ())) for axis, n in enumerate(x.shape)], x)
@@ -194,9 +193,8 @@ def _pad_from_data(x: Value, pads: dict[int, tuple[int, int]], mode: Any) -> Val
             first, last = part(x, axis, 0, 1), part(x, axis, size - 1, size)
             x = arrays.concat([*[first] * before, x, *[last] * after], axis)
         elif mode == "wrap" and max(before, after) <= size:
-            x = arrays.concat(
-                [part(x, axis, size - before, size), x, part(x, axis, 0, after)], axis
-            )
+            tail, head = part(x, axis, size - before, size), part(x, axis, 0, after)
+            x = arrays.concat([tail, x, head], axis)
         else:
             x = take(x, np.pad(np.arange(size), (before, after), mode), axis)
     return x

@@ -43,7 +43,7 @@ def quantize_earlier(editor: Editor, op: Op) -> Replacement:
     step = plain_producer(editor, y, *PICKING, *CLAMPS)
     if step is None or not y.is_float or len(step.outputs) > 1:
         return Skip("does not follow a float operator that only picks or clamps")
-    if _saturation_does_it(step, result):
+    if _is_redundant_clamp(step, result):
         return encoded(editor, step.inputs[0], result.dtype, quant_of(result))
     if result.dtype not in QUANT_RULES[step.kind].types:
         return Skip("no kernel takes this type")
@@ -54,7 +54,7 @@ def quantize_earlier(editor: Editor, op: Op) -> Replacement:
     return _on_integers(editor, step, inputs, result)
 
 
-def _saturation_does_it(step: Op, result: Tensor) -> bool:
+def _is_redundant_clamp(step: Op, result: Tensor) -> bool:
     """Whether `step` clamps to bounds that the quantized range enforces anyway."""
     if step.kind in CLAMPS:
         low, high = CLAMPS[step.kind]
@@ -62,10 +62,8 @@ def _saturation_does_it(step: Op, result: Tensor) -> bool:
         low, high = (bound, np.inf) if step.kind == "MAXIMUM" else (-np.inf, bound)
     else:
         return False
-    limits, stored = (
-        np.iinfo(result.dtype),
-        quant_of(result).quantize(np.array([low, high]), result.dtype),
-    )
+    limits = np.iinfo(result.dtype)
+    stored = quant_of(result).quantize(np.array([low, high]), result.dtype)
     return step.inputs[0].shape == result.shape and stored.tolist() == [limits.min, limits.max]
 
 

@@ -46,9 +46,8 @@ def in_type(editor: Editor, x: Tensor, dtype: DType) -> Tensor:
     if x.dtype == dtype:
         return x
     both_bytes = x.dtype.itemsize == dtype.itemsize
-    return encoded(
-        editor, x, dtype, shifted(x, dtype) if both_bytes else covering(*real_range(x), dtype)
-    )
+    quant = shifted(x, dtype) if both_bytes else covering(*real_range(x), dtype)
+    return encoded(editor, x, dtype, quant)
 
 
 def dequantized_from(links: Links, x: Tensor) -> Tensor | None:
@@ -59,11 +58,9 @@ def dequantized_from(links: Links, x: Tensor) -> Tensor | None:
 def real_constant(links: Links, x: Tensor) -> Array | None:
     """The value of a float constant, whether or not the model stores it quantized."""
     stored = dequantized_from(links, x)
-    return (
-        x.data
-        if stored is None or stored.data is None
-        else quant_of(stored).dequantize(stored.data)
-    )
+    if stored is None or stored.data is None:
+        return x.data
+    return quant_of(stored).dequantize(stored.data)
 
 
 def is_symmetric(weights: Tensor) -> bool:
@@ -92,12 +89,9 @@ def use_one_type(graph: Graph, dtype: DType) -> None:
         group = [first]
         for tensor in group:  # grows as we go
             group += [op.output for op in links.users(tensor) if op.kind in MOVES]
-        users = (op for tensor in group for op in links.users(tensor))
-        if any(map(links.is_output, group)) or any(
-            op.kind not in (*MOVES, "DEQUANTIZE") for op in users
-        ):
-            continue
-        if any(tensor.quant != first.quant for tensor in group):
+        kinds = {op.kind for tensor in group for op in links.users(tensor)}
+        is_visible = any(map(links.is_output, group)) or not kinds <= {*MOVES, "DEQUANTIZE"}
+        if is_visible or any(tensor.quant != first.quant for tensor in group):
             continue
         for tensor in group:
             tensor.quant, tensor.dtype = shifted(tensor, dtype), dtype

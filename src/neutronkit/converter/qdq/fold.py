@@ -65,7 +65,7 @@ def fold_qdq(graph: Graph, will_calibrate: bool = False) -> list[str]:
         boundaries.quantize_to_the_final_type,
         boundaries.dequantize_unshifted,
         boundaries.dequantize_later,
-        spell_out_wide_hard_swish,
+        decompose_int16_hard_swish,
         channelwise.scale_channels_by_convolving,
         Rule("compute_on_integers", ("QUANTIZE",), folder.compute_on_integers),
         boundaries.quantize_earlier,
@@ -76,7 +76,7 @@ def fold_qdq(graph: Graph, will_calibrate: bool = False) -> list[str]:
 
 
 @rewrites("HARD_SWISH")
-def spell_out_wide_hard_swish(editor: Editor, op: Op) -> Replacement:
+def decompose_int16_hard_swish(editor: Editor, op: Op) -> Replacement:
     """It has no 16-bit kernel, and its parts have."""
     x = op.inputs[0]
     stored = dequantized_from(editor, x)
@@ -109,7 +109,7 @@ class _Folder:
             return Skip("an input is float, or the kernel cannot take these scales")
         if quant_of(computed).scale > _MOST_COARSENING * wanted.scale:
             return Skip("the scale that its kernel dictates would lose the model's precision")
-        if computed.quant != wanted and _serves_as(editor, computed, result):
+        if computed.quant != wanted and _can_replace_range(editor, computed, result):
             result.quant = in_type(editor, computed, result.dtype).quant
         return encoded(editor, computed, result.dtype, quant_of(result))
 
@@ -234,7 +234,7 @@ def _constant_error(op: Op, inputs: list[Tensor]) -> float:
     return 0
 
 
-def _serves_as(editor: Editor, computed: Tensor, result: Tensor) -> bool:
+def _can_replace_range(editor: Editor, computed: Tensor, result: Tensor) -> bool:
     """Whether the range that a kernel dictates is so near the model's that it can replace it."""
     if editor.is_output(result) or any(op.kind != "DEQUANTIZE" for op in editor.users(result)):
         return False

@@ -26,9 +26,8 @@ def fold_into_quantized_layer(editor: Editor, op: Op) -> Replacement:
         return Skip("not a layer and a constant")
     at, channels = bias_index(layer), y.shape[-1]
     values = per_channel(editor.constant(real), channels)
-    bias = (
-        np.zeros(channels) if layer.input(at) is ABSENT else real_constant(editor, layer.input(at))
-    )
+    given = layer.input(at)
+    bias = np.zeros(channels) if given is ABSENT else real_constant(editor, given)
     if values is None or bias is None:
         return Skip("not one constant per channel")
     inputs = layer.inputs[:at]
@@ -42,10 +41,8 @@ def fold_into_quantized_layer(editor: Editor, op: Op) -> Replacement:
 
 
 def _scaled_weights(editor: Editor, layer: Op, factors: Array) -> Tensor | None:
-    weights, axis = (
-        dequantized_from(editor, layer.inputs[1]),
-        QUANT_RULES[layer.kind].channel_axis or 0,
-    )
+    weights = dequantized_from(editor, layer.inputs[1])
+    axis = QUANT_RULES[layer.kind].channel_axis or 0
     if weights is None or weights.data is None or not _fits_int8_kernel(weights, axis):
         return None
     old = quant_of(weights)
@@ -70,9 +67,8 @@ def kernel_weights(editor: Editor, layer: Op, weights: Tensor, dtype: DType) -> 
     if _fits_int8_kernel(weights, axis):
         return in_type(editor, weights, INT8), False
     if weights.data is None:
-        return encoded(
-            editor, weights, INT8, Quant.of(np.abs(real_range(weights)).max() / 127)
-        ), True
+        quant = Quant.of(np.abs(real_range(weights)).max() / 127)
+        return encoded(editor, weights, INT8, quant), True
     real = np.moveaxis(quant_of(weights).dequantize(weights.data), axis, 0)
     largest = np.abs(real).reshape(len(real), -1).max(1)
     scales = np.where(largest > 0, largest / 127, max(quant_of(weights).scales))
