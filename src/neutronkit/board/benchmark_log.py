@@ -29,11 +29,10 @@ class BenchmarkLog:
 
 def parse_log(text: str) -> BenchmarkLog:
     main = _INNER_PROFILE.split(text.rpartition("Operator-wise Profiling Info")[2])[0]
-    types = (
+    node_types = tuple(
         NodeTypeTime(row[1], int(row[2]), float(row[3]), float(row[4]))
         for row in _last_table(main, "Summary by node type", _TYPE_ROW)
     )
-    node_types = tuple(types)
     nodes = [
         NodeTime(row[1], row[3].strip(), float(row[2]))
         for row in _last_table(main, "Run Order", _NODE_ROW)

@@ -12,7 +12,7 @@ from neutronkit.board.install import Outcome, Upload, install
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import NXP_FILES, OUR_DELEGATE, UPDATE_STATE, Survey, survey
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Loaded, PathLike, Source, read_source
+from neutronkit.files import Loaded, PathLike, Source, read_source, sha256
 from neutronkit.progress import task
 from neutronkit.runtime.model_file import ModelFile, open_model
 from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
@@ -96,7 +96,7 @@ def deploy(
         warnings += _model_warnings(each, facts, runtime_changed=bool(theirs))
     return DeployResult(
         host=board.host,
-        files=tuple(DeployedFile(up.path, len(up.data), up.sha256) for up in (*theirs, *ours)),
+        files=tuple(DeployedFile(x.path, len(x.data), sha256(x.data)) for x in (*theirs, *ours)),
         notes=tuple(notes),
         warnings=tuple(dict.fromkeys(warnings)),
     )

@@ -12,7 +12,7 @@ from neutronkit.board.findings import OURS_ON_CPU, Finding, check_board
 from neutronkit.board.ssh import Board
 from neutronkit.board.survey import Survey, survey
 from neutronkit.errors import NeutronKitError
-from neutronkit.graph import Op, Tensor
+from neutronkit.graph import Links, Tensor
 from neutronkit.runtime.describe import ModelSummary, describe
 from neutronkit.runtime.driver import RuntimeVersion, runtime_version
 from neutronkit.runtime.model_file import ModelFile
@@ -40,46 +40,32 @@ _HEAVY_OPERATORS = {
 _FEWEST_STEPS = 16
 
 # What no file can show, by the symptom that users see.
-_SYMPTOMS = (
-    Finding(
-        "hint",
-        "If NeutronDelegate's share of the time is low:",
+_SYMPTOMS = {
+    "If NeutronDelegate's share of the time is low:": (
         "`neutronkit build` gives a reason and a fix for each operator that NXP's compiler leaves "
-        "on the CPU. Unary float operators between quantized ones run in the Interpolator.",
+        "on the CPU. Unary float operators between quantized ones run in the Interpolator."
     ),
-    Finding(
-        "hint",
-        "If the board's results are wrong:",
-        "`neutron-runner --board HOST --compare` checks them against the INT8 model.",
+    "If the board's results are wrong:": (
+        "`neutron-runner --board HOST --compare` checks them against the INT8 model."
     ),
-    Finding(
-        "hint",
-        "If accuracy drops after quantization:",
+    "If accuracy drops after quantization:": (
         "calibrate on 200 to 1,000 typical samples, find the worst layers with `neutronkit "
         "evaluate`, then try `tflite-quantizer --refine "
-        "--quantize-operator-types-except layernorm`.",
+        "--quantize-operator-types-except layernorm`."
     ),
-    Finding(
-        "hint",
-        "If compiling is slow:",
-        "use OFast, the default level, or bound OOpt with `neutron-compiler --effort`.",
+    "If compiling is slow:": (
+        "use OFast, the default level, or bound OOpt with `neutron-compiler --effort`."
     ),
-    Finding(
-        "hint",
-        "If neutron-runner lists operators that fell back:",
-        "that is expected, and the results stay exact. benchmark_model shows what they cost.",
+    "If neutron-runner lists operators that fell back:": (
+        "that is expected, and the results stay exact. benchmark_model shows what they cost."
     ),
-    Finding(
-        "hint",
-        "If a command is not found:",
-        "activate the environment. Hyphens and underscores work, as does `neutronkit COMMAND`.",
+    "If a command is not found:": (
+        "activate the environment. Hyphens and underscores work, as does `neutronkit COMMAND`."
     ),
-    Finding(
-        "hint",
-        "If onnx2tflite or onnx2quant rejects an option:",
-        "see its --help, as options differ between SDK versions; --version tells whose tool it is.",
+    "If onnx2tflite or onnx2quant rejects an option:": (
+        "see its --help, as options differ between SDK versions; --version tells whose tool it is."
     ),
-)
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +76,7 @@ class Diagnosis:
     model: ModelSummary | None
     board: Survey | None
     findings: tuple[Finding, ...]
-    troubleshooting: tuple[Finding, ...] = _SYMPTOMS
+    troubleshooting: tuple[Finding, ...] = tuple(Finding("hint", *x) for x in _SYMPTOMS.items())
 
     @property
     def problems(self) -> list[Finding]:
@@ -183,13 +169,12 @@ def _check_offload(model: ModelFile) -> Iterator[Finding]:
 
 def _check_ranges(model: ModelFile) -> Iterator[Finding]:
     """A detector's boxes and scores often share one scale, which rounds every score to zero."""
-    producers = {tensor: op for op in model.model.main.ops for tensor in op.outputs}
+    links = Links(model.model.main)
     for op in model.model.main.ops:
         if op.kind != "CONCATENATION" or not op.outputs or not (step := _step(op.output)):
             continue
-        finest = min(
-            filter(None, (_step(_unscaled(t, producers)) for t in op.inputs)), default=step
-        )
+        steps = (_step(_before_quantize(tensor, links)) for tensor in op.inputs)
+        finest = min(filter(None, steps), default=step)
         if 256 * finest / step < _FEWEST_STEPS and op.output.dtype.itemsize == 1:
             yield Finding(
                 "warning",
@@ -203,6 +188,6 @@ def _step(tensor: Tensor) -> float:
     return max(tensor.quant.scales) if tensor.quant else 0.0
 
 
-def _unscaled(tensor: Tensor, producers: dict[Tensor, Op]) -> Tensor:
-    op = producers.get(tensor)
-    return op.inputs[0] if op and op.kind == "QUANTIZE" and op.inputs else tensor
+def _before_quantize(tensor: Tensor, links: Links) -> Tensor:
+    op = links.made_by(tensor, "QUANTIZE")
+    return op.inputs[0] if op and op.inputs else tensor

@@ -1,6 +1,5 @@
 """Replacing a set of files on a board, all together or not at all. See scripts/install.sh."""
 
-import hashlib
 import io
 import tarfile
 from collections.abc import Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from neutronkit.board.ssh import Board, ConnectionFailed, check_path
+from neutronkit.files import sha256
 
 Action = Literal["update", "copy", "recover", "rollback"]
 
@@ -19,10 +19,6 @@ class Upload:
     path: str
     data: bytes
     executable: bool = False
-
-    @property
-    def sha256(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ def _archive(uploads: Sequence[Upload], removals: Sequence[str]) -> bytes:
 
 def checked_archive(members: Mapping[str, tuple[bytes, int]]) -> bytes:
     """A tar archive of files, each given by its contents and its mode, and of their SHA256SUMS."""
-    sums = (f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, (data, _) in members.items())
+    sums = (f"{sha256(data)}  {name}\n" for name, (data, _) in members.items())
     # The checksums come first: if they are cut short, no file that they name has arrived.
     members = {"SHA256SUMS": ("".join(sums).encode(), 0o644), **members}
     buffer = io.BytesIO()

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from neutronkit.board.remote import Remote
 from neutronkit.graph import Array, Graph, Links, Model, Op, Tensor
@@ -32,7 +32,6 @@ class Search:
     original: ModelFile
     inputs: Sequence[Array]
     tolerance: float | None
-    _reference: Session = field(init=False)
 
     def __post_init__(self) -> None:
         self._reference = Session(self.original.data, keep_tensors=True, name=self.original.name)

@@ -162,9 +162,8 @@ def _check_together(uses: list[_Use]) -> Iterator[tuple[Kind, str]]:
         if use.view.space in _READ_ONLY:
             continue
         marks = [box.of(use.memory.writer) for box in use.boxes]
-        for other in sorted(
-            {int(n) for mark in marks if mark.any() for n in np.unique(mark)} - {0}
-        ):
+        writers = {int(n) for mark in marks if mark.any() for n in np.unique(mark)} - {0}
+        for other in sorted(writers):
             writer = writes[other - 1]
             if writer.position != use.position:
                 yield "conflict", f"{use} shares bytes with {writer}"

@@ -68,17 +68,13 @@ class Rounding:
         session, rounded = self._disturbable
         count = len(self._model.main.outputs)
         session.reset()
-        calm = session.run([*inputs, *(np.zeros(t.shape, t.dtype) for t in rounded)])
-        free = [
-            _is_free(tensor, value) for tensor, value in zip(rounded, calm[count:], strict=True)
-        ]
+        exact = session.run([*inputs, *(np.zeros(t.shape, t.dtype) for t in rounded)])
+        masks = list(map(_is_unclamped, rounded, exact[count:]))
         bounds = [Deviation()] * count
         while True:
-            steps = [
-                _steps(rng, mask).astype(t.dtype) for t, mask in zip(rounded, free, strict=True)
-            ]
+            steps = [_steps(rng, m).astype(t.dtype) for t, m in zip(rounded, masks, strict=True)]
             session.reset()
-            moved = self.deviations(session.run([*inputs, *steps])[:count], calm[:count])
+            moved = self.deviations(session.run([*inputs, *steps])[:count], exact[:count])
             bounds = [
                 Deviation(max(old.largest, new.largest), max(old.rms, new.rms))
                 for old, new in zip(bounds, moved, strict=True)
@@ -144,13 +140,13 @@ def _add_step_inputs(graph: Graph) -> list[Tensor]:
     return rounded
 
 
-def _is_free(tensor: Tensor, value: Array) -> Array:
+def _is_unclamped(tensor: Tensor, value: Array) -> Array:
     """A value that an activation clamped comes out the same, however it was rounded."""
     limits = np.iinfo(tensor.dtype)
     return np.asarray((limits.min < value) & (value < limits.max))
 
 
-def _steps(rng: np.random.Generator, free: Array) -> Array:
-    draw = rng.random(free.shape, np.float32)
+def _steps(rng: np.random.Generator, mask: Array) -> Array:
+    draw = rng.random(mask.shape, np.float32)
     signs = (draw < _SHARE_DISTURBED / 2).astype(np.int8) - (draw > 1 - _SHARE_DISTURBED / 2)
-    return np.asarray(signs * free)
+    return np.asarray(signs * mask)
