@@ -90,7 +90,7 @@ def test_an_unknown_task_is_good_only_with_excellent_outputs(noise, verdict):
 def test_a_large_offset_does_not_hide_that_the_signal_is_lost():
     result = judge(regressor(offset=100), regressor(0.9, offset=100), {"x": ROWS[:50]})
     assert result.sqnr_db > 35
-    assert result.verdict == "broken"
+    assert (result.verdict, result.remedy.kind) == ("unknown", "vary_samples")
 
 
 def test_a_broken_model_fails_gates_that_its_figures_would_pass():

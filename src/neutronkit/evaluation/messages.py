@@ -114,6 +114,12 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         _OUTPUT + ", but its error is about as large as what differs between samples.",
         "give_task",
     ),
+    "little_variation": (
+        _OUTPUT
+        + ", but it differs so little between samples that a channel's error is {error:.2f} "
+        "times its deviation.",
+        "vary_samples",
+    ),
     "fair_output": (_OUTPUT + ", which suits some tasks and not others.", "give_task"),
     "clean_output": (_OUTPUT + ", enough for any usual task, and no channel collapses.", None),
 }
@@ -127,6 +133,7 @@ REMEDIES = {
     "more_samples": "To be sure, give --dataset about {times} times as many samples.",
     "give_task": "Judge it by its task: name one with --task, or give your own function as "
     "`metric=` in Python.",
+    "vary_samples": "Give --dataset more varied samples, or name the task with --task.",
     "give_labels": "Give --dataset samples with labels, to measure the real drop.",
     "check_labels": "Check the preprocessing (--mean, --std, --color) and the order of the classes "
     "(--labels) against training.",

@@ -23,6 +23,7 @@ _BROKEN_LOSS = 1 / 3  # of what the float model scores above chance
 _BROKEN_DB, _DEGRADED_DB, GOOD_DB = 12.0, 20.0, 30.0
 _DEGRADED_CHANNEL_DB, _GOOD_CHANNEL_DB = 14.0, 20.0  # errors of a fifth and a tenth
 _VARYING_DB = 6.0
+_STEADY_DB = 12.0  # the output varies between samples by under a quarter of its size
 _AGREEING_DB = 12.0  # with less, answers that agree with float may do so by luck
 _LOST_DB = 3.0
 _LOST_CHANNELS = 1 / 6  # a row of box, score and class that loses one of them
@@ -187,6 +188,10 @@ def _by_output(output: OutputError) -> Finding:
     finding = partial(Finding, figures=figures, subject=output.name, excess=excess)
     if not db >= _BROKEN_DB:
         return finding("mostly_noise", "broken")
+    variation_db = IDENTICAL if output.variation_db is None else output.variation_db
+    if db >= GOOD_DB and variation_db < min(_DEGRADED_DB, db - _STEADY_DB) and excess > 1:
+        # The samples may hardly move the model, and then its channels' deviations say little.
+        return finding("little_variation", "unknown")
     if collapsed:
         lost = sum(channel.sqnr_db < _LOST_DB for channel in collapsed)
         grade = "broken" if lost >= _LOST_CHANNELS * output.channels else "degraded"
@@ -195,7 +200,7 @@ def _by_output(output: OutputError) -> Finding:
         return finding("noisy_output", "degraded")
     if channel_db < _DEGRADED_CHANNEL_DB:
         return finding("noisy_channel", "degraded")
-    if output.variation_db is not None and output.variation_db < _VARYING_DB:
+    if variation_db < _VARYING_DB:
         return finding("lost_variation", "unknown")
     if db >= GOOD_DB and excess > 1:
         return finding("noisy_channel", "unknown")
