@@ -3,11 +3,13 @@
     python benchmarks/build_cost.py MODEL.tflite PHOTOS [BUILD FLAG ...]
     python benchmarks/build_cost.py --wide-dense
 
-The pass reads the photos and runs the float model in LiteRT with XNNPACK, on one thread.
+The pass reads the photos and runs the float model in LiteRT with XNNPACK, on one thread. The
+build starts with an empty cache, and the rebuild has what that left.
 --wide-dense builds dense layers of growing width instead, to show that memory grows linearly.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -39,7 +41,8 @@ np.save("samples.npy", rng.normal(size=(250, width)).astype(np.float32))
 
 def build(model: Path, samples: Path, folder: str, flags: list[str]) -> Cost:
     command = [sys.executable, "-m", "neutronkit", "build", model, "--dataset", samples]
-    return cost_of([*command, "--output", Path(folder, "build"), *flags])
+    own_cache = os.environ | {"NEUTRONKIT_CACHE": str(Path(folder, "cache"))}
+    return cost_of([*command, "--output", Path(folder, "build"), *flags], env=own_cache)
 
 
 def main() -> None:
@@ -61,6 +64,8 @@ def main() -> None:
             command = [sys.executable, "-c", FLOAT_PASS, args.model, args.photos]
             rows["one float pass"] = cost_of(command)
             rows["`build`"] = build(args.model, args.photos, folder, flags)
+            gate = [*flags, "--max-drop", "10"]
+            rows["again, with a gate"] = build(args.model, args.photos, folder, gate)
     print("| | Seconds | Ratio | CPU seconds | Ratio | Peak MiB |\n|---|--:|--:|--:|--:|--:|")
     first = next(iter(rows.values()))
     for name, cost in rows.items():
