@@ -92,6 +92,8 @@ def test_a_small_output_beside_a_large_one():
     expected, found = (outputs_of(each, unseen)[0] for each in (model, result.int8_model))
     assert ((found - expected).std(0) < 0.2 * expected.std(0)).all()
     assert len(result.quantization.exceptions) == 1
+    held = hazards.built(model, samples_for(model, 200), min_offload=100)
+    assert held.forecast.offload_percent == 100 and held.verdict != "good"
 
 
 def test_a_good_model_is_evaluated_once_and_left_alone(monkeypatch):

@@ -106,9 +106,8 @@ def quantize_and_judge(
         )
 
     quantizer = partial(Quantizer, source, split.calibration, _options(start, recipe))
-    quantized, evaluation = _searched(
-        quantizer, goals(None, None), goals(recipe.min_sqnr, recipe.max_drop)
-    )
+    gated = replace(goals(recipe.min_sqnr, recipe.max_drop), min_offload=recipe.min_offload)
+    quantized, evaluation = _searched(quantizer, goals(None, None), gated)
     model = as_shipped(quantized.model)
     if evaluation.task and evaluation.task.threshold is not None:
         model = tasks.attach(model, anomaly.with_threshold(job.task, evaluation.task.threshold))
@@ -152,7 +151,7 @@ def _searched(
             fresh[key] = found.result.evaluation  # it holds the user's photos
             return replace(found, result=replace(found.result, evaluation=None))
 
-        found = remembered("quantize", key, search)
+        found = remembered("quantize", (key, goals.min_offload), search)
         assert gated.evaluate is not None
         evaluation = fresh.get(bounds) or gated.evaluate(found.model, True)
         needs_ms = found.result.needs_latency
@@ -160,7 +159,10 @@ def _searched(
 
     found, evaluation = attempt(usual)
     fails = failed_gates(evaluation, min_sqnr=gated.min_sqnr, max_drop=gated.max_drop)
-    return attempt(gated) if fails and bounds != (None, None) else (found, evaluation)
+    needs_more = bool(fails) and bounds != (None, None)
+    if gated.min_offload and any(c.chosen and c.widened_operators for c in found.result.tried):
+        needs_more |= gated.cost(found.model.main).offload_percent < gated.min_offload
+    return attempt(gated) if needs_more else (found, evaluation)
 
 
 def judge_as_given(start: Start, job: Prepared) -> Quantized:

@@ -30,8 +30,14 @@ class Goals:
     float_layers: bool = True
     min_sqnr: float | None = None
     max_drop: float | None = None
+    min_offload: float | None = None
+    """In percent of the operators. No float layer takes the model below it."""
     max_latency: float | None = None
     """In milliseconds. By default the search may add a quarter, or 0.5 ms if that is more."""
+
+    @property
+    def has_bound(self) -> bool:
+        return (self.min_sqnr, self.max_drop, self.max_latency) != (None, None, None)
 
     def cost(self, graph: Graph) -> Forecast:
         """The forecast for a quantized graph, once it has been fitted to NXP's software."""

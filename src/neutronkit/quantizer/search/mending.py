@@ -30,7 +30,7 @@ _MARGIN_DB = 0.5  # other kernels, and other samples, round differently
 # only if the error, which moves smoothly, falls too.
 _LEAST_GAIN_DB = 0.5
 _LIKELY_MOVES = 2
-_NOISY_DB = 20.0
+_NOISY_DB, _HALVED_DB = 20.0, 6.0
 _DOMINANT_SHARE, _CLEAR_GAIN_DB = 0.3, 1.5
 _NOT_INDEPENDENT = (
     "the samples that evaluate also decided how far the model was mended, so its figures may be a "
@@ -82,7 +82,8 @@ class Mending:
                 self._refinement.try_harder(everything=falls_short)
                 best = self._with_headroom(search.best)
             if self._goals.float_layers and (falls_short or has_weak_layer):
-                best = self._with_float_layers(best)
+                floats = self._with_float_layers(best)
+                best = floats if self._is_worth(floats, best) else best
             final = first if best is start else self._judged(best, in_detail=True)
         self._results[best] = final
         tried = tuple(self._candidate(trial, best) for trial in self._results)
@@ -130,17 +131,31 @@ class Mending:
         more = self._wants_more(self._result(best)) and count + 1 < len(sets) and trial(count + 1)
         if more and more.cost.graphs == best.cost.graphs and search.prefers(more, best):
             is_real = gains(more, _CLEAR_GAIN_DB, best) and self._suffices(more)
-            if is_real and (self._result(more).verdict == "good" or _loses(self._result(best))):
+            at_port = more.plan.float_ports != best.plan.float_ports
+            is_good = is_real and self._result(more).verdict == "good"
+            if (is_real and _loses(self._result(best))) or (is_good and at_port):
                 return more
         return best
 
     def _allows(self, cost: Forecast, before: Forecast) -> bool:
-        """It all leaves the NPU only for a bound, or if it is broken and no faster there."""
-        goals, first = self._goals, next(iter(self._results.values()))
-        is_asked = (goals.max_latency, goals.max_drop, goals.min_sqnr) != (None, None, None)
-        may_leave = is_asked or (first.verdict == "broken" and cost.total_ms <= before.total_ms)
-        stays = cost.graphs > 0 or before.graphs == 0
-        return cost.total_ms <= self._search.budget_ms and (stays or may_leave)
+        """Unasked, only a broken model gets more NPU graphs, or none if the CPU is no slower."""
+        least_offload = min(self._goals.min_offload or 0, before.offload_percent)
+        if cost.total_ms > self._search.budget_ms or cost.offload_percent < least_offload:
+            return False
+        leaves = cost.graphs == 0 < before.graphs
+        if self._is_broken():
+            return self._goals.has_bound or not leaves or cost.total_ms <= before.total_ms
+        return self._goals.has_bound or (cost.graphs <= before.graphs and not leaves)
+
+    def _is_broken(self) -> bool:
+        return next(iter(self._results.values())).verdict == "broken"
+
+    def _is_worth(self, floats: Trial, start: Trial) -> bool:
+        """Unasked, float layers must make the model good, or cut a loss that is certain."""
+        before, after = self._result(start), self._result(floats)
+        cuts_loss = _loses(before) or before.sqnr_db < min(_NOISY_DB, after.sqnr_db - _HALVED_DB)
+        is_needed = self._goals.has_bound or self._is_broken()
+        return is_needed or after.verdict == "good" or cuts_loss
 
     def _refitted(self, plan: Plan) -> Plan:
         return correct_biases_again(plan, self._refinement.statistics) if self._refinement else plan
