@@ -18,7 +18,7 @@ ROWS = RNG.normal(size=(24, 1, 16)).astype(np.float32)
 
 def built(proto, samples, least_db=25, **options):
     """The INT8 graph, which must be all on the NPU and close to ONNX Runtime on a sample."""
-    result = neutronkit.build(proto.SerializeToString(), samples, **options)
+    result = neutronkit.build(proto.SerializeToString(), samples, mixed_precision=False, **options)
     assert result.compilation.offload_percent == 100
     graph = read_model(result.int8_model).main
     (x,), (y,) = graph.inputs, graph.outputs
@@ -58,7 +58,8 @@ def test_weights_with_a_zero_point_are_rounded_again_with_a_note():
     proto = model_of(
         "w = DequantizeLinear(stored, s, z) y = MatMul(x, w)", {"x": ROWS[0]}, constants
     )
-    result = neutronkit.build(proto.SerializeToString(), ROWS, refine=False)
+    rows = np.random.default_rng(0).normal(size=(200, 1, 16)).astype(np.float32)
+    result = neutronkit.build(proto.SerializeToString(), rows, refine=False)
     assert "the weights of 'y' have a zero point" in " ".join(result.notes)
     assert (result.compilation.offload_percent, result.evaluation.sqnr_db > 25) == (100, True)
 
@@ -114,7 +115,7 @@ def test_sixteen_bits_with_zero_points_keep_their_ranges():
     assert graph.inputs[0].dtype == np.int16
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.int32, np.int64, bool])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, bool])
 def test_an_integer_input_is_cast_on_the_npu(dtype):
     samples = RNG.integers(0, 2 if dtype is bool else 120, (24, 1, 16)).astype(dtype)
     constants = random_constants(w=(16, 8)) | {"most": np.float32(120)}

@@ -135,7 +135,9 @@ class Quantizer:
     def _completed(self, plan: Plan) -> Plan:
         goals = self._goals
         plan = tie_states(with_port_ranges(plan, goals.metric), states_of(self._source.model))
-        return with_float_tails(with_output_headroom(plan, goals.metric) if goals.refine else plan)
+        if goals.refine or goals.mend:
+            plan = with_output_headroom(plan, goals.metric)
+        return with_float_tails(plan)
 
     def _rewrite(self, search: Search) -> None:
         blocks = blocks_to_rewrite(search.model.main, self._options)

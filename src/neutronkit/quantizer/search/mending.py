@@ -52,7 +52,9 @@ def is_poor(result: EvaluateResult) -> bool:
 
 
 def _loses(result: EvaluateResult) -> bool:
-    return result.task is not None and result.task.drop_interval[0] > 0
+    """Whether the metric surely fell, and by more than its bound as far as the samples tell."""
+    is_over = any(found.excess > 1 and "bound" in found.figures for found in result.findings)
+    return is_over and result.task is not None and result.task.drop_interval[0] > 0
 
 
 def excess(result: EvaluateResult) -> float:
@@ -78,8 +80,9 @@ class Mending:
         best = start = search.best
         self._results[start] = first
         with task("Mending"):
-            if self._refinement and (falls_short or is_doubtful):
-                self._refinement.try_harder(everything=falls_short)
+            if falls_short or is_doubtful:
+                if self._refinement:
+                    self._refinement.try_harder(everything=falls_short)
                 best = self._with_headroom(search.best)
             if self._goals.float_layers and (falls_short or has_weak_layer):
                 floats = self._with_float_layers(best)
