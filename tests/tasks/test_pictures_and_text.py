@@ -111,6 +111,18 @@ def test_a_large_photo_is_its_own_label_in_super_resolution(tmp_path, gain):
     np.testing.assert_array_equal(tasks.draw(large, result), expected)
 
 
+def test_photos_are_not_cropped_because_their_middle_is_easier_to_restore(tmp_path):
+    for at, pixels in enumerate(heads.photos(8, size=(144, 32))):
+        pixels[:, 48:96] = 30 * at
+        save(tmp_path / f"{at}.png", pixels)
+    m, weights = OnnxBuilder(), np.tile(np.eye(3, dtype=np.float32), (4, 1))[..., None, None]
+    positive = m.Relu(m.Conv(m.input((1, 3, 16, 24)), weights))
+    model = heads.converted(m.model(m.DepthToSpace(positive, blocksize=2)))
+    assert (
+        str(prepare(model, tmp_path, TaskOptions()).task.image) == "RGB, p / 255, resized to 24x16"
+    )
+
+
 def test_ssim_is_that_of_its_definition():
     x, y = (cv2.blur(pixels, (3, 3)) for pixels in heads.photos(2, size=(12, 9)))
     y, values = x // 2 + y // 2, []

@@ -15,13 +15,12 @@ cv2 = pytest.importorskip("cv2")
 
 
 def test_it_imports_only_numpy_and_the_standard_library():
+    """When it loads. A function may import a library that only its own kind of file needs."""
     for source in files("neutronkit.tasks.portable").iterdir():
         if source.name.endswith(".py"):
             tree = ast.parse(source.read_text(), feature_version=(3, 10))
-            names = [
-                n.module for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and not n.level
-            ]
-            names += [a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names]
+            names = [n.module for n in tree.body if isinstance(n, ast.ImportFrom) and not n.level]
+            names += [a.name for n in tree.body if isinstance(n, ast.Import) for a in n.names]
             assert {
                 n.split(".")[0] for n in names if not n.startswith("neutronkit.frontends.")
             } <= {"numpy", *sys.stdlib_module_names}

@@ -15,6 +15,7 @@ from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.image_input import CENTRED, IMAGENET, RAW, UNIT, image_input
 from neutronkit.tasks.preprocessing_trial import Scores, Trial
+from neutronkit.tasks.registry import target_of
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import write_model
 
@@ -151,7 +152,8 @@ class _Search:
         if rivals and not (best == 0 and (family or self._convention)):
             doubts = tuple(map(as_flags, [forms[best], *rivals]))
             return Found(forms[best], "a guess: other forms suit the labels too", doubts)
-        if not self._convention:
+        # Where the label is a picture, a crop would be scored on another and easier part of it.
+        if not self._convention and target_of(self._task) != "signal":
             forms = self._forms(_RESIZES, forms[best])
             scores = self.trial.by_labels(forms, metric_of) or scores
             best = _best(scores, _SURE)
