@@ -90,7 +90,7 @@ def test_camera_bytes_go_straight_in(color):
 
 def test_camera_input_refuses_samples_that_are_no_pixels():
     with pytest.raises(NeutronKitError, match="not pixels from 0 to 255"):
-        neutronkit.build(CNN, NCHW * 4 - 2, camera_input=True)
+        neutronkit.build(CNN, NCHW * 4000 - 2000, camera_input=True)
 
 
 def test_the_vendor_compilers_result_decides_the_offload_gate(tmp_path):

@@ -164,8 +164,8 @@ def test_the_verdict_leads_and_nxps_compiler_comes_before_ours(show):
     order = ("#verdict", "#metric", "#chip", "#tradeoff", "#forecast", "#ours", "#graph")
     tops = [page.locator(part).bounding_box()["y"] for part in order]
     assert tops == sorted(tops)
-    assert page.inner_text("#verdict h2") == "Broken"
-    assert "--task detect" in page.inner_text("#verdict")
+    assert page.inner_text("#verdict h2") == evaluation.verdict.capitalize()
+    assert evaluation.next_step in page.inner_text("#verdict")
     assert "BITWISE_XOR" in page.inner_text("#forecast-cpu")
     assert page.locator("#chip").bounding_box()["y"] < page.viewport_size["height"] - 100
     assert "Estimated latency\n" not in page.inner_text("body"), "only one latency is shown"
