@@ -20,6 +20,9 @@ from neutronkit.graph import Model
 from neutronkit.quantizer.search.refinements import REFINEMENTS
 from neutronkit.tflite import read_model
 
+# A SOFTMAX over 1,001 classes, once softened, rounds nearly all of them to 0.
+MODELS = [name for name in DATA if not name.startswith("mobilenet")]
+
 
 def softened(file: bytes) -> Model:
     """A less confident SOFTMAX shows the error in every sample."""
@@ -52,7 +55,7 @@ def gains(model: bytes, samples: np.ndarray, seed: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--models", nargs="+", choices=DATA, default=list(DATA))
+    parser.add_argument("--models", nargs="+", choices=DATA, default=MODELS)
     parser.add_argument("--splits", type=int, default=2)
     args = parser.parse_args()
     print("| Model | All |", " | ".join(REFINEMENTS), "|")

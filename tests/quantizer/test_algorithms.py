@@ -100,16 +100,6 @@ def test_biases_do_not_follow_the_chance_errors_of_a_few_samples():
     assert moved.std() < 0.75 * chance
 
 
-def test_an_input_with_fewer_levels_than_the_type_is_stored_exactly():
-    b = FloatBuilder()
-    model = b.model(
-        b.apply("SUB", *b.multi_op("SPLIT", [b.ints(1), b.input("x", (1, 64))], num_splits=2))
-    )
-    levels = b.rng.integers(-90, 90, (32, 1, 32)) + b.rng.integers(0, 3, (32, 2, 32))
-    result = neutronkit.quantize(model, dataset=levels.reshape(32, 64) * 0.37, refine=True)
-    assert result.inputs[0].scale == pytest.approx(0.37, rel=1e-4)
-
-
 class LeftHalf(Sensitivity):
     """Stands for a detector's, to which most of the output is background."""
 

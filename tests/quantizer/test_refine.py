@@ -66,10 +66,12 @@ def clipped(plan, statistics=None):
 
 
 def test_a_step_that_harms_is_dropped(monkeypatch):
-    monkeypatch.setitem(refinements.REFINEMENTS, "input grid", clipped)
+    monkeypatch.setitem(refinements.REFINEMENTS, "a scale for each pool", clipped)
     monkeypatch.setitem(refinements.REFINEMENTS, "equalization", clipped)
     result = neutronkit.quantize(MODEL, dataset=SAMPLES, refine=True)
-    assert {"input grid", "equalization"} <= {step.name for step in result.steps if not step.kept}
+    assert {"a scale for each pool", "equalization"} <= {
+        step.name for step in result.steps if not step.kept
+    }
     assert fidelity(MODEL, result.model, UNSEEN) > 30
 
 

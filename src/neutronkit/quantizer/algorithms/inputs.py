@@ -1,62 +1,24 @@
-"""Model inputs: data that lies on a grid, as pixels do, and features in different units."""
+"""Model inputs whose features are in different units."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from neutronkit.evaluation.sampling import spread
-from neutronkit.evaluation.sqnr import energy
 from neutronkit.graph import Array, Builder, Links, Op, Tensor, kinds
 from neutronkit.quantizer.algorithms.channels import absorbed_input
 from neutronkit.quantizer.algorithms.matrices import by_column, from_matrices, weight_matrices
 from neutronkit.quantizer.algorithms.statistics import Statistics
-from neutronkit.quantizer.calibrate.profiler import coprime_stride
-from neutronkit.quantizer.calibrate.ranges import HUGE, Range, quant_for
+from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.emit.weights import bias_of, has_weights
 from neutronkit.quantizer.float_model import computed
-from neutronkit.quantizer.options import FLOAT, Scheme
+from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.precision import Override
 from neutronkit.tflite.quant_rules import QUANT_RULES
 
-_SAMPLES = 8
-_VALUES = 8192  # of each sample
-_WORTH_A_TRIAL = 0.8  # of the input's rounding error
 _UNEVEN = 8.0  # times as wide as one of its features: an input like that wastes 3 bits
 _HEADROOM = 2.0  # an alarm is raised by a value that calibration has hardly seen
 _SCALING = Override(FLOAT, "it brings the input's features to one size")
-
-
-def fit_input_grids(plan: Plan, statistics: Statistics) -> Plan:
-    """Inputs are never clipped: the user may count on their whole range."""
-    samples, ranges = [sample.arrays for sample in spread(statistics.samples, _SAMPLES)], {}
-    for at, tensor in enumerate(plan.graph.inputs):
-        if tensor in plan.observed and tensor not in plan.pinned and tensor.size:
-            stride = coprime_stride(tensor.size, _VALUES)
-            values = np.concatenate([arrays[at].reshape(-1)[::stride] for arrays in samples])
-            span = plan.ranges[tensor]
-            if (
-                span.magnitude < HUGE
-                and (best := _on_grid(values, span, plan.options.scheme)) != span
-            ):
-                ranges[tensor] = best
-    return replace(plan, observed=plan.observed | ranges) if ranges else plan
-
-
-def _on_grid(values: Array, span: Range, scheme: Scheme) -> Range:
-    def error(choice: Range) -> float:
-        quant = quant_for(choice, scheme.variable_type, scheme.symmetric_variables)
-        return energy(quant.dequantize(quant.quantize(values, scheme.variable_type)) - values)
-
-    # From -1 to 1, each pixel is halfway between two steps of the exact range.
-    choices = [span, Range(span.low * 255 / 254, span.high * 255 / 254)]
-    gaps = np.diff(np.unique(values))
-    if gaps.size and (steps := round(span.width / float(np.median(gaps)))) in range(128, 255):
-        # The data has fewer levels than the type: give each of them its own.
-        low = min(span.low, 0.0)
-        choices.append(Range(low, low + span.width * 255 / steps))
-    best = min(choices, key=error)
-    return best if error(best) < _WORTH_A_TRIAL * error(span) else span
 
 
 def standardize_inputs(plan: Plan, statistics: Statistics) -> Plan:

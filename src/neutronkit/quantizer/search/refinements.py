@@ -7,7 +7,7 @@ from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
 from neutronkit.quantizer.algorithms.equalize import equalize
 from neutronkit.quantizer.algorithms.fit import correct_biases, finish_biases, round_weights_to_data
 from neutronkit.quantizer.algorithms.gates import find_gated
-from neutronkit.quantizer.algorithms.inputs import fit_input_grids, standardize_inputs
+from neutronkit.quantizer.algorithms.inputs import standardize_inputs
 from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
 from neutronkit.quantizer.algorithms.pooling import rescale_pools
 from neutronkit.quantizer.algorithms.statistics import Statistics, measure
@@ -20,7 +20,6 @@ _INPUTS, _RANGES, _EQUALIZATION = "standardized inputs", "MSE ranges", "equaliza
 _GATES, _BIASES, _ROUNDING = "more split gates", "bias correction", "weight rounding"
 REFINEMENTS: dict[str, Algorithm] = {
     "a scale for each pool": rescale_pools,
-    "input grid": fit_input_grids,
     _RANGES: least_noise_ranges,
     _EQUALIZATION: equalize_up_to_norms,
     _BIASES: correct_biases,
