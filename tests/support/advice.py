@@ -25,5 +25,6 @@ def unknown_flags(line, printed):
         check(words, match[0])
         return ""
 
+    printed = re.sub(r"^  python .*", "", printed, flags=re.M)  # another program's command
     check(line, re.sub(r"`([^`]*)`|^Next: (.*)", take_out, printed, flags=re.M))
     return unknown
