@@ -10,7 +10,8 @@ from neutronkit.graph.privacy import is_licence, literal, public_properties, wit
 from neutronkit.tflite.metadata import ONNX_METADATA, TFLITE_METADATA, without_descriptions
 from neutronkit.version import __version__
 
-_FOR_THE_RUNTIME = ("min_runtime_version", "reduced_precision_support", "keep_stablehlo_constant")
+_PUBLIC_ENTRIES = {"min_runtime_version", "reduced_precision_support", "keep_stablehlo_constant"}
+_PUBLIC_ENTRIES |= {"labels", "names"}
 _FOR_THE_TASK = re.compile("label|class|name|vocab|token|merges|calibration|dict", re.IGNORECASE)
 
 
@@ -29,7 +30,7 @@ def _public_entry(key: str, value: bytes) -> bytes:
         return _public_json(value)
     if key == TFLITE_METADATA:
         return without_descriptions(value)
-    is_public = key.startswith("neutronkit") or key in _FOR_THE_RUNTIME or is_licence(key)
+    is_public = key.startswith("neutronkit") or key in _PUBLIC_ENTRIES or is_licence(key)
     return value if is_public else b""
 
 

@@ -50,6 +50,8 @@ class Session:
     A delegate is a library's path, or one that `load_delegate` returned.
     """
 
+    interpreter: Any
+
     def __init__(
         self,
         model: bytes,
