@@ -116,7 +116,7 @@ def _kept_float(result: BuildResult) -> _Rows:
         others = f" and {count - 1} more" if count > 1 else ""
         yield "Not INT8", f"{first.type} {layer_name(first.name)}{others}: {reason}"
     if result.quantization and len(result.quantization.tried) > 1:
-        yield "Mixed precision", describe_search(result.quantization.tried)
+        yield "Mending", describe_search(result.quantization.tried)
 
 
 def _vendor(result: BuildResult) -> _Rows:
