@@ -98,6 +98,13 @@ def test_a_recipe_of_format_1_opens_whole():
     assert Path(recipe.model) == sample.parents[1] / "net.onnx"
 
 
+def test_a_recipe_keeps_a_hub_models_name(tmp_path):
+    recipe = Recipe("hf:timm/resnet18.a1_in1k@main")
+    (path := tmp_path / "recipe.toml").write_text(write_recipe(recipe, tmp_path))
+    assert Recipe.from_arguments({"model": path}).model == recipe.model
+    assert recipe.stem == "resnet18.a1_in1k"
+
+
 def test_the_functions_show_their_options():
     assert inspect.signature(neutronkit.build).parameters["calibration_samples"].default == 200
     assert "max_drop: the most" in neutronkit.quantize.__doc__

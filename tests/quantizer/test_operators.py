@@ -45,7 +45,8 @@ def assert_close(kind, expected, actual):
 @pytest.mark.parametrize(("kind", "variable_type"), ROWS)
 def test_each_row_runs_quantized_in_litert(kind, variable_type):
     model, samples, result = quantized_case(kind, variable_type)
-    op = operators(result.model, kind)[0]
+    # TFLite 2.19's reference kernel gets an int8 SUM wrong, so it is written as a MEAN.
+    op = operators(result.model, "MEAN" if (kind, variable_type) == ("SUM", "int8") else kind)[0]
     assert not any(tensor.is_float for tensor in (*op.inputs, *op.outputs))
     assert not load_problems(read_model(result.model).main)
     for kernels in KERNELS:

@@ -108,7 +108,11 @@ def _plain(item: Option, value: Any) -> Any:
             return all(map(is_plain, part.values() if isinstance(part, Mapping) else part))
         return isinstance(part, str | int | float)
 
-    return value if item.has_flag and item.name != "dataset" and is_plain(value) else None
+    return (
+        value
+        if (item.has_flag or item.words) and item.name != "dataset" and is_plain(value)
+        else None
+    )
 
 
 def states_the_same(path: Path, text: str) -> bool:

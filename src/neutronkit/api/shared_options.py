@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from neutronkit.targets import TargetLike
 
 DATASET_HELP = (
-    "a folder or file of images, arrays, audio or video; a CSV table; a list of files; "
-    "an Ultralytics YAML, a COCO JSON or a Pascal VOC folder"
+    "a folder or file of images, arrays, audio, video or text; a CSV table; a list of files; "
+    "an Ultralytics YAML, a COCO JSON, a Pascal VOC folder, or a CVAT or Label Studio export"
 )
 QUANTIZING = "quantizing"
 GATES = "gates, which exit with 1"
@@ -198,7 +198,7 @@ class ChipOptions(TargetOptions, InterfaceOptions):
 
     sdk_version: str | None = option(
         None,
-        "of NXP's SDK (default: the vendor compiler's, the board's, or the newest known)",
+        "of NXP's SDK (default: the vendor compiler's, the board's, or the newest in a BSP)",
         str,
         metavar="X.Y.Z",
     )

@@ -21,7 +21,7 @@ _SDK_SOURCES = {
     "flag": "",
     "vendor compiler": " (the compiler's)",
     "board": " (the board's)",
-    "newest known": " (the newest known)",
+    "newest known": " (the newest in a BSP)",
 }
 
 
