@@ -32,7 +32,14 @@ def main() -> None:
         stem = args.folder / name
         if not stem.with_suffix(".npz").exists():
             cost_of([*cases, "prepare"])
-        build = [sys.executable, "-m", "neutronkit", "build", stem.with_suffix(".onnx")]
+        build = [
+            sys.executable,
+            "-m",
+            "neutronkit",
+            "build",
+            stem.with_suffix(".onnx"),
+            "--no-cache",
+        ]
         cost = cost_of([*build, "--dataset", stem.with_suffix(".npz"), "--output", stem, *flags])
         cost_of([*cases, "score"])
         record = json.loads((stem / "build.json").read_text())

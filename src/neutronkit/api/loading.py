@@ -141,4 +141,5 @@ def _preprocessing_notes(task: tasks.Task, stored: tasks.Task | None, name: str)
 
 def _port(tensor: Tensor) -> Input:
     quant = tensor.quant if tensor.is_quantized else None
-    return Input(tensor.name, tensor.shape, tensor.dtype, quant and (quant.scale, quant.zero_point))
+    pair = (quant.scale, quant.zero_point) if quant else None
+    return Input(tensor.name, tensor.shape, tensor.dtype, pair)
