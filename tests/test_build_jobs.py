@@ -11,11 +11,12 @@ from PIL import Image
 
 import neutronkit
 from neutronkit import CheckFailed, NeutronKitError, Preprocessing
-from neutronkit.tflite import Session, read_model
+from neutronkit.api import build as building
+from neutronkit.tflite import Session, read_model, write_model
 from support import heads
 from support.flow_b import small_cnn, sqnr
 from support.nxp_compiler import write_program
-from support.onnx_models import run_onnx
+from support.onnx_models import OnnxBuilder, run_onnx
 
 DIGITS = Path(__file__).parents[1] / "examples" / "digits"
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 12, 12, 3), np.uint8)
@@ -107,6 +108,26 @@ def test_the_vendor_compilers_result_decides_the_offload_gate(tmp_path):
     assert (real.source, real.sdk_source) == ("vendor", "vendor compiler")
     assert {operator.type for operator in real.cpu_operators} == {"CONV_2D"}
     assert (tmp_path / "out" / "build.json").read_text() == good
+
+
+def test_a_model_is_judged_again_if_an_operator_changed_its_form(tmp_path, monkeypatch):
+    m = OnnxBuilder()
+    x = m.Relu(m.conv(m.input((1, 3, 12, 12)), 8))
+    model = m.model(m.ConvTranspose(x, m.random(8, 8, 2, 2), strides=[2, 2])).SerializeToString()
+    judged, real = [], building.evaluate_graphs
+
+    def evaluate(reference, changed, *arguments, **options):
+        judged.append((write_model(changed), real(reference, changed, *arguments, **options)))
+        return judged[-1][1]
+
+    monkeypatch.setattr(building, "evaluate_graphs", evaluate)
+    compiler = write_program(tmp_path / "nc", crash=["TRANSPOSE_CONV"])
+    result = neutronkit.build(model, NCHW, vendor_compiler=compiler, refine=False, task="none")
+
+    ((shipped, evaluation),) = judged
+    assert "TRANSPOSE_CONV" not in read_model(result.int8_model).main.type_counts()
+    assert (result.int8_model, result.evaluation.outputs) == (shipped, evaluation.outputs)
+    assert result.verification.bit_exact
 
 
 @pytest.mark.parametrize(("target", "step"), [("imx95", "--board"), ("mcxn94x", "firmware")])

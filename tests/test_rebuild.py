@@ -66,6 +66,13 @@ def test_a_rebuild_keeps_what_the_user_did(build):
     assert "model_vendor.tflite.old" in changed.warnings[-1]
 
 
+def test_the_recipe_repeats_what_was_chosen_for_the_user(build):
+    first = build()
+    assert len(first.choices) == 2, "the task and the preprocessing"
+    again = neutronkit.build(first.folder / "recipe.toml", cache=False)
+    assert (again.choices, again.sha256) == ((), first.sha256)
+
+
 def test_a_rebuild_leaves_nothing_stale(build, compiler):
     out = build(vendor_compiler=compiler).folder
     (out / "notes.txt").write_text("mine")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from neutronkit import tasks
+from neutronkit.datasets.input_types import as_input
 from neutronkit.firmware import write_firmware
-from neutronkit.firmware.self_test import as_input
 from neutronkit.frontends.audio import keywords, parse_features
 from neutronkit.frontends.windows import Windows
 from neutronkit.graph import Builder, Quant

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from neutronkit import tasks
 from neutronkit.datasets import Labels, Preprocessing, read_class_names
+from neutronkit.datasets.input_types import as_input
 from neutronkit.datasets.sources import choose_front_end
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import PathLike, Source, read_source
-from neutronkit.frontends.base import Input
 from neutronkit.graph import Array, Tensor
 from neutronkit.graph.states import states_of
 from neutronkit.model_kind import model_kind
@@ -45,8 +45,8 @@ class _Network:
         self._file = file
         self.has_variables = "VAR_HANDLE" in file.model.main.type_counts()
         self.session = self._load()
-        self.inputs = [_port(tensor) for tensor in self.session.inputs]
-        self._quant = [_port(tensor).quant for tensor in self.session.outputs]
+        self.inputs = [as_input(tensor) for tensor in self.session.inputs]
+        self._quant = [as_input(tensor).quant for tensor in self.session.outputs]
 
     def run(self, inputs: Sequence[Array]) -> Tensors:
         self.session.reset()
@@ -137,9 +137,3 @@ def _preprocessing_notes(task: tasks.Task, stored: tasks.Task | None, name: str)
             "otherwise, build it again with the image flags.",
         )
     return ()
-
-
-def _port(tensor: Tensor) -> Input:
-    quant = tensor.quant if tensor.is_quantized else None
-    pair = (quant.scale, quant.zero_point) if quant else None
-    return Input(tensor.name, tensor.shape, tensor.dtype, pair)

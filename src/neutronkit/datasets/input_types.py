@@ -3,7 +3,15 @@
 import numpy as np
 
 from neutronkit.errors import NeutronKitError
+from neutronkit.frontends.base import Input
 from neutronkit.graph import Array, Tensor
+
+
+def as_input(tensor: Tensor) -> Input:
+    """As a front end sees it."""
+    quant = tensor.quant if tensor.is_quantized else None
+    pair = (quant.scale, quant.zero_point) if quant else None
+    return Input(tensor.name, tensor.shape, tensor.dtype, pair)
 
 
 def as_input_type(values: Array, tensor: Tensor, name: str) -> Array:

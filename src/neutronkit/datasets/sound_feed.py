@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from neutronkit.datasets.input_types import as_input
 from neutronkit.datasets.listing import Label, Listing
 from neutronkit.datasets.media.audio import Sound
 from neutronkit.datasets.media.spool import Spool
@@ -18,7 +19,6 @@ from neutronkit.datasets.values import Value, Values
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.audio import AudioFeatures, parse_features
 from neutronkit.frontends.audio.keywords import is_keyword
-from neutronkit.frontends.base import Input
 from neutronkit.graph import Array, Tensor
 
 GIVE_FEATURES = (
@@ -89,10 +89,7 @@ class SoundFeed:
         return Values(count, value, labels=self._labels(marks, count) if marks else None)
 
     def _typed(self, read: Callable[[], Array]) -> Array:
-        tensor = self._tensor
-        quant = (tensor.quant.scale, tensor.quant.zero_point) if tensor.quant else None
-        port = Input(tensor.name, tensor.shape, tensor.dtype, quant)
-        return np.array(self.features.prepare(read(), [port])[0])
+        return np.array(self.features.prepare(read(), [as_input(self._tensor)])[0])
 
     def _loudest(self, sound: Sound) -> Array:
         features, wave = self.features, sound.read(0, sound.length)

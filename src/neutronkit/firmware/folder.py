@@ -10,9 +10,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from neutronkit.datasets.input_types import as_input
 from neutronkit.errors import NeutronKitError
 from neutronkit.firmware import literals
-from neutronkit.firmware.self_test import as_input, make_self_test
+from neutronkit.firmware.self_test import make_self_test
 from neutronkit.firmware.sound import sound_settings
 from neutronkit.frontends.audio import AudioFeatures, keywords
 from neutronkit.frontends.image import ImageFormat

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neutronkit.datasets.input_types import as_input
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.audio import AudioFeatures
-from neutronkit.frontends.base import Input
 from neutronkit.graph import Array, Graph, Links, Model, Tensor
 from neutronkit.graph.states import states_of
 from neutronkit.targets.micro import resource_variables
@@ -148,12 +148,6 @@ def _range(tensor: Tensor, graph: Graph) -> tuple[float, float]:
     limits = np.iinfo(tensor.dtype)
     low, high = tensor.quant.dequantize(np.array([limits.min, limits.max])).tolist()
     return (low + high) / 2, (high - low) / 2
-
-
-def as_input(tensor: Tensor) -> Input:
-    quant = tensor.quant if tensor.is_quantized else None
-    pair = (quant.scale, quant.zero_point) if quant else None
-    return Input(tensor.name, tensor.shape, tensor.dtype, pair)
 
 
 def _stored(tensor: Tensor, real: Array) -> Array:

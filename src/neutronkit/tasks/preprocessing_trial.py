@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
+from neutronkit.datasets.input_types import as_input
 from neutronkit.evaluation.bootstrap import interval
 from neutronkit.evaluation.metric import Metric, Outputs, Summary
 from neutronkit.evaluation.probe import Probe, fast_session
 from neutronkit.evaluation.sqnr import real_values
 from neutronkit.evaluation.workload import affordable
-from neutronkit.frontends.base import Input
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Model
 from neutronkit.preprocessing import Preprocessing
@@ -41,8 +41,7 @@ class Trial:
         self.samples = samples.at_most(count)
         picture = image_input(model.main)
         assert picture is not None
-        quant = (picture.quant.scale, picture.quant.zero_point) if picture.quant else None
-        self._port = Input(picture.name, picture.shape, picture.dtype, quant)
+        self._port = as_input(picture)
         self._at = model.main.inputs.index(picture)
 
     @cached_property
