@@ -16,9 +16,10 @@ from neutronkit.graph.ops import operands
 from neutronkit.graph.states import AskedStates, settle_states
 from neutronkit.model_kind import model_kind
 from neutronkit.optimizer.ports import make_ports_integer
-from neutronkit.quantizer.float_model import computes_in_float
+from neutronkit.quantizer.float_model import computes_in_float, float_model
 from neutronkit.quantizer.given import grid_of
 from neutronkit.quantizer.options import Scheme
+from neutronkit.tflite import write_model
 from neutronkit.tflite.quant_rules import INT16, QUANT_RULES
 from neutronkit.wording import some
 
@@ -136,8 +137,11 @@ def _rounded_again(graph: Graph) -> list[str]:
 
 def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
     result, model = optimize_file(file)
-    notes = settle_states(model, states)
     is_quantized = model.main.computes_quantized()  # INT8 weights alone leave the arithmetic float
+    if result.exact and not is_quantized:  # but they have kept the rewrites for float from applying
+        widened = float_model(model, Loaded(file.name, result.model)).model
+        result, model = optimize_file(Loaded(file.name, write_model(widened)))
+    notes = settle_states(model, states)
     return Start(
         file.name,
         "quantized TFLite" if is_quantized else "float TFLite",
