@@ -16,6 +16,8 @@ import yaml
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
+from neutronkit.tasks.ocr import edit_distance
+
 Run = Callable[..., list[np.ndarray]]
 IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
@@ -156,15 +158,6 @@ class Whisper(Case):
         heard = [[words(run, x) for x in self.features(clips)] for run in (exact, rough)]
         errors = [100 * sum(map(edit_distance, truths, found)) / total for found in heard]
         return f"word error {errors[0]:.1f}% float, {errors[1]:.1f}% INT8, on {total} words"
-
-
-def edit_distance(a: list[str], b: list[str]) -> int:
-    row = list(range(len(b) + 1))
-    for at, word in enumerate(a, 1):
-        above, row = row, [at]
-        for column, other in enumerate(b):
-            row.append(min(row[-1] + 1, above[column + 1] + 1, above[column] + (word != other)))
-    return row[-1]
 
 
 class Detr(Case):

@@ -17,6 +17,7 @@ from neutronkit.api.shared_options import (
     QuantizingOptions,
 )
 from neutronkit.errors import NeutronKitError
+from neutronkit.model_kind import HUB_PREFIX, is_hub_model
 from neutronkit.options import number, one_of, option, percentage, size, whole_number
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class Recipe(QuantizingOptions, ChipOptions):
         "ONNX, QDQ ONNX, Keras, SavedModel, .pt2, float or quantized TFLite, "
         "hf:OWNER/NAME, a hub model's folder, or a recipe.toml",
         path=True,
-        words=re.compile("hf:.*"),
+        words=re.compile(f"{HUB_PREFIX}.*"),
     )
     dataset: Data | None = option(None, DATASET_HELP, metavar="DATA", path=True)
     _: KW_ONLY
@@ -140,7 +141,7 @@ class Recipe(QuantizingOptions, ChipOptions):
         """What the build's files are named after."""
         if not isinstance(self.model, str | os.PathLike):
             return "model"
-        if (name := os.fspath(self.model)).startswith("hf:"):
-            return name[3:].partition("@")[0].rstrip("/").rpartition("/")[2]
+        if (name := os.fspath(self.model)).startswith(HUB_PREFIX):
+            return name.removeprefix(HUB_PREFIX).partition("@")[0].rstrip("/").rpartition("/")[2]
         path = Path(os.path.abspath(name))
-        return path.name if (path / "config.json").is_file() else path.stem
+        return path.name if is_hub_model(path) else path.stem

@@ -1,12 +1,11 @@
 """The model to be quantized, with FP16, hybrid and sparse weights widened to plain float32."""
 
-import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Loaded, Source, read_source
+from neutronkit.files import Loaded, Source, read_source, sha256
 from neutronkit.graph import Graph, Model, Op, Tensor, kinds, remove_dead_ops
 from neutronkit.quantizer.given import grid_of
 from neutronkit.quantizer.integer_inputs import dequantize_integer_inputs
@@ -57,7 +56,7 @@ def _widened(model: Model, indices: dict[Tensor, int], file: Loaded) -> FloatMod
         notes.append(f"{widened} FP16, hybrid or computed constants were stored as float32 first.")
     if len(model.graphs) > 1:
         notes.append(f"only the first of the model's {len(model.graphs)} subgraphs is quantized.")
-    fingerprint = hashlib.sha256(file.data).hexdigest()[:16]
+    fingerprint = sha256(file.data)[:16]
     return FloatModel(file.name, model, indices, fingerprint, tuple(notes))
 
 

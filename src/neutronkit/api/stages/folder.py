@@ -92,9 +92,10 @@ def save(
     report = html_report(shared, names["pictures"])
     rebuild.carry_out({names["report"]: report, names["record"]: to_json(shared)})
     if not failed:
-        has_fault = result.vendor is not None and bool(result.vendor.faults)
         stale = [_FAILED_ACCOUNTS["report"], _FAILED_ACCOUNTS["record"]]
-        for name in stale + [names["fault"]] * (result.vendor is not None and not has_fault):
+        if result.vendor and not result.vendor.faults:
+            stale.append(names["fault"])
+        for name in stale:
             (folder / name).unlink(missing_ok=True)
     return result
 

@@ -1,6 +1,5 @@
 """Building a hub model's network with timm or transformers."""
 
-import hashlib
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from neutronkit.converter.hub.files import head_of, library, read_settings
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import note_input, write_file
+from neutronkit.files import note_input, sha256, write_file
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
@@ -115,7 +114,7 @@ def tokenizer_in(folder: Path) -> Path | None:
         return None
     tokenizer = library("transformers").AutoTokenizer.from_pretrained(folder, **_LOCAL)
     text = tokenizer.backend_tokenizer.to_str()
-    digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+    digest = sha256(text.encode())[:16]
     cache = library("huggingface_hub").cached_assets_path("neutronkit", "tokenizers", digest)
     write_file(cache / "tokenizer.json", text)
     note_input(cache / "tokenizer.json")

@@ -1,6 +1,5 @@
 """From a module, an exported program or a .pt2 file to ONNX."""
 
-import hashlib
 import io
 import logging
 import re
@@ -19,7 +18,7 @@ from neutronkit.converter.problems import naming
 from neutronkit.converter.pytorch.archive import plain_archive
 from neutronkit.converter.pytorch.names import name_after_modules, output_names
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import Loaded
+from neutronkit.files import Loaded, sha256
 from neutronkit.graph import Array
 from neutronkit.isolation import may_mute_streams
 from neutronkit.progress import task
@@ -167,7 +166,7 @@ def _exported(
             slot: x.numpy(force=True) for slot, x in example.items() if x.dtype != torch.bfloat16
         },
         reference=f"PyTorch {torch.__version__}",
-        source_sha256=hashlib.sha256(source or data).hexdigest(),
+        source_sha256=sha256(source or data),
         notes=tuple(notes),
     )
 
