@@ -2,7 +2,7 @@
 
     python benchmarks/head_accuracy.py CORPUS MODELS [--only NAME ...]
 
-MODELS holds the files named below, and `hands/` with photos of hands. docs/heads.md says where
+MODELS holds the files named below, and `hands/` with photos of hands. docs/results.md says where
 they come from. COCO has no labels for faces or palms, so those are model-labelled: by a larger
 detector, in float. No photo is both calibrated on and judged.
 """

@@ -6,7 +6,7 @@ from pathlib import Path
 from neutronkit.cli.commands import COMMANDS, Command
 from neutronkit.cli.main import make_parser
 
-PAGE = Path(__file__).with_name("commands.md")
+PAGE = Path(__file__).parent / "reference/commands.md"
 COMMON = {"help", "json", "verbose", "quiet", "version"}
 IMAGE_FLAGS = {"mean", "std", "color", "layout", "resize", "crop"}
 INTRODUCTION = """\
@@ -49,7 +49,7 @@ def section(command: Command) -> str:
     actions = [a for a in parser._actions if a.dest not in COMMON and a.help != argparse.SUPPRESS]
     rows = [row(action) for action in actions if action.dest not in IMAGE_FLAGS]
     if len(rows) < len(actions):
-        rows.append("| [image flags](datasets.md#images) | how images become samples |")
+        rows.append("| [image flags](data-formats.md#images) | how images become samples |")
     names = " and ".join(f"`{name}`" for name in command.vendor_names)
     parts = [
         f"## {command.name}",

@@ -11,7 +11,7 @@ from neutronkit.targets.rules import Rule, loading, rule_book, vendor
 from neutronkit.targets.rules.islands import TABLE_KINDS
 from neutronkit.targets.sdk import NEWEST_SDK, Sdk, spell_release
 
-PAGE = Path(__file__).with_name("operators.md")
+PAGE = Path(__file__).parent / "reference/operators.md"
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _SDK_VERSIONS = {
     "imxrt700": ((1, 2, 0), (3, 0, 0), (3, 1, 3), (3, 2, 0), (3, 2, 1)),

@@ -12,7 +12,7 @@ import pytest
 from neutronkit.targets.rules import rule_book
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -30,7 +30,7 @@ def checkout(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("page", "expected"),
-    [("README.md", "yes: our own compiler"), ("docs/from-nxp.md", "Summary by node type")],
+    [("README.md", "yes: our own compiler"), ("docs/guides/from-nxp.md", "Summary by node type")],
 )
 def test_shell_examples(checkout, page, expected):
     done = subprocess.run(
@@ -41,7 +41,7 @@ def test_shell_examples(checkout, page, expected):
 
 
 def test_the_python_example(checkout, capsys):
-    exec("".join(blocks("docs/python-api.md", "python")), {})
+    exec("".join(blocks("docs/reference/python-api.md", "python")), {})
     assert float(capsys.readouterr().out) > 0.95
 
 
@@ -57,7 +57,7 @@ def test_the_rules_are_stated_as_they_are():
     assert all(rule.text in page for rule in rule_book().rules)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page

@@ -143,7 +143,7 @@ def test_an_interrupt_leaves_no_partial_output(tmp_path, interrupt):
 
 
 def test_every_public_name_is_documented():
-    manual = (ROOT / "docs" / "python-api.md").read_text()
+    manual = (ROOT / "docs/reference/python-api.md").read_text()
     for name in set(neutronkit.__all__) - {"__version__"}:
         assert getattr(neutronkit, name).__name__ == name
         assert f"`{name}" in manual

@@ -166,7 +166,7 @@ def test_a_keyword_fires_once_and_a_blip_or_silence_never():
 
 
 def test_the_manual_has_every_key_and_its_examples_parse():
-    page = (Path(__file__).parents[2] / "docs/audio.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/audio-features.md").read_text()
     keys = {field.name for field in fields(AudioFeatures)} - {"features", "origin", "frames"}
     assert {name for name in [*keys, *PRESETS] if f"`{name}`" not in page} == set()
     examples = re.findall(r"`([\w-]+:\w+=\S+)`", page)

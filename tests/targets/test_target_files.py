@@ -126,5 +126,5 @@ def test_any_value_of_any_key_is_read_or_refused(key):
 
 
 def test_the_docs_explain_every_key():
-    page = (Path(__file__).parents[2] / "docs" / "compiler.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/compiler.md").read_text(encoding="utf-8")
     assert [f.name for f in dataclasses.fields(Target) if f"`{f.name}`" not in page] == []

@@ -150,7 +150,7 @@ def _check_machines(libraries: Iterable[Loaded], facts: Survey) -> None:
         if is_elf and machine and machine != facts.machine:
             raise NeutronKitError(
                 f"{library.name}: this library is for {machine}, but the board is {facts.machine}. "
-                "Name a folder with a build for the board; docs/boards.md shows how to make ours."
+                "Name a folder with a build for the board; docs/guides/cpu.md shows how."
             )
 
 

@@ -31,7 +31,7 @@ _LIMITS = {"rate": 384_000, "window": 1 << 21, "fft": 1 << 14, "bands": 1024, "f
 
 @dataclass(frozen=True)
 class AudioFeatures(FrontEnd):
-    """The fields are the keys of --features, and docs/audio.md says what each does."""
+    """The fields are the keys of --features, which docs/reference/audio-features.md explains."""
 
     kind = "audio"
     suffixes = (".flac", ".wav")

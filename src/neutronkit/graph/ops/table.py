@@ -1,4 +1,4 @@
-"""Every TFLite builtin operator, declared once. docs/adding-an-operator.md explains a row."""
+"""Every TFLite builtin operator, declared once. docs/internals/extending.md explains a row."""
 
 import math
 from dataclasses import replace

@@ -1,6 +1,6 @@
 """The profile's CSV form: the vendor's rows, under one line that names the model.
 
-Reading is tolerant of what spreadsheets do to such a file. docs/accuracy.md has the format.
+Reading is tolerant of what spreadsheets do to such a file. See docs/reference/file-formats.md.
 """
 
 import re
