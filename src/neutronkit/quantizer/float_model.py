@@ -7,6 +7,7 @@ import numpy as np
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Loaded, Source, read_source, sha256
 from neutronkit.graph import Graph, Model, Op, Tensor, kinds, remove_dead_ops
+from neutronkit.optimizer.mediapipe import use_builtin_operators
 from neutronkit.quantizer.given import grid_of
 from neutronkit.quantizer.integer_inputs import dequantize_integer_inputs
 from neutronkit.quantizer.options import FLOAT
@@ -47,6 +48,7 @@ def float_model(model: Model, file: Loaded) -> FloatModel:
 
 def _widened(model: Model, indices: dict[Tensor, int], file: Loaded) -> FloatModel:
     graph = model.main
+    use_builtin_operators(graph)
     widened = _fold_constants(graph, file.name) + _widen_hybrid_weights(graph)
     _require_float(graph, file.name)
     dequantize_integer_inputs(graph)

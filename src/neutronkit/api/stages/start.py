@@ -14,12 +14,12 @@ from neutronkit.files import Loaded, Source, read_source, sha256
 from neutronkit.graph import Graph, Model, Port, kinds
 from neutronkit.graph.ops import operands
 from neutronkit.graph.states import AskedStates, settle_states
-from neutronkit.model_kind import model_kind
+from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
 from neutronkit.optimizer.ports import make_ports_integer
 from neutronkit.quantizer.float_model import computes_in_float, float_model
 from neutronkit.quantizer.given import grid_of
 from neutronkit.quantizer.options import Scheme
-from neutronkit.tflite import write_model
+from neutronkit.tflite import InterpreterError, Session, write_model
 from neutronkit.tflite.quant_rules import INT16, QUANT_RULES
 from neutronkit.wording import some
 
@@ -79,7 +79,9 @@ def start_from(model: Source, recipe: Recipe, outputs: Sequence[str]) -> Start:
     conversion = convert_in_memory(model, options)
     result, converted = conversion.result, conversion.model
     is_quantized, scheme = optimizer.is_quantized(converted.main), _scheme_of(converted.main)
-    kind = "TensorFlow" if found == "keras" else "quantized ONNX" if is_quantized else "ONNX"
+    kind = "quantized ONNX" if is_quantized else "ONNX"
+    if found in TENSORFLOW_KINDS:
+        kind = "TensorFlow"
     if isinstance(model, ExportedModel):
         kind, digest = "PyTorch", model.source_sha256
     hub_files = None
@@ -138,6 +140,8 @@ def _rounded_again(graph: Graph) -> list[str]:
 def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
     result, model = optimize_file(file)
     is_quantized = model.main.computes_quantized()  # INT8 weights alone leave the arithmetic float
+    if not is_quantized:
+        _require_kernels(model, file.name)
     if result.exact and not is_quantized:  # but they have kept the rewrites for float from applying
         widened = float_model(model, Loaded(file.name, result.model)).model
         result, model = optimize_file(Loaded(file.name, write_model(widened)))
@@ -154,6 +158,31 @@ def _from_tflite(file: Loaded, digest: str, states: AskedStates) -> Start:
         result.warnings,
         quantized_file=file if is_quantized else None,
     )
+
+
+def _require_kernels(model: Model, name: str) -> None:
+    """The result is checked in LiteRT's reference kernels, which know few custom operators."""
+    custom = {op.custom_code: op for op in model.main.ops if op.kind == "CUSTOM"}
+    if not custom or _loads(model):
+        return
+    alone = {
+        code: Graph([x for x in dict.fromkeys(op.inputs) if not x.is_constant], op.outputs, [op])
+        for code, op in custom.items()
+    }
+    if lacking := [code for code, graph in alone.items() if not _loads(Model([graph]))]:
+        raise NeutronKitError(
+            f"{name}: LiteRT cannot run the custom operator{'s' * (len(lacking) > 1)} "
+            f"{some(lacking)}, and neither can the NPU. Export the model with builtin operators "
+            "only, or build the parts before and after as models of their own."
+        )
+
+
+def _loads(model: Model) -> bool:
+    try:
+        Session(write_model(model), "reference")
+    except InterpreterError:
+        return False
+    return True
 
 
 def _hash_folder(folder: Path) -> str:
