@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import zipfile
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal
@@ -9,9 +10,16 @@ from typing import IO, Literal
 from neutronkit.files import Source, read_source
 
 ModelKind = Literal[
-    "tflite", "onnx", "keras", "saved_model", "torch_export", "torch_pickle", "unknown"
+    "tflite",
+    "onnx",
+    "keras",
+    "saved_model",
+    "frozen_graph",
+    "torch_export",
+    "torch_pickle",
+    "unknown",
 ]
-TENSORFLOW_KINDS = ("keras", "saved_model")
+TENSORFLOW_KINDS = ("keras", "saved_model", "frozen_graph")
 
 HUB_PREFIX = "hf:"
 
@@ -20,6 +28,9 @@ _ZIP = b"PK\x03\x04"
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 # An ONNX file opens with field 1, its IR version, followed by one of the model's other fields.
 _ONNX_SECOND_FIELDS = b"\x12\x1a\x22\x28\x32\x3a\x42"
+# A GraphDef opens with its first node, whose fields 1 and 2 are its name and its operator's.
+_LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+_GRAPH_DEF = re.compile(rb"\n%b\n%b[\w./>-]+\x12%b[A-Z]" % (_LENGTH, _LENGTH, _LENGTH))
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 
@@ -56,7 +67,7 @@ def saved_model_folder(source: Source) -> Path | None:
 
 
 def _kind_of(file: IO[bytes]) -> ModelKind:
-    head = file.read(16)
+    head = file.read(1024)
     if head[4:8] == b"TFL3":
         return "tflite"
     if head.startswith(_HDF5):
@@ -67,7 +78,7 @@ def _kind_of(file: IO[bytes]) -> ModelKind:
         return "torch_pickle"
     if len(head) > 2 and head[0] == 0x08 and head[1] < 0x40 and head[2] in _ONNX_SECOND_FIELDS:
         return "onnx"
-    return "unknown"
+    return "frozen_graph" if _GRAPH_DEF.match(head) else "unknown"
 
 
 def _archive_kind(file: IO[bytes]) -> ModelKind:

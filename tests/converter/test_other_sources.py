@@ -1,7 +1,6 @@
 """Files that look like one kind of model, and are another."""
 
 import numpy as np
-import pytest
 
 import neutronkit
 from neutronkit.graph import Quant
@@ -20,9 +19,3 @@ def test_int8_weights_alone_make_no_quantized_model():
     assert read_model(result.int8_model).main.computes_quantized()
     assert fidelity(hybrid, result.int8_model, samples) > 30
     assert "LEAKY_RELU" in read_model(result.int8_model).main.type_counts()
-
-
-def test_a_frozen_graph_gets_its_way_out(tmp_path):
-    (tmp_path / "frozen.pb").write_bytes(b"\n\x10\n\x01x\x12\x0bPlaceholder")
-    with pytest.raises(neutronkit.NeutronKitError, match="tf2onnx"):
-        neutronkit.convert(tmp_path / "frozen.pb")

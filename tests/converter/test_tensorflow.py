@@ -1,4 +1,4 @@
-"""Keras files and SavedModels, with real TensorFlow."""
+"""Keras files, SavedModels and frozen graphs, with real TensorFlow."""
 
 import subprocess
 import sys
@@ -49,6 +49,18 @@ module.weights = tf.Variable(tf.reshape(tf.range(6.0), (1, 1, 3, 2)))
 spec = tf.TensorSpec((None, None, None, 3), name="image")
 function = tf.function(lambda image: {"map": tf.nn.conv2d(image, module.weights, 1, "SAME")})
 tf.saved_model.save(module, "saved", signatures=function.get_concrete_function(spec))
+
+v1 = tf.compat.v1
+v1.disable_control_flow_v2()
+with tf.Graph().as_default() as graph:
+    x = v1.placeholder("float32", (None, 3), name="x")
+    is_training, labels = v1.placeholder("bool", (), "is_training"), v1.placeholder("float32")
+    hidden = tf.matmul(x, tf.reshape(tf.range(6.0), (3, 2)), name="hidden")
+    y = tf.identity(v1.cond(is_training, lambda: 0 * hidden, lambda: hidden + 1), name="y")
+    tf.reduce_sum(y - labels, name="loss")
+tf.io.write_graph(graph, ".", "training.pb", as_text=False)
+part = v1.graph_util.extract_sub_graph(graph.as_graph_def(), ["hidden"])
+tf.io.write_graph(part, ".", "frozen", as_text=False)
 """
 
 
@@ -100,6 +112,23 @@ def test_a_saved_model_asks_for_its_open_axes(tensorflow, models, cli, tmp_path)
     assert cli(*command, "-m", "image:(1,2,2,3)").code == 0
     (y,) = Session((tmp_path / "m.tflite").read_bytes()).run([np.ones((1, 2, 2, 3), np.float32)])
     assert y[0, 0, 0].tolist() == [6, 9]
+
+
+def test_a_frozen_graph_shows_its_own_inputs_and_outputs(tensorflow, models):
+    result = neutronkit.convert(models / "frozen")
+    assert [port.name for port in (*result.inputs, *result.outputs)] == ["x", "hidden"]
+    assert Session(result.model).run([np.ones((1, 3), np.float32)])[0].tolist() == [[6, 9]]
+    with pytest.raises(neutronkit.NeutronKitError, match="frozen graph"):
+        read_model(models / "frozen")
+
+
+def test_what_training_left_in_a_frozen_graph_is_cut_off(tensorflow, models):
+    with pytest.raises(neutronkit.NeutronKitError, match="--set-input-value is_training:0"):
+        neutronkit.convert(models / "training.pb", outputs=["y"])
+    result = neutronkit.convert(
+        models / "training.pb", inputs=["hidden"], outputs=["y"], input_values={"is_training": 0}
+    )
+    assert Session(result.model).run([np.float32([[2, 5]])])[0].tolist() == [[3, 6]]
 
 
 def test_a_keras_2_file_gives_the_published_model(tensorflow, corpus):

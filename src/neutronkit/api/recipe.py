@@ -33,7 +33,7 @@ _ONWARD = "going on to the chip"
 class Recipe(QuantizingOptions, ChipOptions):
     model: Source | PyTorchModel = option(
         None,
-        "ONNX, QDQ ONNX, Keras, SavedModel, .pt2, float or quantized TFLite, "
+        "ONNX, QDQ ONNX, Keras, SavedModel, frozen .pb, .pt2, float or quantized TFLite, "
         "hf:OWNER/NAME, a hub model's folder, or a recipe.toml",
         path=True,
         words=re.compile(f"{HUB_PREFIX}.*"),

@@ -128,7 +128,7 @@ class InterfaceOptions(ShapeOptions):
         repeated=True,
     )
     outputs: Sequence[str] = option(
-        (), "end an ONNX model at these tensors", words, metavar="TENSOR", many=True
+        (), "end an ONNX model or frozen graph at these tensors", words, metavar="TENSOR", many=True
     )
 
 

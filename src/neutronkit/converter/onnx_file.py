@@ -97,15 +97,9 @@ def _parse(file: Loaded) -> onnx.ModelProto:
             raise NeutronKitError(
                 "the ONNX model is truncated or damaged. Copy or export it again."
             )
-        if file.name.lower().endswith(".pb"):
-            raise NeutronKitError(
-                "this looks like a frozen graph of TensorFlow 1, which does not name its outputs. "
-                "Convert it to ONNX with tf2onnx, or to TFLite with "
-                "tf.compat.v1.lite.TFLiteConverter.from_frozen_graph."
-            )
         raise NeutronKitError(
-            "this is not an ONNX model. Give an .onnx, .tflite, .pt2, .keras or .h5 file, or a "
-            "SavedModel or hub folder."
+            "this is not an ONNX model. Give an .onnx, .tflite, .pt2, .keras, .h5 or frozen .pb "
+            "file, or a SavedModel or hub folder."
         )
     return proto
 

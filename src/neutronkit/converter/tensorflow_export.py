@@ -1,4 +1,4 @@
-"""Convert a Keras file or a SavedModel with TensorFlow's own converter.
+"""Convert a Keras file, a SavedModel or a frozen graph with TensorFlow's own converter.
 
     python tensorflow_export.py FOLDER
 
@@ -9,6 +9,7 @@ TensorFlow's outputs for it in FOLDER/sample.npz, and FOLDER/reply.json.
 
 from __future__ import annotations
 
+import difflib
 import importlib
 import importlib.util
 import json
@@ -20,6 +21,10 @@ from pathlib import Path
 from typing import Any
 
 NO_TENSORFLOW = 3  # exit status
+FROZEN_GRAPH = "frozen_graph.pb"  # the name that one is given in FOLDER
+
+_NOT_RESULTS = ("Const", "Placeholder", "PlaceholderWithDefault")
+_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
 class Refusal(Exception):
@@ -28,7 +33,7 @@ class Refusal(Exception):
 
 @dataclass
 class Network:
-    """A model of either format, as a function from a list of tensors to named tensors."""
+    """A model of any format, as a function from a list of tensors to named tensors."""
 
     inputs: dict[str, tuple[list[int | None] | None, str]]  # name: (shape, dtype)
     call: Callable[[list[Any]], dict[str, Any]]
@@ -113,13 +118,91 @@ def load_saved_model(tf: Any, path: Path) -> Network:
         outputs = loaded.signatures[key](**dict(zip(specs, values, strict=True)))
         return {name: outputs[name] for name in sorted(outputs, key=natural_order)}
 
+    return Network({name: declared_type(spec) for name, spec in specs.items()}, call)
+
+
+def load_frozen_graph(tf: Any, path: Path, request: dict[str, Any], notes: list[str]) -> Network:
+    """A GraphDef of TensorFlow 1. It marks its inputs as placeholders, but not its outputs."""
+    definition = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+
+    def imported(constants: Callable[[], dict[str, Any]] = dict) -> Any:
+        return tf.compat.v1.wrap_function(
+            lambda: tf.import_graph_def(definition, constants(), name=""), []
+        )
+
+    graph = imported().graph
+    outputs = [tensor_named(graph, name) for name in request["outputs"]] or unread_tensors(graph)
+    if not outputs:
+        raise Refusal("the graph computes nothing.")
+    if len(outputs) > 1 and not request["outputs"]:
+        notes.append(
+            f"a frozen graph does not name its outputs, so they are all that nothing reads: "
+            f"{', '.join(map(short_name, outputs))}. --outputs names others."
+        )
+    values = {tensor_named(graph, name).ref(): x for name, x in request["values"].items()}
+    cuts = [tensor_named(graph, name) for name in request["inputs"]]
+    inputs = cuts + placeholders(graph, outputs, {*values, *(x.ref() for x in cuts)})
+    for switch in (x for x in inputs if x.dtype == tf.bool or x.shape.rank == 0):
+        raise Refusal(
+            f"input '{short_name(switch)}' is a setting, such as whether to train. Give its value, "
+            f"as in --set-input-value {short_name(switch)}:{int(switch.dtype.is_floating)}."
+        )
+    whole = imported(lambda: {x.deref().name: constant(tf, x.deref(), values[x]) for x in values})
+    function = whole.prune([x.name for x in inputs], [y.name for y in outputs])
     return Network(
-        {
-            name: (None if spec.shape.rank is None else spec.shape.as_list(), spec.dtype.name)
-            for name, spec in specs.items()
-        },
-        call,
+        {short_name(x): declared_type(x) for x in inputs},
+        lambda given: dict(zip(map(short_name, outputs), function(*given), strict=True)),
     )
+
+
+def constant(tf: Any, like: Any, value: Any) -> Any:
+    """One number fills the whole tensor."""
+    shape = like.shape if like.shape.is_fully_defined() else None
+    return tf.cast(tf.constant(value, shape=shape), like.dtype)
+
+
+def short_name(tensor: Any) -> str:
+    return str(tensor.name.removesuffix(":0"))
+
+
+def tensor_named(graph: Any, name: str) -> Any:
+    try:
+        return graph.get_tensor_by_name(name if ":" in name else f"{name}:0")
+    except (KeyError, ValueError):
+        names = [op.name for op in graph.get_operations() if op.outputs]
+        nearest = ", ".join(difflib.get_close_matches(name, names, cutoff=0))
+        raise Refusal(f"it has no tensor '{name}'. The nearest names are: {nearest}.") from None
+
+
+def unread_tensors(graph: Any) -> list[Any]:
+    """The results of the operators that nothing reads, less a batch normalization's statistics."""
+    return [
+        tensor
+        for op in graph.get_operations()
+        if op.type not in _NOT_RESULTS and not any(y.consumers() for y in op.outputs)
+        for tensor in (op.outputs[:1] if op.type.startswith("FusedBatchNorm") else op.outputs)
+    ]
+
+
+def placeholders(graph: Any, outputs: list[Any], known: set[Any]) -> list[Any]:
+    """Those that the outputs need besides the `known` tensors, in the order of the file."""
+    needed, pending = set(), list(outputs)
+    while pending:
+        tensor = pending.pop()
+        if tensor.ref() not in known and tensor.op not in needed:
+            needed.add(tensor.op)
+            pending += tensor.op.inputs
+    if any(op.type in _VARIABLES for op in needed):
+        raise Refusal(
+            "the graph is not frozen: its weights are in a checkpoint. Freeze it with "
+            "tf.compat.v1.graph_util.convert_variables_to_constants."
+        )
+    ops = graph.get_operations()
+    return [op.outputs[0] for op in ops if op in needed and op.type == "Placeholder"]
+
+
+def declared_type(tensor: Any) -> tuple[list[int | None] | None, str]:
+    return None if tensor.shape.rank is None else tensor.shape.as_list(), tensor.dtype.name
 
 
 def natural_order(name: str) -> list[Any]:
@@ -168,8 +251,13 @@ def export(tf: Any, folder: Path) -> dict[str, Any]:
 
     request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
     path = Path(request["model"])
-    network = load_saved_model(tf, path) if path.is_dir() else load_keras(tf, path)
     notes: list[str] = []
+    if path.is_dir():
+        network = load_saved_model(tf, path)
+    elif path.name == FROZEN_GRAPH:
+        network = load_frozen_graph(tf, path, request, notes)
+    else:
+        network = load_keras(tf, path)
     shapes = static_shapes(network, request["shapes"], notes)
     specs = [tf.TensorSpec(shapes[name], dtype) for name, (_, dtype) in network.inputs.items()]
 

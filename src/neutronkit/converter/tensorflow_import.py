@@ -1,4 +1,4 @@
-"""Keras files and SavedModels. TensorFlow converts them, and we optimize and verify the result."""
+"""Keras files, SavedModels and frozen graphs. TensorFlow converts; we optimize and verify."""
 
 import json
 import os
@@ -19,13 +19,13 @@ from neutronkit.converter.comparison import compare
 from neutronkit.converter.options import ConvertOptions
 from neutronkit.converter.problems import naming
 from neutronkit.converter.result import Converted, ConvertResult
-from neutronkit.converter.tensorflow_export import natural_order
+from neutronkit.converter.tensorflow_export import FROZEN_GRAPH, natural_order
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import Source, cause_of, note_input, read_source
 from neutronkit.graph import Graph, Model, Port, Signature
 from neutronkit.graph.states import settle_states
 from neutronkit.isolation import Crash, contained
-from neutronkit.model_kind import saved_model_folder
+from neutronkit.model_kind import model_kind, saved_model_folder
 from neutronkit.optimizer import optimize
 from neutronkit.optimizer.loops.unrolling import MOST_STEPS, unroll_loops
 from neutronkit.progress import task
@@ -45,16 +45,8 @@ def convert_tensorflow(source: Source, options: ConvertOptions) -> Converted:
         folder = Path(scratch)
         path, name = _loadable(source, folder)
         with naming(name):
-            if options.inputs or options.outputs:
-                raise NeutronKitError(
-                    "only ONNX models can be cut. In Keras, save the part that you want as a "
-                    "model of its own."
-                )
-            if options.input_values:
-                raise NeutronKitError(
-                    "--set-input-value is for ONNX and PyTorch models. In TensorFlow, save a "
-                    "function that passes the value."
-                )
+            if path.name != FROZEN_GRAPH:
+                _refuse_edits(options)
             reply = _export(path, options, folder)
             model = _finished(read_model((folder / "model.tflite").read_bytes()), reply)
             state_notes = settle_states(model, options.states)
@@ -75,6 +67,19 @@ def convert_tensorflow(source: Source, options: ConvertOptions) -> Converted:
     return Converted(result, model)
 
 
+def _refuse_edits(options: ConvertOptions) -> None:
+    if options.inputs or options.outputs:
+        raise NeutronKitError(
+            "only ONNX models and frozen graphs can be cut. In Keras, save the part that you want "
+            "as a model of its own."
+        )
+    if options.input_values:
+        raise NeutronKitError(
+            "--set-input-value is for ONNX and PyTorch models and frozen graphs. In TensorFlow 2, "
+            "save a function that passes the value."
+        )
+
+
 def _loadable(source: Source, folder: Path) -> tuple[Path, str]:
     """A folder, or a file with the extension that Keras goes by, and its name in messages."""
     if saved := saved_model_folder(source):
@@ -83,7 +88,8 @@ def _loadable(source: Source, folder: Path) -> tuple[Path, str]:
         return saved.absolute(), str(saved)
     file = read_source(source)
     is_archive = file.data.startswith(b"PK")
-    path = folder / ("model.keras" if is_archive else "model.h5")
+    keras_name = "model.keras" if is_archive else "model.h5"
+    path = folder / (FROZEN_GRAPH if model_kind(file) == "frozen_graph" else keras_name)
     path.write_bytes(file.data)
     if is_archive:
         _check_archive(path, file.name)
@@ -106,9 +112,14 @@ def _check_archive(path: Path, name: str) -> None:
 
 def _export(path: Path, options: ConvertOptions, folder: Path) -> dict[str, Any]:
     """Run TensorFlow in a child process: it is noisy, and aborts on some models."""
-    shapes = {name: list(shape) for name, shape in options.input_shapes.items()}
-    request = json.dumps({"model": str(path), "shapes": shapes})
-    (folder / "request.json").write_text(request, encoding="utf-8")
+    request = {
+        "model": str(path),
+        "shapes": {name: list(shape) for name, shape in options.input_shapes.items()},
+        "values": {name: np.asarray(x).tolist() for name, x in options.input_values.items()},
+        "inputs": list(options.inputs),
+        "outputs": list(options.outputs),
+    }
+    (folder / "request.json").write_text(json.dumps(request), encoding="utf-8")
     script = shutil.copy(tensorflow_export.__file__, folder)  # or its neighbours shadow modules
     python = os.environ.get(PYTHON_VARIABLE) or sys.executable
     settings = {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"}

@@ -33,6 +33,7 @@ T = TypeVar("T")
 _WRONG_FORMAT = {
     "onnx": "this is an ONNX model, not a TFLite one. Convert it first, with onnx2tflite",
     "keras": "this looks like a Keras model, not a TFLite one. Run `neutronkit convert` on it",
+    "frozen_graph": "this is a frozen graph, not a TFLite model. Run `neutronkit convert` on it",
     "torch_export": "this is a PyTorch model, not a TFLite one. Run `neutronkit convert` on it",
     "torch_pickle": "this is a PyTorch checkpoint, not a TFLite model. Export it to ONNX first",
     "unknown": "this is not a TFLite model: it lacks the TFL3 mark. Check the path",
