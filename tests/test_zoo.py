@@ -15,7 +15,8 @@ def sources():
     return runpy.run_path(str(ZOO / "sources.py"))
 
 
-def test_every_download_has_a_source_and_every_source_a_use(sources):
+def test_every_download_has_a_source_and_every_source_a_use(sources, monkeypatch):
+    monkeypatch.syspath_prepend(ZOO)
     makers, needed = runpy.run_path(str(ZOO / "samples.py"))["MAKERS"], set()
     for file in ZOO.glob("recipes/*.toml"):
         recipe = tomllib.loads(file.read_text("utf-8"))

@@ -1,16 +1,22 @@
 """One row of the zoo: a build, its score on held-out samples, and TensorFlow's score."""
 
+import hashlib
 import json
 import math
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from sources import checksum
 
 import neutronkit
 from neutronkit.api.preparation import prepare
@@ -19,9 +25,35 @@ from neutronkit.datasets import split_dataset
 from neutronkit.tflite import read_model
 
 sys.path.append(str(Path(__file__).parents[1]))
-from quantize_fidelity import tensorflows
+from quantize_fidelity import TENSORFLOW, tensorflows
 
 Row = dict[str, Any]
+SCORING_PACKAGES = ("api", "datasets", "evaluation", "frontends", "tasks", "tflite")
+
+
+def remembered(folder: Path, inputs: list[object], compute: Callable[[], bytes]) -> bytes:
+    """What `compute` gave for these inputs, now or in an earlier run."""
+    digest = hashlib.sha256()
+    for part in inputs:
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    file = folder / digest.hexdigest()
+    if not file.exists():
+        file.with_suffix(".part").write_bytes(compute())
+        file.with_suffix(".part").rename(file)
+    return file.read_bytes()
+
+
+@cache
+def tensorflow_version(python: str) -> bytes:
+    script = "import tensorflow; print(tensorflow.__version__)"
+    return subprocess.run([python, "-c", script], capture_output=True, check=True).stdout
+
+
+def scoring_code() -> list[str]:
+    """A score is kept only while the code that gave it is unchanged."""
+    root = Path(neutronkit.__file__).parent
+    files = (file for name in SCORING_PACKAGES for file in sorted(root.glob(f"{name}/**/*.py")))
+    return [*map(checksum, files), *map(version, ("ai-edge-litert", "numpy", "pillow"))]
 
 
 def build(recipe: Path, folder: Path) -> Row:
@@ -57,10 +89,17 @@ def score(row: Row, recipe: Row, data: Path, folder: Path, tf219: str) -> Row:
     samples = split_dataset(job.samples, row["build"]["options"]["calibration_samples"]).calibration
     assert len(samples) == row["build"]["samples"]["calibration"]
     calibration = np.concatenate([sample.arrays[0] for sample in samples])
-    peer = folder / "tensorflow.tflite"
+    peer, kept = folder / "tensorflow.tflite", folder.parents[1] / "tensorflow"
+    inputs = [checksum(original), calibration.tobytes(), TENSORFLOW, tensorflow_version(tf219)]
+
+    def peer_score() -> bytes:
+        return json.dumps(asdict(judged(original, peer).task)).encode()
+
     try:
-        peer.write_bytes(tensorflows(tf219, original.read_bytes(), calibration))
-        theirs = judged(original, peer).task
+        convert = partial(tensorflows, tf219, original.read_bytes(), calibration)
+        peer.write_bytes(remembered(kept, inputs, convert))
+        inputs += [checksum(data.parent), options, scoring_code()]
+        theirs = SimpleNamespace(**json.loads(remembered(kept, inputs, peer_score)))
     except (subprocess.CalledProcessError, neutronkit.NeutronKitError) as error:
         return scores | {"peer_failure": str(getattr(error, "stderr", error))[-300:]}
     lead = result.task.drop - theirs.drop
@@ -74,4 +113,4 @@ def score(row: Row, recipe: Row, data: Path, folder: Path, tf219: str) -> Row:
             theirs.drop_interval[1] - theirs.drop,
         )
         is_ahead = lead > math.hypot(*ends)
-    return scores | {"peer": asdict(theirs), "peer_is_ahead": bool(is_ahead)}
+    return scores | {"peer": vars(theirs), "peer_is_ahead": bool(is_ahead)}

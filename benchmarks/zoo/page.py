@@ -10,7 +10,7 @@ START, END = "<!-- benchmarks/zoo/run.py writes from here -->", "<!-- to here --
 GOALS = {"top-1": 0.35, "mAP": 0.6}
 HEADINGS = (
     *("Model", "Chip", "Metric (samples)", "Float", "INT8", "Drop (95% interval)", "TensorFlow"),
-    *("Verdict", "Graphs", "Estimated ms", "Memory in KiB", "Build CPU s", "Commit"),
+    *("Verdict", "Graphs", "Estimated ms", "Memory in KiB", "Build CPU s"),
 )
 
 
@@ -55,8 +55,8 @@ def table(rows: dict[str, Row]) -> list[str]:
     lines = [HEADINGS, ["---"] * len(HEADINGS)]
     for name, row in sorted(rows.items(), key=lambda item: accuracy_cells(item[1])[0] or "z"):
         title = f"[{name}](../benchmarks/zoo/recipes/{name}.toml)" + "†" * SOURCES[row["model"]].new
-        cost = f"{row['cpu_seconds']:.0f}", row["commit"]
-        lines.append([title, row["target"], *accuracy_cells(row), *build_cells(row), *cost])
+        cost = f"{row['cpu_seconds']:.0f}"
+        lines.append([title, row["target"], *accuracy_cells(row), *build_cells(row), cost])
     return ["| " + " | ".join(map(str, cells)) + " |" for cells in lines]
 
 
@@ -89,6 +89,7 @@ def totals(rows: dict[str, Row]) -> list[str]:
         *lines,
         f"Of those with a score, the held-out samples contradict the verdict of {false or 'none'}.",
         f"Of {compared} compared, TensorFlow is ahead beyond noise on {ahead or 'none'}.",
+        f"Measured at commit {', '.join(sorted({row['commit'] for row in rows.values()}))}.",
     ]
 
 

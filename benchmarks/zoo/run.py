@@ -4,6 +4,7 @@
 
 FOLDER/downloads holds the files of sources.toml. A recipe that lacks one is skipped, with the
 address. Each row is kept in FOLDER/results, so a run that was stopped goes on where it was.
+TensorFlow's models and scores are kept in FOLDER/tensorflow, by a hash of all that they depend on.
 """
 
 import argparse
@@ -53,7 +54,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=RECIPES, default=list(RECIPES), metavar="NAME")
     parser.add_argument("--again", action="store_true", help="also redo rows that have a result")
     args = parser.parse_args()
-    for part in ("recipes", "builds", "results"):
+    for part in ("recipes", "builds", "results", "tensorflow"):
         (args.folder / part).mkdir(parents=True, exist_ok=True)
     for name in args.only:
         if args.again or not (args.folder / "results" / f"{name}.json").exists():

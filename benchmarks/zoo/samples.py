@@ -5,13 +5,15 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import coco_photos
 import numpy as np
 import onnxruntime
 import soundfile
 import soxr
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 RATE = 16000
+COCO = "coco_mini", "tiny_coco"
 EXPRESSIONS = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")
 
 MAKERS: dict[str, tuple[Callable[..., None], tuple[str, ...]]] = {}
@@ -54,14 +56,18 @@ def imagenet(folder: Path, source: Path) -> None:
 
 
 @made_from("imagenet")
-def photos(folder: Path, source: Path, build: int = 200, heldout: int = 500) -> None:
-    for part, file in parts(sorted(source.iterdir()), build, heldout):
+def photos(folder: Path, source: Path) -> None:
+    for part, file in parts(sorted(source.iterdir()), 32, 24):
         shutil.copy(file, placed(folder, part, file.name))
 
 
 @made_from("imagenet")
-def few_photos(folder: Path, source: Path) -> None:
-    photos(folder, source, 32, 24)
+def large_photos(folder: Path, source: Path) -> None:
+    """Squares of 672 pixels from larger photos. In super-resolution each is its own label."""
+    files = [file for file in sorted(source.iterdir()) if min(Image.open(file).size) >= 672]
+    for part, file in parts(files, 32, 32):
+        square = ImageOps.fit(Image.open(file).convert("RGB"), (672, 672))
+        square.save(placed(folder, part, f"{file.stem}.png"))
 
 
 @made_from("cifar10")
@@ -79,29 +85,60 @@ def mnist(folder: Path, source: Path) -> None:
         Image.fromarray(row[:-1].reshape(28, 28)).save(placed(folder, part, row[-1], f"{at}.png"))
 
 
-@made_from("coco128")
-def coco(folder: Path, source: Path) -> None:
-    for part, file in parts(sorted(source.glob("images/*/*.jpg")), 64, 64):
-        shutil.copy(file, placed(folder, part, "images", file.name))
-        for labels in source.glob(f"labels/*/{file.stem}.txt"):
-            shutil.copy(labels, placed(folder, part, "labels", labels.name))
+@made_from(*COCO)
+def coco(folder: Path, *sources: Path) -> None:
+    photos, categories = coco_photos.read(sources, "instances")
+    chosen = {"build": [], "heldout": []}
+    for part, photo in parts(photos, 64, 192):
+        shutil.copy(photo.file, placed(folder, part, photo.file.name))
+        chosen[part].append(photo)
+    for part, own in chosen.items():
+        coco_photos.write(folder / part / "instances.json", own, categories)
 
 
-@made_from("coco128")
-def people(folder: Path, source: Path) -> None:
-    """Crops around people who are 64 pixels tall or more, each with its mirror image."""
-    for part, labels in parts(sorted(source.glob("labels/*/*.txt")), 64, 64):
-        for file in source.glob(f"images/*/{labels.stem}.jpg"):
-            photo = Image.open(file).convert("RGB")
-            for at, line in enumerate(labels.read_text().splitlines()):
-                label, *box = map(float, line.split())
-                centre, size = np.reshape(box, (2, 2)) * photo.size
-                if label == 0 and size[1] >= 64:
-                    half = 0.6 * np.maximum(size, (0.75 * size[1], size[0] / 0.75))
-                    crop = photo.crop((*(centre - half), *(centre + half)))
-                    crop.save(placed(folder, part, f"{file.stem}_{at}.jpg"), quality=95)
-                    mirrored = crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-                    mirrored.save(placed(folder, part, f"{file.stem}_{at}m.jpg"), quality=95)
+@made_from(*COCO)
+def wake_words(folder: Path, *sources: Path) -> None:
+    """As Visual Wake Words has it, class 1 shows a person whose box fills 0.5% of the photo."""
+    for part, photo in parts(coco_photos.read(sources, "person_keypoints")[0], 100, 158):
+        least = 0.005 * photo.entry["width"] * photo.entry["height"]
+        has_person = any(x["bbox"][2] * x["bbox"][3] > least for x in photo.annotations)
+        shutil.copy(photo.file, placed(folder, part, int(has_person), photo.file.name))
+
+
+@made_from(*COCO)
+def poses(folder: Path, *sources: Path) -> None:
+    """A crop around each person. No photo is in both parts."""
+    photos, categories = coco_photos.read(sources, "person_keypoints")
+    crops = {"build": [], "heldout": []}
+    for part, photo in parts(photos, 100, 158):
+        for person, frame in coco_photos.framed_people(photo, 3 / 4):
+            file = placed(folder, part, f"{person['id']}.jpg")
+            crop = Image.open(photo.file).convert("RGB").crop(frame)
+            crop.save(file, quality=95)
+            entry = {
+                "id": person["id"],
+                "file_name": file.name,
+                "width": crop.width,
+                "height": crop.height,
+            }
+            crops[part].append(
+                coco_photos.Photo(file, entry, [coco_photos.in_frame(person, frame)])
+            )
+    for part, own in crops.items():
+        coco_photos.write(folder / part / "person_keypoints.json", own, categories)
+
+
+@made_from(*COCO)
+def silhouettes(folder: Path, *sources: Path) -> None:
+    """A wide crop around each person, with a mask of all the people in it."""
+    for part, photo in parts(coco_photos.read(sources, "person_keypoints")[0], 100, 158):
+        whole, mask = Image.open(photo.file).convert("RGB"), coco_photos.silhouettes(photo)
+        for person, frame in coco_photos.framed_people(photo, 16 / 9):
+            inside = np.clip(frame, 0, whole.size * 2).tolist()
+            whole.crop(inside).save(
+                placed(folder, part, "images", f"{person['id']}.jpg"), quality=95
+            )
+            mask.crop(inside).save(placed(folder, part, "masks", f"{person['id']}.png"))
 
 
 def portraits(source: Path) -> list[Path]:
