@@ -52,8 +52,3 @@ def choice(value: str, what: str, choices: Sequence[Word]) -> Word:
         if str(value).lower() == spelled.lower():
             return spelled
     raise NeutronKitError(f"the {what} cannot be {value!r}. Choose from {', '.join(choices)}.")
-
-
-def as_words(words: str | Sequence[str]) -> tuple[str, ...]:
-    """A lone string is one word, not a sequence of letters."""
-    return (words,) if isinstance(words, str) else tuple(words)

@@ -14,7 +14,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, write_file
 from neutronkit.graph.states import AskedStates
 from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
-from neutronkit.wording import as_words
+from neutronkit.options import words
 
 
 @protects_inputs
@@ -85,8 +85,8 @@ def _checked(options: ConvertOptions) -> ConvertOptions:
             name: [_size(size, name) for size in shape]
             for name, shape in options.input_shapes.items()
         },
-        inputs=as_words(options.inputs),
-        outputs=as_words(options.outputs),
+        inputs=words(options.inputs),
+        outputs=words(options.outputs),
     )
 
 

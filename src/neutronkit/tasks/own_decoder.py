@@ -1,6 +1,5 @@
 """--decoder. Only code that the user names, or has built with, is ever run."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from neutronkit.cache import cache_folder
 from neutronkit.errors import NeutronKitError
-from neutronkit.files import PathLike, read_source, write_file
+from neutronkit.files import PathLike, read_source, sha256, write_file
 from neutronkit.graph import Graph, Port, inverse
 from neutronkit.tasks.portable.custom import ANSWERS, Custom
 from neutronkit.tasks.portable.fields import Tensors
@@ -20,7 +19,7 @@ from neutronkit.tasks.task import Task
 def with_own_decoder(task: Task, graph: Graph, file: PathLike, ports: Sequence[Port] = ()) -> Task:
     """What the file's function returns for blank outputs says which task this is."""
     source = read_source(file).data
-    digest = hashlib.sha256(source).hexdigest()
+    digest = sha256(source)
     orders = tuple(tuple(inverse(port.order)) for port in ports)
     if isinstance(task.decoder, Custom):  # a build's own float model
         orders = task.decoder.orders
@@ -52,7 +51,7 @@ def restored(task: Task, file: PathLike | None) -> Task:
     if source is None and decoder.sha256.isalnum():
         with suppress(OSError):
             source = _copy(decoder.sha256).read_bytes()
-        source = source if source and hashlib.sha256(source).hexdigest() == decoder.sha256 else None
+        source = source if source and sha256(source) == decoder.sha256 else None
     if source is None:
         raise NeutronKitError(
             "the model was built with a decoder of its own, and holds no code. Give that file, "
@@ -64,5 +63,5 @@ def restored(task: Task, file: PathLike | None) -> Task:
         raise NeutronKitError(f"{file or 'the decoder'}: {error}.") from error
 
 
-def _copy(sha256: str) -> Path:
-    return cache_folder() / "decoders" / f"{sha256}.py"
+def _copy(digest: str) -> Path:
+    return cache_folder() / "decoders" / f"{digest}.py"
