@@ -226,3 +226,39 @@ def test_hidden_states_are_pooled(tmp_path, takes_first):
     found = task.decode([states], inputs=[states, np.array([[1, 1, 1, 1, 0, 0]])])
     assert task.is_sure
     np.testing.assert_allclose(found.vector, states[0, : 1 if takes_first else 4].mean(axis=0))
+
+
+def pointwise(weights, bias, ending="Identity"):
+    m = OnnxBuilder()
+    x = m.Conv(m.input((1, 3, 16, 24)), np.float32(weights)[..., None, None], np.float32(bias))
+    return heads.converted(m.model(getattr(m, ending)(x)))
+
+
+def lines(steps):
+    return np.float32(np.tile(np.repeat(steps, 4) * 20 / 255, (8, 4, 1))[..., None])
+
+
+PIXELS = np.random.default_rng(0).random((8, 16, 24, 3), np.float32)
+PLANES = np.random.default_rng(0).normal(size=(5, 3))
+
+
+@pytest.mark.parametrize(
+    ("model", "samples", "guess", "holds"),
+    [
+        (line_reader, lines([3, 0, 0, 5] * 4), "ocr", True),
+        (line_reader, lines([3, 4, 6, 5] * 4), "ocr", False),
+        (line_reader, lines([3.5, 0.48, 0.48, 5.5] * 4), "ocr", False),
+        (lambda: pointwise(20 * PLANES, -10 * PLANES.sum(1)), PIXELS, "segment", True),
+        (lambda: pointwise(PLANES / 4, np.zeros(5)), PIXELS, "segment", False),
+        (lambda: pointwise([[4, 0, 0]], [1], "Relu"), PIXELS, "depth", True),
+        (lambda: pointwise([[4, 0, 0]], [-3], "Relu"), PIXELS, "depth", False),
+        (lambda: pointwise(0.9 * np.eye(3), [0.1] * 3), PIXELS, "restore", True),
+        (lambda: pointwise([[1, -1, 0]] * 3, [0.1] * 3), PIXELS, "restore", False),
+    ],
+)
+def test_a_guess_from_shapes_needs_the_samples_to_bear_it_out(model, samples, guess, holds):
+    assert tasks.recognise(model()).name == guess
+    job = prepare(model(), samples, TaskOptions())
+    assert job.task.name == (guess if holds else "unknown")
+    assert (job.metric is not None) == holds
+    assert prepare(model(), samples, TaskOptions(task=guess)).task.name == guess

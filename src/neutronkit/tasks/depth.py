@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neutronkit.datasets import Sample
-from neutronkit.evaluation.metric import Bounds, Change, Metric, Summary
+from neutronkit.evaluation.metric import Bounds, Change, Metric, Outputs, Summary
 from neutronkit.frontends.image import slices
 from neutronkit.graph import Array, Graph, Links, Tensor
 from neutronkit.tasks.heads.tail import origin_of
@@ -146,4 +146,10 @@ def metric_from_labels(case: Case) -> Metric | None:
     return metric(replace(case, task=task, is_trusted=True)) if task else None
 
 
-KIND = Kind(recognise, metric, metric_from_labels, target="signal")
+def covers_picture(task: Task, outputs: Outputs, sample: Sample) -> bool:
+    """A map of edges or of a crowd's density is positive too, but mostly near zero."""
+    values = outputs[task.outputs_read[0]]
+    return bool(np.median(values) > _NEAR_ZERO * values.mean())
+
+
+KIND = Kind(recognise, metric, metric_from_labels, target="signal", evidence=covers_picture)

@@ -8,18 +8,19 @@ import numpy as np
 
 from neutronkit.datasets import Sample
 from neutronkit.errors import NeutronKitError
-from neutronkit.evaluation.metric import Bounds, Change, Metric, Summary
+from neutronkit.evaluation.metric import Bounds, Change, Metric, Outputs, Summary
 from neutronkit.evaluation.results import Finding
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.graph import Graph, Tensor
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.portable.text import LineReader
-from neutronkit.tasks.registry import Case, Kind, Run, heeded_if
+from neutronkit.tasks.registry import Case, Kind, Run, heeded_if, is_decisive
 from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric
 from neutronkit.tasks.task import Task
 
 _PP_OCR = Preprocessing(mean=127.5, std=127.5, color="bgr", resize="line", pad_value=128)
 _FEWEST_CLASSES = 11  # the digits and the blank
+_FEWEST_BLANKS = 0.2  # of the steps
 _LINE_RATIO = 2  # a line's picture is at least so many times as wide as high
 
 
@@ -77,6 +78,14 @@ def settle(task: Task, runs: Iterable[Run]) -> Task:
     return replace(task, names=(), decoder=decoder)
 
 
+def reads_a_line(task: Task, outputs: Outputs, sample: Sample) -> bool:
+    """Training by CTC makes a model sure of each step, and puts blanks between its characters."""
+    logits = task.logits(outputs)
+    assert isinstance(task.decoder, LineReader) and logits is not None
+    blanks = np.mean(logits.argmax(axis=1) == task.decoder.blank)
+    return sample.text is not None or (is_decisive(logits) and bool(_FEWEST_BLANKS <= blanks < 1))
+
+
 class Edits(NamedTuple):
     edits: int
     length: int
@@ -132,4 +141,4 @@ def metric(case: Case) -> Metric:
     return heeded_if(case.is_trusted, CharacterError(case.task, case.reference))
 
 
-KIND = Kind(recognise, metric, target="text", settle=settle)
+KIND = Kind(recognise, metric, target="text", settle=settle, evidence=reads_a_line)

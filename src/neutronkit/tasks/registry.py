@@ -2,14 +2,18 @@
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from neutronkit.datasets import Dataset, Sample, Target
 from neutronkit.evaluation.metric import Metric, Outputs
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.sqnr import real_values
-from neutronkit.graph import Graph, Model, Tensor
+from neutronkit.graph import Array, Graph, Model, Tensor
 from neutronkit.task_names import TASKS
+from neutronkit.tasks.portable.decoders import Undecoded
+from neutronkit.tasks.portable.fields import softmax
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import write_model
 
@@ -46,6 +50,8 @@ class Kind:
     """What the samples' labels are read as."""
     settle: Callable[[Task, Iterable[Run]], Task] | None = None
     """Completes the decoder once the preprocessing and the names are known, from any runs."""
+    evidence: Callable[[Task, Outputs, Sample], bool] | None = None
+    """Whether one sample's outputs look like this task's. A guess from shapes needs most to."""
 
 
 def kinds() -> dict[str, Kind]:
@@ -65,7 +71,7 @@ def target_of(task: Task) -> Target:
 
 
 def settled(model: Model, task: Task, samples: Dataset | None = None) -> Task:
-    """The task after its kind's `settle`, which runs the model only if it needs to."""
+    """The task after its kind's `settle`, or none if the samples do not bear out a guess."""
 
     def runs() -> Iterator[Run]:
         if samples is not None:
@@ -74,5 +80,18 @@ def settled(model: Model, task: Task, samples: Dataset | None = None) -> Task:
                 pairs = zip(session.outputs, session.run(sample.arrays), strict=True)
                 yield [real_values(*pair) for pair in pairs], sample
 
-    settle = kinds()[task.name].settle if task.is_decoded else None
-    return settle(task, runs()) if settle else task
+    if not task.is_decoded:
+        return task
+    kind = kinds()[task.name]
+    evidence = kind.evidence if task.is_guess and samples and not samples.is_random else None
+    seen = list(runs()) if evidence else runs()  # the model runs only if it must
+    task = kind.settle(task, seen) if kind.settle else task
+    if evidence and np.mean([evidence(task, *run) for run in seen]) < 0.5:
+        return replace(task, name="unknown", is_guess=False, has_head=False, decoder=Undecoded())
+    return task
+
+
+def is_decisive(logits: Array) -> bool:
+    """Whether, in the mean over the rows, one class has twice the chance of the next."""
+    second, first = np.partition(softmax(logits), -2)[:, -2:].mean(axis=0)
+    return bool(first >= 2 * second)

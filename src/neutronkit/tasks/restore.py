@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from neutronkit.datasets import Sample
-from neutronkit.evaluation.metric import Bounds, Change, Metric, Summary
+from neutronkit.evaluation.metric import Bounds, Change, Metric, Outputs, Summary
 from neutronkit.frontends.image import slices
 from neutronkit.frontends.resampling import Size
 from neutronkit.graph import Array, Graph, Links, Tensor
 from neutronkit.tasks.heads.tail import origin_of
+from neutronkit.tasks.portable.decoders import channels_last
 from neutronkit.tasks.portable.pictures import Restorer
 from neutronkit.tasks.registry import Case, Kind, Run, heeded_if
 from neutronkit.tasks.scoring.decoded import Answer, DecodedMetric
@@ -21,6 +22,7 @@ from neutronkit.tasks.task import Task
 
 _OUTPUT_SCALES = ((0.0, 255.0), (127.5, 127.5), (0.0, 1.0))  # mean and std
 _LEAST_ERROR = 255**2 / 1e6  # so that equal pictures have 60 dB
+_LEAST_CORRELATION = 0.5
 _WINDOW = 7
 _SSIM_FLOORS = (0.01 * 255) ** 2, (0.03 * 255) ** 2
 _MASK_ENDINGS = ("ARG_MAX", "SOFTMAX", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
@@ -176,4 +178,17 @@ def metric_from_labels(case: Case) -> Metric | None:
     return metric(replace(case, task=task, is_trusted=True)) if task else None
 
 
-KIND = Kind(recognise, metric, metric_from_labels, target="signal", settle=settle)
+def resembles_input(task: Task, outputs: Outputs, sample: Sample) -> bool:
+    """Three planes of the input's size could also be normals, or classes."""
+    assert isinstance(task.decoder, Restorer) and task.image is not None
+    fed = next(array for array in sample.arrays if array.shape == task.image_shape)
+    before = channels_last(fed, task.image.layout == "nchw").mean(axis=-1)
+    after = channels_last(outputs[0], task.decoder.channels_first).mean(axis=-1)
+    if before.shape != after.shape or not (before.std() and after.std()):
+        return False
+    return bool(np.corrcoef(before.ravel(), after.ravel())[0, 1] > _LEAST_CORRELATION)
+
+
+KIND = Kind(
+    recognise, metric, metric_from_labels, target="signal", settle=settle, evidence=resembles_input
+)

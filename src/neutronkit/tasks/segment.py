@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
-from neutronkit.evaluation.metric import Metric
+from neutronkit.datasets import Sample
+from neutronkit.evaluation.metric import Metric, Outputs
 from neutronkit.graph import Graph, Links, Tensor
 from neutronkit.tasks.heads.tail import origin_of
 from neutronkit.tasks.portable.decoders import Segmenter
 from neutronkit.tasks.portable.results import ClassMap, Size
-from neutronkit.tasks.registry import Case, Kind, heeded_if
+from neutronkit.tasks.registry import Case, Kind, heeded_if, is_decisive
 from neutronkit.tasks.scoring.detections import MaskAP
 from neutronkit.tasks.scoring.pixels import MeanIoU
 from neutronkit.tasks.task import Task
@@ -76,4 +77,10 @@ def metric(case: Case) -> Metric:
     return heeded_if(is_trusted, MeanIoU(case.task, case.reference))
 
 
-KIND = Kind(recognise, metric)
+def decides_pixels(task: Task, outputs: Outputs, sample: Sample) -> bool:
+    """Heat maps and features have the same shape, but no one plane wins at most pixels."""
+    logits = task.logits(outputs)
+    return sample.mask is not None or logits is None or is_decisive(logits)
+
+
+KIND = Kind(recognise, metric, evidence=decides_pixels)
