@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from neutronkit.converter.arrays import wide_integers
 from neutronkit.converter.arrays.emitter import NPU_RANK
 from neutronkit.converter.arrays.layout import Order, cut_at_dims, storage_order
 from neutronkit.converter.node import Unsupported, require, require_size
@@ -42,7 +43,6 @@ _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
     "SUB": np.subtract,
 }
 _NEUTRAL = {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1}
-_NO_INT64 = {"DIV", "FLOOR_DIV", "POW", "BITWISE_XOR"}
 _SMALL_CONSTANT = 4096  # elements up to which a constant is repeated to spare a RESHAPE
 
 
@@ -58,6 +58,9 @@ def apply(kind: str, operands: Sequence[Value], **options: Any) -> Value:
     if kind in _NEUTRAL and first.shape == shape and _is_all(operands[1], _NEUTRAL[kind]):
         return first
     working = _working_type(kind, operands[-1])
+    is_narrowed = dtype in (np.int64, np.uint32) and kind in wide_integers.KINDS
+    if is_narrowed and not (first.b.options.int64_to_int32 or wide_integers.fit(kind, *operands)):
+        return wide_integers.exactly(kind, *operands)
     if working != dtype:
         converted = [x.astype(working) if x.dtype == dtype else x for x in operands]
         wide = _emit(kind, converted, shape, options)
@@ -94,10 +97,7 @@ def _working_type(kind: str, x: Value) -> np.dtype[Any]:
     dtype = x.dtype
     if dtype.kind not in "iu" or dtype == np.int32 or kind in ("QUANTIZE", "DEQUANTIZE"):
         return dtype
-    if dtype.itemsize < 4:
-        return np.dtype(np.int32)
-    if kind in _NO_INT64:
-        x.b.note(f"{x.b.source!r} computes in int32, because TFLite has no {kind} for {dtype}.")
+    if dtype.itemsize < 4 or kind in wide_integers.KINDS:
         return np.dtype(np.int32)
     return x.b.runtime_type(np.dtype(np.int64))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from neutronkit.converter.arrays.integer_ranges import IntegerRanges
 from neutronkit.converter.arrays.layout import Layout, StridedRun, dims_holding, storage_order
 from neutronkit.converter.node import require, require_size
 from neutronkit.converter.options import ConvertOptions, spell_flag
@@ -26,6 +27,7 @@ class Emitter(Builder):
         """For tensors that are used as indices, the size of the smallest axis that they index."""
         self.stand_ins: dict[tuple[Tensor, Quant], Tensor] = {}
         """For integers that TFLite cannot hold with these parameters, their real values."""
+        self.ranges = IntegerRanges()
         self._moved: dict[tuple[Tensor, tuple[StridedRun, ...]], Tensor] = {}
         self._arranged: dict[tuple[Tensor, tuple[StridedRun, ...], Shape], Tensor] = {}
         self._casts: dict[tuple[Tensor, np.dtype[Any]], Tensor] = {}
@@ -44,6 +46,7 @@ class Emitter(Builder):
                 f"operators. Use a shorter sequence, or cut it with {spell_flag('--outputs')}."
             )
         super().append(op)
+        self.ranges.follow(op)
 
     def runtime_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """The type in which the converted model holds an ONNX type."""

@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from neutronkit.converter.arrays.emitter import NPU_RANK
-from neutronkit.converter.arrays.frames import innermost
+from neutronkit.converter.arrays.frames import innermost, reduce
 from neutronkit.converter.arrays.layout import storage_order
 from neutronkit.converter.arrays.movement import broadcast_to, check_size
 from neutronkit.converter.arrays.value import Value
 from neutronkit.converter.node import require
 from neutronkit.graph import Tensor, inverse
+
+_EXACT_IN_FLOAT = 2**24
 
 
 def matmul(a: Value, b: Value) -> Value:
@@ -25,13 +27,20 @@ def matmul(a: Value, b: Value) -> Value:
     if a.is_constant and b.is_constant:
         return a.like(a.data @ b.data)
     if not a.is_float:
-        a.b.note(f"{a.b.source!r} multiplies integers in float32, which is exact up to 2**24.")
-        return matmul(a.astype(np.float32), b.astype(np.float32)).astype(a.dtype)
+        return _of_integers(a, b)
     if b.is_constant and math.prod(b.shape[:-2]) == 1:
         return dense(a, _swapped(b).reshape((b.shape[-1], -1))).reshape(shape)
     if a.is_constant and math.prod(a.shape[:-2]) == 1:
         return _swapped(dense(_swapped(b), a.reshape(a.shape[-2:]))).reshape(shape)
     return _batched(a.with_rank(len(shape)), b.with_rank(len(shape)), shape)
+
+
+def _of_integers(a: Value, b: Value) -> Value:
+    """TFLite's products take no plain integers."""
+    if a.largest * b.largest * a.shape[-1] <= _EXACT_IN_FLOAT:
+        return matmul(a.astype(np.float32), b.astype(np.float32)).astype(a.dtype)
+    terms = a.unsqueeze(a.rank) * b.unsqueeze(b.rank - 2)
+    return reduce("SUM", terms, [terms.rank - 2], keep=False)
 
 
 def dense(x: Value, weights: Value, bias: Value | None = None) -> Value:

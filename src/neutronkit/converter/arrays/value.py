@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from neutronkit.converter.arrays import elementwise
 from neutronkit.converter.arrays.emitter import Emitter, convert_array, read_through
+from neutronkit.converter.arrays.integer_ranges import magnitude
 from neutronkit.converter.arrays.layout import Layout, Order
 from neutronkit.converter.node import Unsupported, require
 from neutronkit.graph import Array, Quant, Shape, Tensor, inverse
@@ -164,6 +165,11 @@ class Value:
         if self.is_constant:
             return self.like(self.data, wanted)
         return self.held_in(self.b.cast(self.tensor, wanted))
+
+    @property
+    def largest(self) -> int:
+        """The greatest magnitude that these integers can have."""
+        return magnitude(self.b.ranges.of(self.tensor))
 
     def widened(self) -> Value:
         """As int32 or int64, unless it is a float. Few kernels take other plain types."""

@@ -137,6 +137,9 @@ def power(x: Value, exponent: float) -> Value:
     """Common exponents become operators that have quantized kernels."""
     if exponent in (1, 2, 3, 4):
         return functools.reduce(Value.__mul__, [x] * int(exponent))
+    if not x.is_float and exponent > 4:  # by squaring, as POW has no kernel for int64
+        root = power(x, exponent // 2)
+        return root * root * x if exponent % 2 else root * root
     if x.is_float and exponent in (0.5, -0.5):
         return x.apply("SQRT" if exponent > 0 else "RSQRT")
     return 1 / x if exponent == -1 else x.apply("POW", exponent)
@@ -144,9 +147,11 @@ def power(x: Value, exponent: float) -> Value:
 
 @lowers("Pow")
 def pow_(node: Node, x: Value, y: Value) -> Value:
-    working = np.float32 if y.is_float else x.dtype
+    is_fixed = y.is_constant and y.size == 1
+    is_whole = not y.is_float or (is_fixed and y.data.item() in range(1, 64))
+    working = x.dtype if is_whole else np.float32
     base = x.astype(working)
-    if y.is_constant and y.size == 1:
+    if is_fixed:
         return power(base, y.data.item()).with_rank(y.rank).astype(x.dtype)
     return base.apply("POW", y.astype(working)).astype(x.dtype)
 
@@ -193,7 +198,7 @@ def bit_shift(node: Node, x: Value, bits: Value) -> Value:
 @lowers("BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
 def bitwise(node: Node, a: Value, b: Value | None = None) -> Value:
     if b is None:
-        return a.apply("BITWISE_XOR", np.invert(np.zeros((), a.dtype)))
+        return a.like(np.invert(np.zeros((), a.dtype))) - a
     differing = a.apply("BITWISE_XOR", b)
     if node.kind == "BitwiseXor":
         return differing

@@ -61,6 +61,9 @@ def reduction(node: Node, x: Value, axes_input: Value | None = None) -> Value:
 def arg_extreme(node: Node, x: Value) -> Value:
     axis, from_end = node.axis(x.rank, 0), node.attr("select_last_index", 0)
     if x.dtype not in (np.float32, np.int32, np.int8, np.uint8):
+        if x.largest >= 2**31:  # int32 cannot hold the values, but it can say which are extreme
+            extreme = reduce("REDUCE_MAX" if node.kind == "ArgMax" else "REDUCE_MIN", x, [axis])
+            x = x > extreme if node.kind == "ArgMin" else x >= extreme
         x = x.astype(np.int32)
     view = frame(flip(x, axis) if from_end else x, axis)
     kind = "ARG_MAX" if node.kind == "ArgMax" else "ARG_MIN"
