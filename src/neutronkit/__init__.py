@@ -4,13 +4,13 @@ The names in `__all__` are the public API. Every module below this one is privat
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from neutronkit.errors import CheckFailed as CheckFailed
 from neutronkit.errors import InternalError as InternalError
 from neutronkit.errors import NeutronKitError as NeutronKitError
 from neutronkit.version import __version__ as __version__
 
+TYPE_CHECKING = False  # importing `typing` would delay the handling of Ctrl-C
 if TYPE_CHECKING:
     from neutronkit.api.benchmark import benchmark as benchmark
     from neutronkit.api.build import build as build

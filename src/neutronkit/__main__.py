@@ -1,3 +1,3 @@
-from neutronkit.cli.main import main
+from neutronkit.cli.entry import main
 
 raise SystemExit(main())

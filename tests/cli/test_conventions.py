@@ -142,6 +142,19 @@ def test_an_interrupt_leaves_no_partial_output(tmp_path, interrupt):
     assert not any(out.iterdir())
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_an_interrupt_among_the_first_imports_prints_no_traceback():
+    script = (
+        "import os, runpy, signal, sys\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'argparse'"
+        " and os.kill(os.getpid(), signal.SIGINT))\n"
+        "runpy.run_module('neutronkit')"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
+
+
 def test_every_public_name_is_documented():
     manual = (ROOT / "docs/reference/python-api.md").read_text()
     for name in set(neutronkit.__all__) - {"__version__"}:
