@@ -27,6 +27,9 @@ _READ_ERRORS = (
 class NamedArray:
     """An array whose shape and type are known before it is read."""
 
+    is_sequential = False
+    """Whether reaching an item means reading all before it, as in a ZIP member."""
+
     def __init__(
         self, name: str, shape: Shape, dtype: np.dtype[Any], read: Callable[[], Array]
     ) -> None:
@@ -49,6 +52,7 @@ class _StoredArray(NamedArray):
             read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
             shape, self._column_major, dtype = read_header(file)
             self._start = file.tell()
+            self.is_sequential = isinstance(file, zipfile.ZipExtFile)
         super().__init__(name, shape, dtype, self._whole)
         needed = math.prod(shape) * dtype.itemsize
         if not dtype.hasobject and not 0 <= needed <= file_bytes - self._start:
