@@ -1,14 +1,18 @@
 """Write commands.md from the commands' own parsers: python docs/write_commands.py"""
 
 import argparse
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from neutronkit.cli.commands import COMMANDS, Command
 from neutronkit.cli.main import make_parser
 
 PAGE = Path(__file__).parent / "reference/commands.md"
 COMMON = {"help", "json", "verbose", "quiet", "version"}
-IMAGE_FLAGS = {"mean", "std", "color", "layout", "resize", "crop"}
+IMAGE_FLAGS = {"mean", "std", "color", "layout", "resize", "interpolation", "pad_value", "crop"}
 INTRODUCTION = """\
 # Command reference
 
@@ -19,10 +23,10 @@ NXP's names, with hyphens and with underscores.
 
 - Flags take either spelling too, as `--flag value` or `--flag=value`. A boolean also takes
   `--flag=true` or `--flag=false`. Enumerated values ignore letter case.
-- Every command has `--help`, `--version`, `--verbose`, `--quiet` and `--json FILE`. The JSON holds
-  the fields of the [Python API](python-api.md)'s result.
+- Every command has `--help`, `--version`, `-v` or `--verbose`, `--quiet`, and
+  [`--json FILE`](file-formats.md).
 - Outputs appear whole or not at all. A run that fails or is interrupted leaves existing files as
-  they were. An output path that names an input is refused.
+  they were. An output that is one of the command's inputs, under any name, is refused.
 
 | Exit code | Meaning |
 |---|---|
@@ -33,35 +37,65 @@ NXP's names, with hyphens and with underscores.
 """
 
 
-def row(action: argparse.Action) -> str:
-    words = ", ".join(action.option_strings)
+class Argument(NamedTuple):
+    flags: tuple[str, ...]
+    value: str
+    meaning: str
+
+
+def describe(action: argparse.Action) -> Argument:
+    value = ""
     if action.nargs != 0:
-        value = "|".join(action.choices or ()) or action.metavar or action.dest.upper()
-        words = f"{words} {value}{'...' * (action.nargs == '+')}".strip()
+        value = "|".join(action.choices or ()) or str(action.metavar or action.dest.upper())
+        value += "..." * (action.nargs == "+")
     meaning = (action.help or "").replace("%%", "%")
-    for special in "*<_":
-        meaning = meaning.replace(special, f"\\{special}")
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in (f"`{words}`", meaning)) + " |"
+    return Argument(tuple(action.option_strings), value, re.sub(r"[*<_]", r"\\\g<0>", meaning))
 
 
-def section(command: Command) -> str:
-    parser = make_parser(command, command.name)
-    actions = [a for a in parser._actions if a.dest not in COMMON and a.help != argparse.SUPPRESS]
-    rows = [row(action) for action in actions if action.dest not in IMAGE_FLAGS]
-    if len(rows) < len(actions):
-        rows.append("| [image flags](data-formats.md#images) | how images become samples |")
+def arguments(parser: argparse.ArgumentParser) -> list[Argument]:
+    return [
+        describe(action)
+        for action in parser._actions
+        if action.dest not in COMMON | IMAGE_FLAGS and action.help != argparse.SUPPRESS
+    ]
+
+
+def table(listed: Iterable[Argument]) -> str:
+    """Arguments with the same meaning share a row."""
+    rows = defaultdict(list)
+    for flags, value, meaning in listed:
+        rows[meaning].append("`" + f"{', '.join(flags)} {value}".strip() + "`")
+    cells = [("Argument", "Meaning"), *((", ".join(x), meaning) for meaning, x in rows.items())]
+    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in cells]
+    return "\n".join([lines[0], "|---|---|", *lines[1:]]) if rows else ""
+
+
+def section(command: Command, parser: argparse.ArgumentParser, shared: list[Argument]) -> str:
     names = " and ".join(f"`{name}`" for name in command.vendor_names)
+    taken = arguments(parser)
+    also = []
+    if flags := [f"`{argument.flags[0]}`" for argument in taken if argument in shared]:
+        also.append(f"the [shared options](#shared-options) {', '.join(flags)}")
+    if any(action.dest in IMAGE_FLAGS for action in parser._actions):
+        also.append("the [image flags](data-formats.md#images)")
     parts = [
         f"## {command.name}",
         f"{parser.description}" + (f"\nInstalled as {names} too." if names else ""),
-        "\n".join(f"  {line}" for line in (parser.epilog or "").splitlines()[1:]),
-        "\n".join(["| Argument | Meaning |", "|---|---|", *rows] if rows else []),
+        "  " + (parser.epilog or "").splitlines()[1],
+        table(argument for argument in taken if argument not in shared),
+        f"It takes {', and '.join(also)}." if also else "",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def page() -> str:
-    return "\n".join([INTRODUCTION, *map(section, COMMANDS)])
+    parsers = {command: make_parser(command, command.name) for command in COMMANDS}
+    uses = Counter(argument for parser in parsers.values() for argument in arguments(parser))
+    shared = [  # each command's own table names its model
+        x for x, count in uses.items() if count > 1 and x.flags and "--input" not in x.flags
+    ]
+    sections = [section(command, parser, shared) for command, parser in parsers.items()]
+    return "\n".join([INTRODUCTION, *sections, f"## Shared options\n\n{table(shared)}\n"])
 
 
 if __name__ == "__main__":

@@ -3,12 +3,15 @@
 import itertools
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from neutronkit.graph.kinds import WEIGHTED
 from neutronkit.targets import load_target
 from neutronkit.targets.rules import Rule, loading, rule_book, vendor
 from neutronkit.targets.rules.islands import TABLE_KINDS
+from neutronkit.targets.rules.npu import MOVERS
 from neutronkit.targets.sdk import NEWEST_SDK, Sdk, spell_release
 
 PAGE = Path(__file__).parent / "reference/operators.md"
@@ -19,6 +22,7 @@ _SDK_VERSIONS = {
     "imx95": ((3, 0, 1), (3, 2, 1), (3, 2, 2)),
 }
 _HEADS = {"imxrt700": "C", "mcxn94x": "N", "imx95": "S"}
+_GROUPS = {"weighted": WEIGHTED, "copying": MOVERS}
 
 
 def refreshed(page: str) -> str:
@@ -26,17 +30,21 @@ def refreshed(page: str) -> str:
     blocks = {
         "types": _names(ours.kinds),
         "interpolator": _names(TABLE_KINDS),
-        "rules": _table(
-            ("Operators", "Rule", "Fix"),
-            ((_scope(rule, ours.kinds), rule.text, rule.fix) for rule in ours.rules),
-        ),
+        "groups": "\n".join(f"- *{name}*: {_names(kinds)}" for name, kinds in _GROUPS.items()),
+        "rules": _rule_table(ours.rules, ours.kinds),
         "nxp_types": _vendor_types(),
         "nxp_rules": _vendor_table(),
-        "loading": _table(
-            ("Operators", "Rule"), ((_scope(rule, ours.kinds), rule.text) for rule in loading.RULES)
-        ),
+        "loading": _rule_table(loading.RULES, ours.kinds),
     }
     return _BLOCK.sub(lambda match: f"{match[1]}{blocks[match[2]]}\n{match[3]}", page)
+
+
+def _rule_table(rules: Iterable[Rule], kinds: Collection[str]) -> str:
+    """A row for each set of operators, with all its rules."""
+    texts = defaultdict(list)
+    for rule in rules:
+        texts[_scope(rule, kinds)].append(rule.text)
+    return _table(("Operators", "Rules"), ((scope, "; ".join(x)) for scope, x in texts.items()))
 
 
 def _vendor_table() -> str:
@@ -73,8 +81,15 @@ def _scope(rule: Rule, kinds: Collection[str]) -> str:
     if not others:
         return "all"
     if len(others) < len(rule.kinds):
-        return f"all but {', '.join(others)}"
-    return ", ".join(sorted(rule.kinds))
+        return f"all but {_grouped(others)}"
+    return _grouped(rule.kinds)
+
+
+def _grouped(kinds: Collection[str]) -> str:
+    whole = {name: group for name, group in _GROUPS.items() if group <= set(kinds)}
+    return ", ".join(
+        [*(f"*{name}*" for name in whole), *sorted(set(kinds).difference(*whole.values()))]
+    )
 
 
 def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

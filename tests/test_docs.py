@@ -3,12 +3,15 @@
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sysconfig
 from pathlib import Path
 
 import pytest
 
+from neutronkit.cli.commands import COMMANDS, find_command
+from neutronkit.cli.main import make_parser
 from neutronkit.targets.rules import rule_book
 
 ROOT = Path(__file__).parents[1]
@@ -55,6 +58,33 @@ def test_the_rules_are_stated_as_they_are():
     page = writer["PAGE"].read_text(encoding="utf-8")
     assert page == writer["refreshed"](page), "run python docs/write_rule_tables.py"
     assert all(rule.text in page for rule in rule_book().rules)
+
+
+def test_every_command_line_parses():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", " ")
+    text = re.sub(r"\$\(.*?\)", "PATH", text)
+    parsed = 0
+    for line in re.findall(r"^    (?:neutronkit )?([\w-]+ .*?)(?: \| .*)?$", text, re.M):
+        if command := find_command(line.split()[0]):
+            make_parser(command, line).parse(shlex.split(line)[1:])
+            parsed += 1
+    assert parsed > 50
+
+
+def test_every_flag_in_the_prose_exists():
+    known = {flag for command in COMMANDS for flag in make_parser(command, "").flags}
+    known = {flag.replace("_", "-") for flag in known} | {"--flag"}
+    known |= {"--extra-index-url", "--delegate", "--cpu", "--frames"}  # pip's, and the app's
+    for page in PAGES:
+        if page.name not in ("results.md", "zoo.md"):  # which have the benchmarks' flags
+            named = re.findall(r"`(--[\w-]+)", page.read_text(encoding="utf-8"))
+            assert {flag.replace("_", "-") for flag in named} <= known, page.name
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if f"({path})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
