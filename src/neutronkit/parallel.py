@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -49,7 +50,7 @@ def map_in_order(workers: Sequence[Callable[[T], R]], items: Iterable[T]) -> Ite
     # BLAS would otherwise start a thread for each core inside each of ours.
     with threadpool_limits(1), ThreadPoolExecutor(len(workers)) as pool:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(copy_context().run, work, item))
             if len(pending) > len(workers):
                 yield pending.popleft().result()
         while pending:

@@ -55,8 +55,10 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
             loaders.append(partial(labeller.load, unread, entry, parts))
             clip = first.recording if first.is_frame or entry.is_recording else ""
             classes = labeller.classes(entry, index)
+            is_photo = all(x.photo and x.photo.path and not x.is_frame for x in parts)
+            recording = first.recording + stretch
             origins.append(
-                Origin(first.recording + stretch, entry.part, classes, clip, unread.label, is_sound)
+                Origin(recording, entry.part, classes, clip, unread.label, is_sound, is_photo)
             )
     warnings = [*_skip_warnings(skipped, len(loaders)), *listing.warnings]
     if not loaders:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from neutronkit.datasets.annotations import ClassMask, Objects, Photo, Signal
 from neutronkit.datasets.selection import pick
 from neutronkit.frontends.base import FrontEnd
 from neutronkit.graph import Array
 from neutronkit.graph.states import State
+from neutronkit.parallel import map_in_order, worker_count
 from neutronkit.preprocessing import Preprocessing
+
+R = TypeVar("R")
 
 LabelKind = Literal[
     "class", "numbers", "text", "signal", "boxes", "instance_masks", "keypoints", "class_mask"
@@ -21,6 +24,7 @@ Target = Literal["class", "anomaly", "numbers", "text", "signal"]
 """How a task wants labels read. With "class", those that cannot be classes are numbers."""
 Part = Literal["train", "val"]
 
+_DECODING_EFFORT, _PHOTO_BYTES = 1e6, 150_000_000  # of the smallest photo, and of a large one
 _RUN = 16  # frames that stay together in a part of a stream, so that errors can build up
 
 
@@ -65,6 +69,8 @@ class Origin:
     label: int | None = None
     is_sound: bool = False
     """Whether it is one of a sound's consecutive frames."""
+    is_photo: bool = False
+    """Whether its inputs are picture files of their own, which any thread may decode."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,12 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Sample]:
         return (load() for load in self.loaders)
+
+    def summaries(self, summarize: Callable[[Sample], R]) -> Iterator[R]:
+        """One for each sample, in order. Photos are decoded side by side."""
+        are_photos = self.origins and all(origin.is_photo for origin in self.origins)
+        count = worker_count(_DECODING_EFFORT * len(self), _PHOTO_BYTES) if are_photos else 1
+        return map_in_order([lambda load: summarize(load())] * count, self.loaders)
 
     @property
     def labels(self) -> list[int | None]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -148,8 +148,11 @@ class Feed:
             if counts:
                 name, recording = f"{name}[{index}]", f"{name}[{length and index // length}]"
 
+            item = partial(array.item, index, len(counts))
+            stored = self._cache.cached(item) if array.is_sequential else item
+
             def read() -> Array:
-                return stacking.arrange(array.item(index, len(counts)))
+                return stacking.arrange(stored())
 
             if scale and self._geometry:
                 height, width, _ = stacking.shape

@@ -4,19 +4,20 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cache
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice
 
 import numpy as np
 
-from neutronkit.datasets.dataset import Dataset, Origin
+from neutronkit.datasets.dataset import Dataset, Origin, Sample
 from neutronkit.datasets.selection import RARE, pick, spread
 from neutronkit.errors import NeutronKitError
+from neutronkit.progress import track
 from neutronkit.wording import counted
 
 # A stream's frames are small and alike, so this many count as one sample.
 _FRAME_BYTES = 1 << 18
 _MOST_FRAMES = (50, 4)  # to calibrate, and to evaluate
+_FRAMES_COMPARED = 16  # of a recording, to tell whether it is a copy
 
 _Runs = list[range]
 """Each is one sample, or the frames of a stream's recording."""
@@ -71,7 +72,7 @@ class _Splitter:
         self._held_out = min(max(most_evaluation / (most_evaluation + most_calibration), 0.2), 0.5)
         self._origins = dataset.origins or [Origin()] * len(dataset)
         self._frequency = Counter(name for origin in self._origins for name in origin.classes)
-        self._digest = cache(self._read_digest)
+        self._digests: dict[range, bytes] = {}
         self.copies = 0
 
     def by_part(self, runs: _Runs) -> tuple[_Runs, _Runs] | None:
@@ -153,18 +154,24 @@ class _Splitter:
 
     def _distinct(self, runs: _Runs) -> _Runs:
         """The first of each group of equal runs."""
-        for run in _in_order(runs):  # a compressed file is best read forwards
-            self._digest(run)
+        # A compressed file is best read forwards.
+        unread = [run for run in _in_order(runs) if run not in self._digests]
+        seen = [[run[at] for at in spread(len(run), _FRAMES_COMPARED)] for run in unread]
+        digests = self._dataset.subset(chain(*seen)).summaries(_digest)
+        rest = iter(list(track(digests, "Comparing samples", sum(map(len, seen)))))
+        self._digests |= {
+            r: b"".join(islice(rest, len(x))) for r, x in zip(unread, seen, strict=True)
+        }
         first: dict[bytes, range] = {}
-        self.copies = sum(len(r) for r in runs if first.setdefault(self._digest(r), r) != r)
+        self.copies = sum(len(r) for r in runs if first.setdefault(self._digests[r], r) != r)
         return list(first.values())
 
-    def _read_digest(self, run: range) -> bytes:
-        digest = hashlib.sha256()
-        for at in spread(len(run), 16):
-            for array in self._dataset[run[at]].arrays:
-                digest.update(np.ascontiguousarray(array).data)
-        return digest.digest()
+
+def _digest(sample: Sample) -> bytes:
+    digest = hashlib.sha256()
+    for array in sample.arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.digest()
 
 
 def _in_order(runs: Iterable[range]) -> _Runs:

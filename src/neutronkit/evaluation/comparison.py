@@ -1,8 +1,9 @@
 """Running two models on the same samples, and measuring how they differ."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
-from neutronkit.datasets import Dataset
+from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.output_kinds import output_groups
 from neutronkit.evaluation.overflow import Overflows
@@ -11,7 +12,9 @@ from neutronkit.evaluation.results import Finding, OutputError, Remedy, TaskResu
 from neutronkit.evaluation.sampling import is_finite, spoiled_warning
 from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.evaluation.tally import AgreementTally, ValueTally, clipped
-from neutronkit.graph import Graph
+from neutronkit.evaluation.workload import sessions_that_fit
+from neutronkit.graph import Array, Graph
+from neutronkit.parallel import map_in_order
 from neutronkit.progress import track
 
 
@@ -47,12 +50,14 @@ def compare(pair: Pair, samples: Dataset, graph: Graph, metric: Metric | None) -
     card = Scorecard(metric) if metric else None
     ranges = metric.sensitivity.useful_ranges() if metric and pair.same_outputs else {}
     overflows, losses, spoiled = Overflows(pair.stored_outputs), [], []
-    for sample in track(samples, "Evaluating"):
-        if not is_finite(sample):
+    further = (pair.another() for _ in range(1, sessions_that_fit(graph, samples)))
+    workers = [partial(_outputs, each) for each in (pair, *filter(None, further))]
+    for sample, outputs in map_in_order(workers, track(samples, "Evaluating")):
+        if outputs is None:
             losses.append(-1.0)
             spoiled.append(sample.name)
             continue
-        expected, found = pair.run(sample)
+        expected, found = outputs
         useful = clipped(expected, ranges), clipped(found, ranges)
         overflows.add(*useful)
         loss = sum(tally.add(*useful) for tally in tallies)
@@ -68,6 +73,10 @@ def compare(pair: Pair, samples: Dataset, graph: Graph, metric: Metric | None) -
         warnings,
     )
     return _with_task(comparison, card) if card else comparison
+
+
+def _outputs(pair: Pair, sample: Sample) -> tuple[Sample, tuple[list[Array], list[Array]] | None]:
+    return sample, pair.run(sample) if is_finite(sample) else None
 
 
 def _with_task(comparison: Comparison, card: Scorecard) -> Comparison:

@@ -25,7 +25,6 @@ from neutronkit.graph import Array, Graph, Model
 from neutronkit.parallel import map_in_order
 from neutronkit.tflite import Session, write_model
 
-_SAMPLES_A_SESSION = 4  # fewer do not pay for loading the model again
 _FEWEST_TO_STOP = 4
 
 Results = Iterable[tuple[Sample, Sequence[Array]]]
@@ -156,6 +155,5 @@ def _run(model: Model, samples: Dataset) -> Iterator[tuple[Sample, list[Array]]]
     def run(session: Session, feedback: Feedback, sample: Sample) -> tuple[Sample, list[Array]]:
         return sample, feedback.run(session, sample)[1]
 
-    count = min(sessions_that_fit(graph, file), 1 + len(samples) // _SAMPLES_A_SESSION)
-    sessions = [fast_session(file) for _ in range(1 if samples.states else count)]
+    sessions = [fast_session(file) for _ in range(sessions_that_fit(graph, samples))]
     return map_in_order([partial(run, session, Feedback()) for session in sessions], samples)

@@ -34,6 +34,14 @@ class Pair:
         if same_outputs and not tail:
             self._reading = pair_ports(reference.outputs, other.outputs, "outputs", names)
 
+    def another(self) -> "Pair | None":
+        """The same pair for a further thread. None if a part of it cannot be had twice."""
+        other = None if self._tail else self._other.another()
+        reference = other and self.reference.another()
+        if not (reference and other):
+            return None
+        return Pair(reference, other, self._names, same_outputs=self.same_outputs)
+
     def run(self, sample: Sample) -> tuple[list[Array], list[Array]]:
         """Both models' outputs as real values. If they correspond, in the reference's order."""
         ports = self.reference.inputs
@@ -102,5 +110,5 @@ def _run(
     ]
     pairs = zip(session.inputs, stored_values(session.inputs, arrays), strict=True)
     session.reset()
-    values = session.run([array.astype(t.dtype).reshape(t.shape) for t, array in pairs])
+    values = session.run([array.astype(t.dtype, copy=False).reshape(t.shape) for t, array in pairs])
     return [real_values(*pair) for pair in zip(session.outputs, values, strict=True)]

@@ -1,11 +1,13 @@
 """How much work a model is. Searches size themselves by this, never by the clock."""
 
+from neutronkit.datasets import Dataset
 from neutronkit.graph import Graph
 from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.parallel import worker_count
 
 _MULTIPLICATIONS_PER_ELEMENT = 20  # what writing one value to memory costs, roughly
 _LIVE_TENSORS = 6
+_SAMPLES_A_SESSION = 4  # fewer do not pay for loading the model again
 _PASS_EFFORT = 1e11  # for one pass over some samples: about two seconds of one core
 
 
@@ -21,7 +23,11 @@ def affordable(work: Graph | float, fewest: int = 1) -> int:
     return max(int(_PASS_EFFORT / (effort(work) if isinstance(work, Graph) else work)), fewest)
 
 
-def sessions_that_fit(graph: Graph, file: bytes) -> int:
+def sessions_that_fit(graph: Graph, samples: Dataset) -> int:
     """How many copies of a model to run side by side. Each packs the weights for itself."""
+    if samples.states:  # each frame waits for the one before
+        return 1
+    weights = sum(tensor.nbytes for tensor in graph.tensors() if tensor.is_constant)
     largest = max((tensor.nbytes for op in graph.ops for tensor in op.outputs), default=0)
-    return worker_count(effort(graph), 2 * len(file) + _LIVE_TENSORS * largest)
+    count = worker_count(effort(graph), 2 * weights + _LIVE_TENSORS * largest)
+    return min(count, 1 + len(samples) // _SAMPLES_A_SESSION)

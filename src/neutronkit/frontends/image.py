@@ -120,7 +120,7 @@ class ImageFormat(FrontEnd):
 
     def values(self, fitted: Array, port: Input) -> Array:
         """What `fit` gave, as the input stores it."""
-        if fitted.dtype != np.uint8:
+        if fitted.dtype != np.uint8 or port.dtype.kind == "f":
             values = port.stored(self._normalized(fitted))
         elif (table := _table(self, port)) is None:
             values = fitted
@@ -134,8 +134,11 @@ class ImageFormat(FrontEnd):
         return np.array(np.broadcast_to(values, port.shape), order="C")  # it fills a batch
 
     def _normalized(self, pixels: Array) -> Array:
-        mean, std = np.array([self.mean, self.std], np.float32)
-        return np.asarray((pixels - mean) / std, np.float32)
+        """Row by row, as NumPy is far faster on a row than on a pixel's three channels."""
+        mean, std = np.tile(np.array([self.mean, self.std], np.float32), pixels.shape[1])
+        rows = pixels.reshape(len(pixels), -1) - mean
+        rows /= std
+        return np.asarray(rows, np.float32).reshape(pixels.shape)
 
 
 def formula(mean: Sequence[float], std: Sequence[float]) -> str:
@@ -154,8 +157,8 @@ def slices(part: Rectangle) -> tuple[slice, slice]:
 @lru_cache(maxsize=8)
 def _table(image: ImageFormat, port: Input) -> Array | None:
     """What each of the 256 levels becomes in each channel. None if they stay as they are."""
-    levels = np.arange(256, dtype=np.float32)[:, None]
-    table = port.stored(image._normalized(levels))
+    levels = np.arange(256, dtype=np.float32)[:, None].repeat(len(image.mean), 1)
+    table = port.stored(image._normalized(levels[None])[0])
     return None if table.dtype == np.uint8 and (table == levels).all() else table
 
 

@@ -47,13 +47,18 @@ class Quant:
     def quantize(self, real: Array, dtype: np.dtype[Any]) -> Array:
         """Round half away from zero and saturate, as TFLite's reference QUANTIZE does."""
         scale, zero_point = self._along_axis(real.ndim)
-        with np.errstate(over="ignore"):  # a mask's lowest float saturates like any other value
-            steps = np.asarray(real / scale, np.float64)
-        rounded = np.trunc(steps + np.copysign(0.5, steps)) + zero_point
         bounds = np.iinfo(dtype)
+        with np.errstate(over="ignore"):  # a mask's lowest float saturates like any other value
+            steps = np.asarray(real / scale)
+        if bounds.bits > 16:  # float32 holds only the shorter integers exactly
+            steps = steps.astype(np.float64)
+        # Just under a half, or the sum itself would round the largest fraction below it up.
+        steps += np.copysign(np.nextafter(steps.dtype.type(0.5), 0, dtype=steps.dtype), steps)
+        np.trunc(steps, out=steps)
+        steps += zero_point.astype(steps.dtype)
         # The largest int64 is no float64, and would round up past the range.
         highest = min(bounds.max, 2**63 - 1024)
-        return np.asarray(np.clip(rounded, bounds.min, highest).astype(dtype))
+        return np.asarray(np.clip(steps, bounds.min, highest, out=steps).astype(dtype))
 
     def dequantize(self, stored: Array) -> NDArray[np.float32]:
         scale, zero_point = self._along_axis(stored.ndim)

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -66,6 +67,7 @@ class Session:
         from ai_edge_litert import interpreter as litert
 
         self._name = name
+        self._again = None if delegates else partial(Session, model, kernels, name=name)
         loaded = [load_delegate(d) if isinstance(d, str | os.PathLike) else d for d in delegates]
 
         def load() -> None:
@@ -94,6 +96,10 @@ class Session:
         self.feed(inputs)
         self.invoke()
         return [self.tensor(index) for index in self.output_indices]
+
+    def another(self) -> "Session | None":
+        """The same model for a further thread. None with a delegate, which cannot be shared."""
+        return self._again() if self._again else None
 
     def resize(self, shapes: Sequence[tuple[int, ...]]) -> None:
         """Give the inputs other shapes. `inputs` and `outputs` go on describing the file."""

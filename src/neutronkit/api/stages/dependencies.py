@@ -8,8 +8,9 @@ from neutronkit import cache, tasks
 from neutronkit.api.preparation import Prepared
 from neutronkit.api.recipe import Recipe
 from neutronkit.api.stages.vendor_and_board import Destination
-from neutronkit.datasets import Dataset
+from neutronkit.datasets import Dataset, Sample
 from neutronkit.options import values_of
+from neutronkit.progress import track
 from neutronkit.tflite import write_model
 
 # Any other option counts, so that a new one cannot be forgotten.
@@ -40,10 +41,14 @@ def for_this_job(job: Prepared, recipe: Recipe, to: Destination) -> AbstractCont
 
 def _contents(samples: Dataset) -> Iterator[object]:
     yield samples.origins, samples.notes, samples.warnings, samples.class_names, samples.states
-    for sample in samples:
-        photo, objects = sample.photo, sample.objects
-        yield replace(sample, photo=None, objects=None, mask=None, signal=None)
-        yield photo and (photo.width, photo.height, photo.scale, photo.offset)
-        if objects is not None:
-            yield replace(objects, masks=None), (draw() for draw in objects.masks or ())
-        yield [lazy and lazy.read() for lazy in (sample.mask, sample.signal)]
+    digests = samples.summaries(lambda sample: cache.fingerprint(_parts(sample)))
+    yield track(digests, "Reading samples", len(samples))
+
+
+def _parts(sample: Sample) -> Iterator[object]:
+    photo, objects = sample.photo, sample.objects
+    yield replace(sample, photo=None, objects=None, mask=None, signal=None)
+    yield photo and (photo.width, photo.height, photo.scale, photo.offset)
+    if objects is not None:
+        yield replace(objects, masks=None), (draw() for draw in objects.masks or ())
+    yield [lazy and lazy.read() for lazy in (sample.mask, sample.signal)]

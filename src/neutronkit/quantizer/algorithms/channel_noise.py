@@ -21,6 +21,9 @@ from neutronkit.quantizer.calibrate.ranges import HUGE, Range
 
 _MOST_CHANNELS = 4096  # a longer last axis is taken as one channel
 _BINS = 48
+_DISTANCES = np.maximum(np.arange(_BINS + 1)[:, None] - np.arange(_BINS) - 0.5, 0)
+_BEYOND_EDGES = np.stack([_DISTANCES, _DISTANCES[:, ::-1]])
+"""[side, edge, bin]: how far the bin lies beyond the edge, counted from that side."""
 _COUNTED = 1 << 18  # values of one tensor in one sample
 _LEAST_REACH = 0.2
 _REACHES = np.geomspace(_LEAST_REACH, 4, 37)
@@ -96,26 +99,31 @@ class Tally:
         stride = coprime_stride(len(x), max(1, _COUNTED // x.shape[1]))
         live = x[::stride] != 0
         with np.errstate(over="ignore", invalid="ignore"):
-            squares = np.square(g[::stride]) * live
+            counted = g[::stride] * live
+            squares = np.einsum("ij,ij->j", counted, counted)
         rounding, rounded = (
-            part.sum(0, np.float64).reshape(-1, channels).sum(0) * len(x) / len(live)
-            for part in (squares, live)
+            part.reshape(-1, channels).sum(0, np.float64) * len(x) / len(live)
+            for part in (squares, live.sum(0, np.int32))
         )
         # No range will end among the many small values, so only the others are put into bins.
         repeats = x.shape[1] // channels
         large = x > np.tile(above * _LEAST_REACH, repeats)
         if below.any() and seen.bounds.low == -math.inf:
             large |= x < np.tile(-below * _LEAST_REACH, repeats)
-        at = np.flatnonzero(large)
-        channel, step = at % channels, np.maximum(below + above, 1e-20) / _BINS
-        places = (x.take(at) + below.take(channel)) / step.take(channel)
-        bins = np.clip(places, 0, _BINS - 1).astype(np.intp) + channel * _BINS
-        sums = np.bincount(bins, g.take(at), channels * _BINS).reshape(-1, _BINS).T
+        at, step = np.flatnonzero(large), np.maximum(below + above, 1e-20) / _BINS
+        channel = at - at // channels * channels  # thrice as fast as NumPy's remainder
+        places = x.take(at)
+        places += below.take(channel)
+        places /= step.take(channel)
+        bins = np.clip(places, 0, _BINS - 1, out=places).astype(np.intp)
+        bins *= channels
+        bins += channel
+        sums = np.bincount(bins, g.take(at), _BINS * channels).reshape(_BINS, -1)
         if not np.isfinite(rounding.sum() + sums.sum()):
             return None
         # Clipped neighbours all err the same way, so their effects add up before they are squared.
-        effects = np.stack([_beyond_edges(sums), _beyond_edges(sums[::-1])]) * step
-        return Tally(rounding, rounded, np.ones(1), np.square(effects))
+        effects = _BEYOND_EDGES @ (sums * step)
+        return Tally(rounding, rounded, np.ones(1), np.square(effects, out=effects))
 
     def added_to(self, total: Tally | None, weight: float) -> Tally:
         parts = [weight * part for part in vars(self).values()]
@@ -123,12 +131,6 @@ class Tally:
             for part, earlier in zip(parts, vars(total).values(), strict=True):
                 part += earlier
         return Tally(*parts)
-
-
-def _beyond_edges(sums: Array) -> Array:
-    """For each edge between bins, the sum of the bins before it times their distance from it."""
-    before = np.cumsum(sums, 0)
-    return np.concatenate([np.zeros_like(sums[:1]), np.cumsum(before, 0) - before / 2])
 
 
 class ChannelNoise:
