@@ -80,11 +80,34 @@ def log(home: Path, scale: int) -> Path:
     return path
 
 
+def table(home: Path, scale: int) -> Path:
+    home.mkdir()
+    rows = np.column_stack([np.arange(count := 5000 * scale) % 4, RNG.normal(size=(count, 192))])
+    headings = ",".join(["label", *(f"value{at}" for at in range(192))])
+    np.savetxt(path := home / "table.csv", rows, "%.3g", ",", header=headings, comments="")
+    return path
+
+
+def arrays(home: Path, scale: int) -> Path:
+    home.mkdir()
+    pixels = RNG.integers(0, 256, (count := 5000 * scale, *PHOTO[1:]), np.uint8)
+    np.savez(path := home / "samples.npz", x=np.float32(pixels) / 255, y=np.arange(count) % 4)
+    return path
+
+
+def compressed_arrays(home: Path, scale: int) -> Path:
+    np.savez_compressed(path := home / "compressed.npz", **np.load(arrays(home, scale)))
+    return path
+
+
 KINDS: dict[str, tuple[str, Callable[[Path, int], Path], tuple[int, ...]]] = {
     "folder": ("5,000 photos in class folders", class_folders, PHOTO),
     "coco": ("a COCO file of 5,000 photos", coco, PHOTO),
     "recording": ("a WAV file of 20 minutes", recording, (1, 1, 512)),
     "log": ("a CSV log of 100,000 rows", log, (1, 3, 64)),
+    "table": ("a CSV table of 5,000 rows of 192 values", table, (1, 3, 64)),
+    "npz": ("an NPZ file of 5,000 samples", arrays, PHOTO),
+    "compressed": ("the same, compressed", compressed_arrays, PHOTO),
 }
 
 

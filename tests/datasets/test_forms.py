@@ -283,3 +283,12 @@ def test_labels_before_whole_pixels_as_numpy_writes_them(tmp_path, header):
     np.savetxt(tmp_path / "a.csv", table, delimiter=",", header=header)
     np.testing.assert_array_equal(values(tmp_path / "a.csv"), PIXELS)
     assert labels(tmp_path / "a.csv") == CLASSES
+
+
+def test_an_npz_file_is_scanned_once_however_often_its_samples_are_read(tmp_path):
+    rows = np.arange(40, dtype=np.float32).reshape(10, 4)
+    np.savez_compressed(path := tmp_path / "a.npz", x=rows)
+    dataset = open_dataset(path, [Tensor("x", (1, 4), np.dtype(np.float32))])
+    list(dataset)
+    path.unlink()
+    np.testing.assert_array_equal([dataset[at].arrays[0][0] for at in (7, 2)], rows[[7, 2]])

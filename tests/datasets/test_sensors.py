@@ -85,3 +85,19 @@ def test_the_front_end_follows_a_transposed_input(tmp_path):
     (prepared,) = dataset.front_end.prepare(next(dataset.front_end.read(path)), [port])
     np.testing.assert_allclose(prepared, WINDOWS[:1], rtol=1e-6)
     np.testing.assert_array_equal(prepared, dataset[0].arrays[0])
+
+
+@pytest.mark.parametrize("length", [1, 16])
+def test_only_the_rows_that_are_used_are_read_and_they_keep_their_labels(tmp_path, length):
+    rows = np.arange(3200)[:, None] + np.array([0.0, 0.25, 0.5])
+    path = log(tmp_path / "a.csv", "time,a,b,c,label", rows=rows, labels=[0] * 1600 + [1] * 1600)
+    lines = path.read_text().split("\n")
+    path.write_text("\n".join([*lines[:900], lines[0], *lines[900:]]))  # two logs, joined
+    dataset = open_dataset(path, inputs(1, length, 3), class_count=2, most=20)
+    assert len(dataset) == 20
+    assert dataset.labels == [0] * 10 + [1] * 10
+    for sample in dataset:
+        first = int(sample.arrays[0].flat[0])
+        np.testing.assert_array_equal(sample.arrays[0][0], rows[first : first + length])
+        assert sample.label == first // 1600
+        assert length > 1 or sample.name == f"{path}[{first}]"

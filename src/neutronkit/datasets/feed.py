@@ -146,7 +146,8 @@ class Feed:
         def value(index: int) -> Value:
             name, recording = array.name, str(Path(array.name).parent)
             if counts:
-                name, recording = f"{name}[{index}]", f"{name}[{length and index // length}]"
+                at = array.positions[index] if array.positions else index
+                name, recording = f"{name}[{at}]", f"{name}[{length and index // length}]"
 
             item = partial(array.item, index, len(counts))
             stored = self._cache.cached(item) if array.is_sequential else item

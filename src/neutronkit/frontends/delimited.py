@@ -3,10 +3,11 @@
 import csv
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from contextlib import contextmanager, suppress
+from itertools import compress, islice
 
 import numpy as np
 
@@ -50,6 +51,9 @@ class Rows:
         is_first = True
         for number, match in enumerate(re.finditer("(?m)^.*", self._text), start=1):
             line = match[0]
+            if line[:1].isdigit() and not is_first:  # nearly every line of a long table
+                yield number, line
+                continue
             if not line.strip(' \t,;|"') or (is_first and re.match(r'(?i)"?sep=.', line)):
                 continue
             if is_first and line[:2] == "# " and label_column(line[2:].split(",")) is not None:
@@ -89,54 +93,76 @@ class NumberTable:
         """A column's first cells."""
         return [cells[column] for cells in self._top]
 
-    def read(self, columns: Sequence[int], others: Sequence[int] = ()) -> tuple[Array, list[str]]:
-        """The numbers of some columns, by row, and the cells of others, row after row."""
+    def read_cells(self, columns: Sequence[int]) -> tuple[int, list[str]]:
+        """How many rows there are, and the cells of some columns, row after row."""
+        if not columns:
+            return sum(1 for _ in self._body()), []
+        kept, last = list[str](), max(columns)
+        for number, line in self._body():
+            if self._is_regular(line):
+                cells = line.split(self._rows.delimiter, last + 1)
+            else:
+                with _in_line(number):
+                    cells = self._checked_cells(line, last)
+            kept += [sys.intern(cells[at].strip()) for at in columns]
+        return len(kept) // len(columns), kept
+
+    def read(self, columns: Sequence[int], is_wanted: Iterable[object] | None = None) -> Array:
+        """The numbers of some columns, by row. `is_wanted` may say which rows to read."""
         mark = decimal_mark(cell for at in columns for cell in self.top(at))
-        lines, parts, kept = islice(self._rows.lines(), self._start, None), [], list[str]()
+        lines = self._body() if is_wanted is None else compress(self._body(), is_wanted)
+        parts = [np.zeros((0, len(columns)))]
         while batch := list(islice(lines, max(1, _CELLS_AT_ONCE // self.width))):
             texts = [line for _, line in batch]
             values = self._plain_numbers(texts, columns) if mark == "." else None
             if values is None:
-                rows = self._checked_rows(batch, columns, max([*columns, *others]), mark)
-                values = np.reshape([found for found, _ in rows], (-1, len(columns)))
-                kept += [cells[at] for _, cells in rows for at in others]
-            elif others:
-                split = (line.split(self._rows.delimiter) for line in texts)
-                kept += [cells[at].strip() for cells in split for at in others]
+                values = np.array([self._checked_numbers(*row, columns, mark) for row in batch])
             parts.append(values)
-        return np.concatenate([np.zeros((0, len(columns))), *parts]), kept
+        return np.concatenate(parts)
+
+    def _body(self) -> Iterator[tuple[int, str]]:
+        """Without the repeated headings of tables that were joined end to end."""
+        lines = islice(self._rows.lines(), self._start, None)
+        if not self.headings:
+            return lines
+        word, cells = self.headings[-1].partition('"')[0], self._rows.cells
+        return (x for x in lines if word not in x[1] or cells(x[1]) != self.headings)
+
+    def _is_regular(self, line: str) -> bool:
+        mark = self._rows.delimiter
+        return line.count(mark) == self.width - 1 and line[-1] != mark != " " and '"' not in line
 
     def _plain_numbers(self, lines: list[str], columns: Sequence[int]) -> Array | None:
         """NumPy reads regular lines much faster."""
-        mark = self._rows.delimiter
-        is_regular = all(
-            x.count(mark) == self.width - 1 and x[-1] != mark and '"' not in x for x in lines
-        )
-        if is_regular and mark != " " and mark.join(self.headings) not in lines:
+        if all(map(self._is_regular, lines)):
+            mark = self._rows.delimiter
             with suppress(ValueError):
                 values = np.loadtxt(lines, delimiter=mark, comments=None, usecols=columns, ndmin=2)
                 return values if np.isfinite(values).all() else None
         return None
 
-    def _checked_rows(
-        self, lines: list[tuple[int, str]], columns: Sequence[int], last: int, mark: str
-    ) -> list[tuple[list[float], list[str]]]:
-        rows = []
-        for number, line in lines:
-            if (cells := self._rows.cells(line)) == self.headings:  # tables joined end to end
-                continue
-            try:
-                if not last < len(cells) <= self.width:
-                    raise ValueError(
-                        f"it has {len(cells)} cells, and the table {self.width} columns"
-                    )
-                values = numbers([cells[at] for at in columns], mark)
-                if not all(map(math.isfinite, values)):
-                    raise ValueError("it has an infinite value")
-                rows.append((values, cells))
-            except ValueError as error:
-                raise ValueError(f"line {number}: {error}. Correct or remove it") from None
-        return rows
+    def _checked_cells(self, line: str, last: int) -> list[str]:
+        if not last < len(cells := self._rows.cells(line)) <= self.width:
+            raise ValueError(f"it has {len(cells)} cells, and the table {self.width} columns")
+        return cells
+
+    def _checked_numbers(
+        self, number: int, line: str, columns: Sequence[int], mark: str
+    ) -> list[float]:
+        with _in_line(number):
+            cells = self._checked_cells(line, max(columns))
+            values = numbers([cells[at] for at in columns], mark)
+            if not all(map(math.isfinite, values)):
+                raise ValueError("it has an infinite value")
+            return values
+
+
+@contextmanager
+def _in_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"line {number}: {error}. Correct or remove it") from None
 
 
 def _first_row(rows: list[list[str]]) -> tuple[int, list[str]]:

@@ -39,7 +39,7 @@ class Windows(FrontEnd):
 
     def read(self, path: Path) -> Iterator[Array]:
         table = NumberTable(decode_text(path.read_bytes()))
-        readings, _ = table.read(self.columns_in(table))
+        readings = table.read(self.columns_in(table))
         if len(readings) < self.length:
             raise ValueError(f"it has {len(readings)} rows, and a window takes {self.length}")
         for start in range(0, len(readings) - self.length + 1, self.hop):

@@ -135,6 +135,12 @@ def _label(cells: list[str], headings: list[str], where: str) -> str | None:
         if keys and keys[0] in ("", "id", "index") and not _is_file_name(cells[0]):
             del others[0]
     others = [cell for cell in others if cell]
+    if len(others) > 1 and headings:
+        raise NeutronKitError(
+            f"{where}: there are several columns of labels, and a sample can have only one class. "
+            "Call that column `label`. For a model that gives several tags at once, leave the "
+            "table out: INT8 is then compared with float."
+        )
     if len(others) > 1:
         raise NeutronKitError(
             f"{where}: the label could be {others[0]!r} or {others[1]!r}. Add a line of headings "

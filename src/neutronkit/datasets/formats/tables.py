@@ -1,19 +1,18 @@
 """Tables of numbers: a sample on each row, or a sensor's reading, and perhaps their targets."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 
-from neutronkit.datasets.listing import Entry, Listing, labels_from_cells
+from neutronkit.datasets.listing import Entry, Labels, Listing, labels_from_cells
 from neutronkit.datasets.media.array_files import in_memory
 from neutronkit.datasets.text_files import errors_in, read_text
 from neutronkit.frontends.delimited import NumberTable, heading_key, is_number, label_column
 from neutronkit.frontends.windows import Windows
-from neutronkit.graph import Tensor
+from neutronkit.graph import Array, Tensor
 from neutronkit.wording import counted, some
 
 _INDEX = re.compile(r"|unnamed:0|id|index|idx|row")
@@ -35,25 +34,26 @@ def table_entries(path: Path, tensor: Tensor, listing: Listing) -> list[Entry]:
         if windows.columns and table.headings:
             columns = list(windows.columns_in(table))
             targets = _in_first_order(table, targets, listing)
-        readings, cells = table.read(columns, targets)
+        count, cells = table.read_cells(targets)
         labels = labels_from_cells(cells, listing.target, len(targets))
+        starts = _used_starts(count, labels, windows, listing)
+        rows = np.add.outer(starts, np.arange(windows.length))
+        is_used = np.zeros(count, bool)
+        is_used[rows] = True
+        readings = table.read(columns, is_used.tobytes())
     names = [table.headings[at] if at < len(table.headings) else str(at + 1) for at in targets]
     listing.notes += [f"the labels are column {some(names)}."] if names else []
+    # A window with a number to predict takes that of its last row.
+    labels = None if labels is None else [labels[last] for last in rows[:, -1]]
     if windows.length == 1:
-        return [Entry([[in_memory(str(path), readings)]], labels=labels)]
-    # No window spans two classes. One with a number to predict takes that of its last row.
-    starts = _window_starts(labels if isinstance(labels, list) else [0] * len(readings), windows)
-    if not starts:
+        array = in_memory(str(path), readings)
+        array.positions = starts.tolist()
+        return [Entry([[array]], labels=labels)]
+    if not starts.size:
         listing.warnings.append(f"skipped {path}, which has no window of {windows.length} rows.")
         return []
-    if not listing.is_stream:
-        classes = (
-            [listing.class_of(labels[at]) for at in starts] if isinstance(labels, list) else []
-        )
-        starts = listing.thinned_part(starts, None, classes)
-    rows = np.add.outer(starts, np.arange(windows.length))
-    values = windows.arranged(readings[rows]).reshape(len(starts), *tensor.shape)
-    labels = None if labels is None else [labels[last] for last in rows[:, -1]]
+    values = readings[np.searchsorted(np.flatnonzero(is_used), rows)]
+    values = windows.arranged(values).reshape(len(starts), *tensor.shape)
     return [Entry([[in_memory(str(path), values)]], labels=labels, is_recording=True)]
 
 
@@ -64,10 +64,17 @@ def _in_first_order(table: NumberTable, targets: list[int], listing: Listing) ->
     return [keys[key] for key in listing.target_headings] if is_same else targets
 
 
-def _window_starts(classes: Sequence[object], windows: Windows) -> list[int]:
-    ends = np.cumsum([0, *(sum(1 for _ in run) for _, run in groupby(classes))])
-    runs = (range(start, end - windows.length + 1, windows.hop) for start, end in pairwise(ends))
-    return [start for run in runs for start in run]
+def _used_starts(count: int, labels: Labels | None, windows: Windows, listing: Listing) -> Array:
+    """The first row of each sample that will be used. No window spans two classes."""
+    classes = labels if isinstance(labels, list) else []
+    ends = [*accumulate(len([*run]) for _, run in groupby(classes))] or [count]
+    runs = (range(a, b - windows.length + 1, windows.hop) for a, b in pairwise([0, *ends]))
+    starts = [start for run in runs for start in run]
+    # A stream needs every frame, and several inputs' tables must stay in step.
+    if not listing.is_stream and len(listing.inputs) == 1:
+        of_each = [listing.class_of(classes[at]) for at in starts] if classes else []
+        starts = listing.thinned_part(starts, None, of_each)
+    return np.array(starts, int)
 
 
 def _windows(table: NumberTable, columns: list[int], tensor: Tensor) -> Windows:

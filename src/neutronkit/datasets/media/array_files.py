@@ -4,7 +4,7 @@ import math
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,8 @@ class NamedArray:
 
     is_sequential = False
     """Whether reaching an item means reading all before it, as in a ZIP member."""
+    positions: Sequence[int] = ()
+    """If it holds only some of a file's samples, where in the file each one is."""
 
     def __init__(
         self, name: str, shape: Shape, dtype: np.dtype[Any], read: Callable[[], Array]
