@@ -23,10 +23,15 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
-def task(label: str, total: float | None = None) -> AbstractContextManager[Advance]:
-    """A piece of work. Call the context's value with each amount that is done."""
+@contextmanager
+def task(label: str, total: float | None = None) -> Iterator[Advance]:
+    """A piece of work. Call the context's value with each amount that is done.
+
+    It also decorates each public function, since nothing is shown while no task runs.
+    """
     listener = _listener.get()
-    return listener(label, total) if listener else nullcontext(lambda _amount: None)
+    with listener(label, total) if listener else nullcontext(lambda _amount: None) as advance:
+        yield advance
 
 
 def stages(*names: str) -> Callable[[], AbstractContextManager[Advance]]:
@@ -37,7 +42,8 @@ def stages(*names: str) -> Callable[[], AbstractContextManager[Advance]]:
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
     """Iterate over `items` as a task."""
-    if total is None and isinstance(items, Sized):
+    # One item has no share that is done, and would hide the shares of the tasks within it.
+    if total is None and isinstance(items, Sized) and len(items) > 1:
         total = len(items)
     with task(label, total) as advance:
         for item in items:

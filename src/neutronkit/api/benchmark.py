@@ -10,6 +10,7 @@ from neutronkit.board.benchmark import benchmark_on_board
 from neutronkit.board.ssh import Board
 from neutronkit.errors import CheckFailed, NeutronKitError
 from neutronkit.files import PathLike, check_outputs, protects_inputs, write_file, write_files
+from neutronkit.progress import task
 from neutronkit.report.profile_csv import profile_csv
 from neutronkit.report.trace import perfetto_trace
 from neutronkit.runtime.benchmark import benchmark_here
@@ -18,6 +19,7 @@ from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.timings import BenchmarkResult
 
 
+@task("Timing")
 @protects_inputs
 @takes(BenchmarkOptions)
 def benchmark(options: BenchmarkOptions) -> BenchmarkResult:

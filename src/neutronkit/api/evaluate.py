@@ -13,10 +13,12 @@ from neutronkit.evaluation.pair import matching_order
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.graph import Model
 from neutronkit.graph.states import AskedStates, recorded_states, settle_states, states_of
+from neutronkit.progress import task
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.tflite import read_model
 
 
+@task("Evaluating")
 @takes(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> EvaluateResult:
     """Run two models on the same samples, and judge the second by how far it is from the first.

@@ -24,10 +24,12 @@ from neutronkit.files import (
 )
 from neutronkit.graph import Tensor
 from neutronkit.onnx2quant.quantize import OnnxQuantizeResult, quantize_onnx
+from neutronkit.progress import task
 
 _RANDOM_SAMPLES = 10
 
 
+@task("Quantizing")
 @protects_inputs
 def onnx2quant(
     model: Source,

@@ -23,6 +23,7 @@ from neutronkit.optimizer.repairs import read_repaired
 from neutronkit.optimizer.result import OptimizeResult, UnmappedOperator
 from neutronkit.optimizer.scope import has_open_batch
 from neutronkit.optimizer.sdk import fit_sdk
+from neutronkit.progress import task
 from neutronkit.runtime.model_file import is_npu_graph
 from neutronkit.targets import Target, TargetLike, load_target
 from neutronkit.targets.forecast import forecast
@@ -30,6 +31,7 @@ from neutronkit.targets.rules import rule_book
 from neutronkit.tflite import InterpreterError, write_model
 
 
+@task("Optimizing")
 @protects_inputs
 def optimize(
     model: Source,

@@ -12,7 +12,7 @@ from neutronkit.datasets.media.images import Unreadable
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import PathLike, Source, protects_inputs
 from neutronkit.frontends.audio import AudioFeatures
-from neutronkit.progress import track
+from neutronkit.progress import task, track
 from neutronkit.tasks.portable.pipeline import Pipeline
 from neutronkit.tasks.portable.prediction import json_entry
 from neutronkit.tasks.portable.recordings import run_contents
@@ -31,6 +31,7 @@ class Predictor:
         then: A second model, which runs on each detection's crop.
     """
 
+    @task("Loading the model")
     def __init__(
         self,
         model: Source,
@@ -111,6 +112,7 @@ class Predictor:
         )
 
 
+@task("Predicting")
 @protects_inputs
 def predict(
     model: Source,

@@ -8,6 +8,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.closed_loop import with_states
 from neutronkit.files import check_outputs, protects_inputs, write_file
 from neutronkit.graph.states import settle_states
+from neutronkit.progress import task
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import write_profile
 from neutronkit.quantizer.calibrate.profiler import DEFAULT_BINS, MAX_BINS, profile_model
@@ -15,6 +16,7 @@ from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.results import ProfileResult
 
 
+@task("Profiling")
 @protects_inputs
 @takes(ProfileOptions)
 def profile(options: ProfileOptions) -> ProfileResult:

@@ -13,11 +13,13 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import Outputs, PathLike, check_outputs, protects_inputs
 from neutronkit.graph import Array
 from neutronkit.options import options_of
+from neutronkit.progress import task
 from neutronkit.report.trace import perfetto_trace
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.runner import RunResult, open_session, run_samples
 
 
+@task("Running")
 @protects_inputs
 @takes(RunOptions)
 def run(options: RunOptions) -> RunResult:

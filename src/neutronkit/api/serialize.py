@@ -11,7 +11,7 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.files import Outputs, PathLike, Source, output_folder, protects_inputs
 from neutronkit.graph import Tensor
 from neutronkit.limits import MAX_TENSOR_BYTES
-from neutronkit.progress import track
+from neutronkit.progress import task, track
 from neutronkit.tflite import read_model
 
 
@@ -26,6 +26,7 @@ class SerializeResult:
     warnings: tuple[str, ...]
 
 
+@task("Serializing")
 @protects_inputs
 def serialize(
     images: PathLike,

@@ -24,6 +24,7 @@ from neutronkit.frontends.base import FrontEnd
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Tensor
 from neutronkit.preprocessing import Preprocessing
+from neutronkit.progress import task
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ Data = (
 """A folder or file; an array or arrays by input name; or an iterable of single samples."""
 
 
+@task("Opening the data set")
 def open_dataset(
     data: Data,
     inputs: Sequence[Tensor],

@@ -83,13 +83,14 @@ def show_progress(callback: Callable[[Progress], object] | None = None) -> Itera
 
 def _progress(tasks: list[_Task], began: float) -> Progress:
     """The outermost task that has a size covers those within it."""
-    now, labels = time.monotonic(), tuple(task.label for task in tasks)
-    for depth, task in enumerate(tasks, 1):
+    now, labels = time.monotonic(), dict[str, None]()  # a function and its loop may share a label
+    for task in tasks:
+        labels[task.label] = None
         if task.total:
             share = min(task.done / task.total, 1)
             left = (now - task.began) * (1 - share) / share if share else None
-            return Progress(labels[:depth], now - began, share, left)
-    return Progress(labels, now - began, None, None)
+            return Progress(tuple(labels), now - began, share, left)
+    return Progress(tuple(labels), now - began, None, None)
 
 
 def _print_line(progress: Progress) -> None:
