@@ -1,6 +1,8 @@
 """Sharing samples out among the cores. LiteRT and NumPy let other threads run while they work."""
 
+import ctypes
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +26,12 @@ def worker_count(effort: float, bytes_each: int) -> int:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, _MOST_WORKERS, _WORKERS_MEMORY // max(bytes_each, 1)))
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what each thread has freed, which the next large job would come on top of."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def map_in_order(workers: Sequence[Callable[[T], R]], items: Iterable[T]) -> Iterator[R]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from neutronkit.graph import Array, Graph, Model, Tensor
+from neutronkit.parallel import release_freed_memory
 from neutronkit.tflite import InterpreterError, Session, write_model
 
 
@@ -19,6 +20,7 @@ class Probe:
     """Watched tensors become outputs, which keeps them alive without giving up XNNPACK."""
 
     def __init__(self, model: Model, watched: Sequence[Tensor], name: str = "the model") -> None:
+        release_freed_memory()
         graph = model.main
         inputs = set(graph.inputs)
         outputs = [t for t in watched if t not in inputs and not t.is_variable]

@@ -50,8 +50,15 @@ def _pack(file: Any) -> bytes:
 
 class _AlignedBuffer(fb.BufferT):  # type: ignore[misc]
     def Pack(self, builder: Any) -> Any:
-        builder.Prep(_ALIGNMENT, self.data.size)
-        return super().Pack(builder)
+        """Straight into the file: the generated code copies the weights twice."""
+        size = self.data.size
+        builder.StartVector(1, size, _ALIGNMENT)
+        builder.head -= size
+        memoryview(builder.Bytes)[builder.head : builder.head + size] = self.data
+        data = builder.EndVector()
+        fb.BufferStart(builder)
+        fb.BufferAddData(builder, data)
+        return fb.BufferEnd(builder)
 
 
 class _Writer:
