@@ -80,6 +80,24 @@ def gated_swish(b, x, slope=1 / 6):
     return b.apply("MUL", b.op("RELU_0_TO_1", [b.apply("ADD", b.apply("MUL", x, slope), 0.5)]), x)
 
 
+def tensorflow_1_prelu(b, x):
+    negative = b.op("MUL", [b.op("SUB", [x, b.op("ABS", [x])]), b.random(8)])
+    return b.op("ADD", [b.op("RELU", [x]), b.apply("MUL", negative, 0.5)])
+
+
+def keras_prelu(b, x):
+    negative = b.op("MUL", [b.op("RELU", [b.op("NEG", [x])]), b.random(1, 8)])
+    return b.op("SUB", [b.op("RELU", [x]), negative])
+
+
+def test_a_formula_that_is_prelu_in_only_some_channels_stays(b):
+    x = b.input("x", (9, 4))
+    gains = b.constant(np.float32([1, 1, 1, 2]))
+    positive = b.op("MUL", [b.op("RELU", [x]), gains])
+    y = b.op("ADD", [positive, b.op("MUL", [b.apply("MINIMUM", x, 0), b.random(4)])])
+    assert "PRELU" not in kinds(optimized(b.finish(y)))
+
+
 @pytest.mark.parametrize(
     ("formula", "kind"),
     [
@@ -87,6 +105,8 @@ def gated_swish(b, x, slope=1 / 6):
         (relu6_swish, "HARD_SWISH"),
         (gated_swish, "HARD_SWISH"),
         (lambda b, x: b.apply("MAXIMUM", x, b.apply("MUL", x, 0.1)), "LEAKY_RELU"),
+        (tensorflow_1_prelu, "PRELU"),
+        (keras_prelu, "PRELU"),
     ],
 )
 def test_formulas_are_recognised(b, formula, kind):

@@ -12,6 +12,7 @@ from neutronkit.graph.kinds import CLAMPS
 from neutronkit.optimizer.evaluate import can_evaluate, evaluate, gelu, hard_swish
 from neutronkit.optimizer.matching import (
     LAYERS,
+    MAX_NPU_RANK,
     is_byte_quantized,
     is_float32,
     plain_producer,
@@ -27,7 +28,7 @@ _HOSTS = ("ADD", "SUB", "MUL", *LAYERS)
 _CLAMPING = (*CLAMPS, "MAXIMUM", "MINIMUM")
 _LONGEST_FORMULA = 40
 _TAIL = np.geomspace(1e-4, 1e8, 97)
-_PROBES = np.concatenate([np.linspace(-8, 8, 641), _TAIL, -_TAIL])
+_PROBES = np.concatenate([np.linspace(-8, 8, 641), _TAIL, -_TAIL])[:, None]  # for every channel
 # This admits constants that were written with four digits, such as 0.7979, and a float's erf.
 _ALLOWED = 1e-5 + 2e-6 * np.abs(_PROBES)
 
@@ -91,18 +92,23 @@ def share_one_slope(editor: Editor, op: Op) -> Replacement:
 def recognize_activation(editor: Editor, op: Op) -> Replacement:
     """Replace a formula in one variable with the builtin operator that has the same values.
 
-    Exporters spell GELU and hard-swish in dozens of ways, so we compare values, not structure.
+    Exporters spell GELU, hard-swish and PReLU in dozens of ways, so this compares values.
     """
     x = _formula_variable(editor, op)
     if x is None or not is_float32(x, op.output):
         return Skip("not a formula in one variable")
     values = _tabulate(editor, op.output, {x: _PROBES})
-    slope = -float(values[np.abs(_PROBES + 1).argmin()])
-    leaky = ("LEAKY_RELU", {"alpha": slope}, np.where(_PROBES < 0, slope, 1) * _PROBES)
-    for kind, options, expected in (*_known_activations(), leaky):
-        allowed = 1e-6 * np.abs(expected) if kind == "LEAKY_RELU" else _ALLOWED
-        if np.isfinite(slope) and (np.abs(values - expected) <= allowed).all():
+    for kind, options, expected in _known_activations():
+        if (np.abs(values - expected) <= _ALLOWED).all():
             return editor.op(kind, [x], **options)
+    slopes = -values[np.abs(_PROBES + 1).argmin()]
+    if np.isfinite(slopes).all():
+        expected = np.where(_PROBES < 0, slopes, 1) * _PROBES
+        if (np.abs(values - expected) <= 1e-6 * np.abs(expected)).all():
+            if slopes.size == 1:
+                return editor.op("LEAKY_RELU", [x], alpha=float(slopes[0]))
+            if x.rank <= MAX_NPU_RANK:
+                return editor.op("PRELU", [x, editor.constant(slopes, np.float32)])
     return Skip("no builtin operator has these values")
 
 
@@ -117,9 +123,13 @@ def _known_activations() -> list[tuple[str, dict[str, Any], Array]]:
 
 def _is_formula_step(op: Op) -> bool:
     return can_evaluate(op) and all(
-        tensor.size == 1 if tensor.is_constant else tensor.shape == op.output.shape
+        _varies_only_by_channel(tensor) if tensor.is_constant else tensor.shape == op.output.shape
         for tensor in op.inputs
     )
+
+
+def _varies_only_by_channel(constant: Tensor) -> bool:
+    return all(size == 1 for size in constant.shape[:-1]) and constant.size > 0
 
 
 def _formula_variable(editor: Editor, op: Op) -> Tensor | None:
@@ -157,7 +167,7 @@ def _ancestry(editor: Editor) -> Callable[[Tensor, int], list[Tensor]]:
 
 def _tabulate(editor: Editor, tensor: Tensor, values: dict[Tensor, Array]) -> Array:
     if tensor.data is not None:
-        return tensor.data.reshape(()).astype(np.float64)
+        return tensor.data.reshape(1, -1).astype(np.float64)
     if tensor not in values:
         op = editor.producer(tensor)
         assert op is not None, "the formula's variable lies on every path"
