@@ -90,6 +90,12 @@ def keras_prelu(b, x):
     return b.op("SUB", [b.op("RELU", [x]), negative])
 
 
+@pytest.mark.parametrize("shape", [(5,), (1, 1, 5), (1, 1, 1, 5)])
+def test_slopes_get_the_rank_that_tensorflow_demands(b, shape):
+    y = b.op("PRELU", [b.input("x", (1, 3, 4, 5)), b.random(*shape)])
+    assert optimized(b.finish(y)).ops[0].inputs[1].shape == (1, 1, 5)
+
+
 def test_a_formula_that_is_prelu_in_only_some_channels_stays(b):
     x = b.input("x", (9, 4))
     gains = b.constant(np.float32([1, 1, 1, 2]))

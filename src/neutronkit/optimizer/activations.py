@@ -15,8 +15,10 @@ from neutronkit.optimizer.matching import (
     MAX_NPU_RANK,
     is_byte_quantized,
     is_float32,
+    padded_shape,
     plain_producer,
     rebuild,
+    reshaped,
     same_encoding,
     scalar,
     sole_producer,
@@ -86,6 +88,18 @@ def share_one_slope(editor: Editor, op: Op) -> Replacement:
     if slope is None or not is_float32(x) or x.shape != op.output.shape:
         return Skip("the slopes differ")
     return editor.op("LEAKY_RELU", [x], alpha=slope)
+
+
+@rewrites("PRELU")
+def shape_slopes_as_one_sample(editor: Editor, op: Op) -> Replacement:
+    """TFLite's kernels broadcast any slopes, but TensorFlow's tools refuse another rank."""
+    x, slopes = op.inputs
+    shape = padded_shape(slopes, x.rank)
+    if not (slopes.is_constant and is_float32(slopes)) or len(shape) != x.rank or x.rank < 2:
+        return Skip("the slopes are not float constants that broadcast")
+    if slopes.rank == x.rank - 1 or shape[0] != 1:
+        return Skip("the slopes have that rank, or differ along the first axis")
+    return rebuild(editor, op, [x, reshaped(editor, slopes, shape[1:])])
 
 
 @rewrites("MUL", "ADD", "SUB", "MAXIMUM", "SELECT", "SELECT_V2")

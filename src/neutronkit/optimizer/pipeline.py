@@ -75,7 +75,7 @@ _FOLD = [
     moves.fold_shuffle_into_weights,
     moves.reduce_before_transposing,
 ]
-_FINISH = [fold_constants, moves.merge_reshapes]
+_FINISH = [fold_constants, moves.merge_reshapes, activations.shape_slopes_as_one_sample]
 
 
 def is_quantized(graph: Graph) -> bool:
