@@ -1,6 +1,7 @@
-"""Files that look like one kind of model, and are another."""
+"""Files that are not quite what they declare."""
 
 import numpy as np
+import onnx
 
 import neutronkit
 from neutronkit.graph import Quant
@@ -19,3 +20,13 @@ def test_int8_weights_alone_make_no_quantized_model():
     assert read_model(result.int8_model).main.computes_quantized()
     assert fidelity(hybrid, result.int8_model, samples) > 30
     assert "LEAKY_RELU" in read_model(result.int8_model).main.type_counts()
+
+
+def test_the_batch_normalization_of_mxnet_is_verified():
+    model = onnx.parser.parse_model("""
+        <ir_version: 4, opset_import: ["": 8]>
+        net (float[1, 2, 3, 3] x) => (float[1, 2, 3, 3] y)
+        <float[2] scale = {2, 3}, float[2] shift = {1, 0}, float[2] variance = {4, 9}>
+        { y = BatchNormalization <spatial = 0> (x, scale, shift, shift, variance) }
+    """)
+    assert neutronkit.convert(model.SerializeToString()).verified_against.startswith("ONNX Runtime")

@@ -57,6 +57,7 @@ def read_onnx(file: Loaded) -> OnnxModel:
     }
     remove_notes(proto)
     constants = {without_path(name): array for name, array in constants.items()}
+    _mend_spatial(graph, constants)
     return OnnxModel(
         nodes=[node for node in graph.node if not _is_tensor_constant(node)],
         constants=constants,
@@ -102,6 +103,16 @@ def _parse(file: Loaded) -> onnx.ModelProto:
             "file, or a SavedModel or hub folder."
         )
     return proto
+
+
+def _mend_spatial(graph: onnx.GraphProto, constants: dict[str, Array]) -> None:
+    """MXNet declares a scale for each element and gives one for each channel. No runtime agrees."""
+    for node in graph.node:
+        scale = constants.get(node.input[1]) if len(node.input) > 1 else None
+        if node.op_type == "BatchNormalization" and scale is not None and scale.ndim == 1:
+            for attribute in node.attribute:
+                if attribute.name == "spatial":
+                    attribute.i = 1
 
 
 def _has_valid_names(graph: onnx.GraphProto) -> bool:
