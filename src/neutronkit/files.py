@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import IO, ParamSpec, TypeVar
 
 from neutronkit.errors import NeutronKitError
 from neutronkit.limits import MAX_FILE_BYTES
@@ -222,16 +222,15 @@ class Outputs:
     def __enter__(self) -> "Outputs":
         return self
 
-    def write(self, path: PathLike, data: bytes | str) -> None:
-        contents = data.encode("utf-8", "backslashreplace") if isinstance(data, str) else data
+    def write(self, path: PathLike, data: bytes | str | IO[bytes]) -> None:
         _note_output(Path(path))
         with _writing(path):
             if os.path.exists(path) and not os.path.isfile(path):
-                Path(path).write_bytes(contents)  # a device or a pipe must not be replaced
+                _fill(Path(path), data)  # a device or a pipe must not be replaced
                 return
             destination = Path(os.path.realpath(path))  # write through a symbolic link
             staged = self._staging_for(destination.parent) / destination.name
-            staged.write_bytes(contents)
+            _fill(staged, data)
             if destination.exists():
                 shutil.copymode(destination, staged)
             self._staged[destination] = staged
@@ -262,6 +261,15 @@ class Outputs:
         finally:
             for staging in self._staging.values():
                 shutil.rmtree(staging, ignore_errors=True)
+
+
+def _fill(path: Path, data: bytes | str | IO[bytes]) -> None:
+    contents = data.encode("utf-8", "backslashreplace") if isinstance(data, str) else data
+    if isinstance(contents, bytes | bytearray | memoryview):
+        path.write_bytes(contents)
+    else:
+        with path.open("wb") as file:
+            shutil.copyfileobj(contents, file)
 
 
 @contextmanager

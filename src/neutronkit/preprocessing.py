@@ -132,8 +132,11 @@ class Preprocessing:
         """Whether mean and std are for p / 255."""
         return max(_each(self.std)) < 1
 
-    def filled_from(self, usual: Preprocessing) -> Preprocessing:
-        """Keep the options that were given, and take the others from `usual`."""
+    def filled_from(self, usual: Preprocessing, *, is_stated: bool = True) -> Preprocessing:
+        """Keep the options that were given, and take the others from `usual`.
+
+        Without `is_stated` those apply to picture files only, and arrays of bytes stay as they are.
+        """
         options: dict[str, Any] = {
             field.name: getattr(self if field.name in self.given else usual, field.name)
             for field in fields(self)
@@ -144,7 +147,7 @@ class Preprocessing:
             means = tuple(mean * factor for mean in _each(usual.mean))
             options["mean"] = means if isinstance(usual.mean, Sequence) else means[0]
         filled = Preprocessing(**options)
-        vars(filled).update(_given=self.given, _is_filled=True)
+        vars(filled).update(_given=self.given, _is_filled=is_stated)
         return filled
 
 

@@ -3,12 +3,15 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
+from neutronkit.api.as_built import open_as_built
 from neutronkit.api.run_options import ON_A_BOARD, RunOptions
 from neutronkit.api.run_plan import plan_for_board, source_of
 from neutronkit.api.shared_options import takes
 from neutronkit.board.runner import run_on_board
-from neutronkit.datasets import open_dataset, random_dataset
+from neutronkit.datasets import random_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Outputs, PathLike, check_outputs, protects_inputs
 from neutronkit.graph import Array
@@ -17,6 +20,8 @@ from neutronkit.progress import task
 from neutronkit.report.trace import perfetto_trace
 from neutronkit.runtime.model_file import open_model
 from neutronkit.runtime.runner import RunResult, open_session, run_samples
+
+_MOST_BYTES_IN_MEMORY = 8 << 20
 
 
 @task("Running")
@@ -50,7 +55,7 @@ def run(options: RunOptions) -> RunResult:
     if dataset is None:
         samples = random_dataset(inputs, options.random_samples or 0)
     else:
-        samples = open_dataset(dataset, inputs, options.preprocessing, labels=options.labels)
+        samples = open_as_built(dataset, file.model, inputs, options.preprocessing, options.labels)
 
     paths = _result_paths(options.output, file.stem, len(samples))
     if board is None and trace is None and paths and file.wants_profile(False):
@@ -58,8 +63,8 @@ def run(options: RunOptions) -> RunResult:
     check_outputs([*paths[:1], trace], [options.model, compare, dataset])
 
     kept: list[tuple[Array, ...]] = []
-    with Outputs() as files:
-        writer = _ResultWriter(files, paths, len(samples))
+    with Outputs() as files, SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as pending:
+        writer = _ResultWriter(files, paths, len(samples), pending)
 
         def on_outputs(outputs: list[Array]) -> None:
             writer.add(outputs)
@@ -97,14 +102,17 @@ def _result_paths(output: PathLike | None, stem: str, samples: int) -> list[Path
 class _ResultWriter:
     """Shares the samples' raw outputs evenly among the paths: one sample each, or all in one."""
 
-    def __init__(self, files: Outputs, paths: list[Path], samples: int) -> None:
+    def __init__(self, files: Outputs, paths: list[Path], samples: int, pending: IO[bytes]) -> None:
         self._files, self._paths = files, iter(paths)
         self._samples_per_file = samples // len(paths) if paths else 0
-        self._pending: list[bytes] = []
+        self._pending, self._count = pending, 0
 
     def add(self, outputs: list[Array]) -> None:
         if self._samples_per_file:
-            self._pending.append(b"".join(array.tobytes() for array in outputs))
-            if len(self._pending) == self._samples_per_file:
-                self._files.write(next(self._paths), b"".join(self._pending))
-                self._pending.clear()
+            self._pending.write(b"".join(array.tobytes() for array in outputs))
+            self._count += 1
+            if self._count % self._samples_per_file == 0:
+                self._pending.seek(0)
+                self._files.write(next(self._paths), self._pending)
+                self._pending.seek(0)
+                self._pending.truncate()

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from neutronkit.api.as_built import open_as_built
 from neutronkit.datasets import Dataset, Preprocessing, open_dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.files import Outputs, PathLike, Source, output_folder, protects_inputs
-from neutronkit.graph import Tensor
+from neutronkit.graph import Model, Tensor
 from neutronkit.limits import MAX_TENSOR_BYTES
 from neutronkit.progress import task, track
 from neutronkit.tflite import read_model
@@ -47,10 +48,14 @@ def serialize(
         raise NeutronKitError("give either --model or --size, to set the size of the samples.")
     if as_input_type and model is None:
         raise NeutronKitError("--as-input-type takes the type from a model. Give --model.")
-    tensor = _sized(size, preprocessing) if size else _only_input(model or b"")
+    loaded = None if model is None else read_model(model)
+    tensor = _only_input(loaded) if loaded else _sized(size or (0, 0), preprocessing)
     if not as_input_type:
         tensor = Tensor(tensor.name, tensor.shape, np.dtype(np.float32))
-    dataset = open_dataset(images, [tensor], preprocessing)
+    if loaded:
+        dataset = open_as_built(images, loaded, [tensor], preprocessing)
+    else:
+        dataset = open_dataset(images, [tensor], preprocessing)
     files, extremes = _write(dataset, Path(images), output)
     return SerializeResult(
         tuple(files),
@@ -87,8 +92,8 @@ def _stem(sample_name: str, source: Path) -> str:
     return "_".join([*path.parent.parts, path.stem, *item])
 
 
-def _only_input(model: Source) -> Tensor:
-    inputs: Sequence[Tensor] = read_model(model).main.inputs
+def _only_input(model: Model) -> Tensor:
+    inputs: Sequence[Tensor] = model.main.inputs
     if len(inputs) != 1:
         raise NeutronKitError(
             f"the model has {len(inputs)} inputs. Serialize each with --size, into its own folder."

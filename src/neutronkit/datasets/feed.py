@@ -11,7 +11,7 @@ import numpy as np
 from neutronkit.datasets.annotations import Photo
 from neutronkit.datasets.array_shapes import Stacking, stacking_of_pictures, stacking_of_values
 from neutronkit.datasets.image_input import Geometry, Normalization, image_format
-from neutronkit.datasets.input_types import as_input_type
+from neutronkit.datasets.input_types import as_input, as_input_type
 from neutronkit.datasets.items import Opened
 from neutronkit.datasets.listing import Listing
 from neutronkit.datasets.media.array_files import NamedArray
@@ -95,8 +95,13 @@ class Feed:
             place.offset,
             lambda: _for_display(pixels()),
         )
-        read = self._typed(lambda: images.values(fitted(), self._real_input), picture.name)
+        read = self._typed(lambda: self._values_of(fitted()), picture.name)
         return Value(picture.name, read, recording, photo)
+
+    def _values_of(self, fitted: Array) -> Array:
+        """Bytes become quantized values through a table, which is much faster than rounding."""
+        by_table = fitted.dtype == np.uint8 and self._tensor.is_quantized
+        return self._images.values(fitted, as_input(self._tensor) if by_table else self._real_input)
 
     def _file_scale(self, depth: Depth) -> PixelScale:
         if depth not in self._scales:
