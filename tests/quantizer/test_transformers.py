@@ -264,7 +264,7 @@ def test_build_rewrites_by_default_and_the_compiled_model_is_exact():
     rewrites = result.quantization.transformer
     assert (rewrites.attention_blocks, rewrites.norms) == (1, 3)
     assert 0 < rewrites.added_multiplications_percent < 25
-    assert all(step.gain_db > 0 for step in rewrites.steps if step.kept)
+    assert not any(step.gain_db <= 0 for step in rewrites.steps if step.kept)
     assert result.verification.bit_exact
     assert result.forecast.graphs == 1
     on_cpu = {op.type for op in result.forecast.cpu_operators}

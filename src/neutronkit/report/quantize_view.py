@@ -1,5 +1,6 @@
 """What tflite-profiler and tflite-quantizer print."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -69,8 +70,12 @@ def describe_rewrites(rewrites: TransformerRewrites) -> str:
 
 
 def _steps(steps: Sequence[Step]) -> list[str]:
-    rows = [(s.name, f"{s.gain_db:+.1f} dB", "" if s.kept else "dropped") for s in steps]
-    return table(rows, "<>")
+    def row(step: Step) -> tuple[str, str, str]:
+        if math.isnan(step.gain_db):
+            return step.name, "", "kept without a trial, as it costs little"
+        return step.name, f"{step.gain_db:+.1f} dB", "" if step.kept else "dropped"
+
+    return table(list(map(row, steps)), "<>")
 
 
 def _calibration(inputs: Sequence[InputRange]) -> list[str]:
