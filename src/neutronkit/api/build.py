@@ -84,7 +84,8 @@ def build(recipe: Recipe) -> BuildResult:
                 products = built.products | {"vendor_model": vendor.model}
                 built = Built(with_vendor_result(built.result, vendor, to.target), products)
         finally:  # a compiler that fails, or is interrupted, costs no work
-            result = _finish(built, job, recipe, folder)
+            built = _finished(built, job, recipe)
+            result = _saved(built, recipe, folder)
     if result.failed_checks:
         raise CheckFailed(f"{start.name}: {' Also, '.join(result.failed_checks)}", result)
     if to.board is not None:
@@ -92,7 +93,7 @@ def build(recipe: Recipe) -> BuildResult:
         with stage():
             file = Loaded(names[role], built.products[role])
             timed = try_on_board(result, file, to.board, recipe.runtime)
-        result = _finish(replace(built, result=timed), job, recipe, folder)
+        result = _saved(replace(built, result=timed), recipe, folder)
     return result
 
 
@@ -118,35 +119,30 @@ def _judged_again(quantized: Quantized, model: bytes, job: Prepared, recipe: Rec
         layers=False,
     )
     before = quantized.evaluation
-    return replace(
-        changed,
-        evaluation=replace(evaluation, layers=before.layers, examples=before.examples),
-        verdict=evaluation.verdict,
-        reasons=evaluation.verdict_reasons,
-        next_step=evaluation.next_step,
-        task=evaluation.task,
-    )
+    evaluation = replace(evaluation, layers=before.layers, examples=before.examples)
+    return replace(changed, judgement=evaluation)
 
 
-def _finish(built: Built, job: Prepared, recipe: Recipe, folder: Path | None) -> BuildResult:
-    """Apply the gates, and write the folder."""
-    result, products = built.result, dict[str, bytes | Mapping[str, bytes]](built.products)
-    failed = failed_accuracy_checks(result, recipe)
+def _finished(built: Built, job: Prepared, recipe: Recipe) -> Built:
+    """With the gates applied, and with the firmware and the app unless a gate failed."""
+    result, vendor_model = built.result, built.products.get("vendor_model")
+    failed, folders = failed_accuracy_checks(result, recipe), dict[str, Mapping[str, bytes]]()
     if result.micro and not failed:
         from neutronkit.firmware import write_firmware
 
-        firmware = write_firmware(
-            recipe.stem, result.int8_model, built.products.get("vendor_model")
-        )
+        firmware = write_firmware(recipe.stem, result.int8_model, vendor_model)
         micro = replace(
             result.micro, ram_bytes=firmware.ram_bytes, flash_bytes=firmware.flash_bytes
         )
         result = replace(result, micro=micro, notes=(*firmware.notes, *result.notes))
-        products["firmware"] = firmware.files
+        folders["firmware"] = firmware.files
     failed += failed_chip_checks(result, recipe, job.task.front_end)
-    result = replace(result, failed_checks=tuple(failed))
+    if recipe.output is not None and job.applies_task and not failed:
+        folders["app"] = tasks.app_files(result.int8_model, vendor_model)
+    return Built(replace(result, failed_checks=tuple(failed)), built.products, folders)
+
+
+def _saved(built: Built, recipe: Recipe, folder: Path | None) -> BuildResult:
     if folder is None:
-        return result
-    if job.applies_task and not failed:
-        products["app"] = tasks.app_files(result.int8_model, built.products.get("vendor_model"))
-    return save(result, products, folder, recipe)
+        return built.result
+    return save(built.result, {**built.products, **built.folders}, folder, recipe)

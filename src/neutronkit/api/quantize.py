@@ -21,6 +21,7 @@ from neutronkit.files import (
 )
 from neutronkit.graph import Graph, Model
 from neutronkit.graph.states import settle_states
+from neutronkit.progress import task
 from neutronkit.quantizer.calibrate.profile_file import Profile, read_profile
 from neutronkit.quantizer.float_model import load_float_model
 from neutronkit.quantizer.options import Options, make_scheme, port_type
@@ -37,6 +38,7 @@ _CHECKED_SAMPLES, _CHECKED_FRAMES = 24, 512
 
 @protects_inputs
 @takes(QuantizeOptions)
+@task("Quantizing")
 def quantize(asked: QuantizeOptions) -> QuantizeResult:
     """Quantize a float TFLite model to a standard one that TFLite 2.19 and LiteRT run.
 

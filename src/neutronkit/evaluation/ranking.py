@@ -27,6 +27,7 @@ _EFFORT_PER_OPERATOR = 100_000  # calling a small kernel costs more than its mul
 _MEMORY = 200_000_000  # for the errors that are kept, at 3 bytes an element
 _RUNS = (24, 96)  # on each sample
 _MOST_RUNS = 480  # over all the samples
+_SURVEY_RUNS = 8  # what finding the layers' errors is worth, for the progress shown
 _SAMPLES = (1, 24)
 _ENOUGH_SAMPLES = 4
 
@@ -53,11 +54,18 @@ def rank_layers(
     runs, count = _budget(reference.main, list(pairs), quick)
     worst = sorted(at for at in np.argsort(losses)[-count:].tolist() if losses[at] >= 0)
     samples = list(dataset.subset(worst))
-    with task("Ranking layers"):
+    with task("Ranking layers", runs + _SURVEY_RUNS) as advance:
         errors = layer_errors(reference, other, pairs, [s.arrays for s in samples], visibility)
+        advance(_SURVEY_RUNS)
         loudness = {t: own / (signal or 1) for t, (signal, _, own) in errors.energies.items()}
         noisy = [tensor for tensor in pairs if loudness[tensor] > 0]
-        effects = _search(noisy, loudness, _Injector(errors, noisy, samples, metric).effect, runs)
+        injector = _Injector(errors, noisy, samples, metric)
+
+        def effect(group: Group) -> float:
+            advance(1)
+            return injector.effect(group)
+
+        effects = _search(noisy, loudness, effect, runs)
     return _ranked(reference.main, errors, effects, loudness)
 
 

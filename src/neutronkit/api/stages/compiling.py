@@ -1,8 +1,8 @@
 """The steps on the host: forecast, compile and verify."""
 
 import platform
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -51,6 +51,7 @@ class Built:
     result: BuildResult
     products: dict[str, bytes]
     """The contents of the files, by role."""
+    folders: dict[str, Mapping[str, bytes]] = field(default_factory=dict)
 
 
 def compile_and_verify(
@@ -78,13 +79,14 @@ def compile_and_verify(
         *(text for stage in stages for text in stage.notes),
     ]
     warnings = [*sdk.warnings, *(text for stage in stages for text in stage.warnings)]
+    judgement = quantized.judgement
     result = BuildResult(
-        verdict=quantized.verdict,
-        verdict_reasons=quantized.reasons,
+        verdict=judgement.verdict,
+        verdict_reasons=judgement.verdict_reasons,
         next_step=_ON_THE_CPU
-        if quantized.verdict == "good" and not expected.graphs
-        else quantized.next_step,
-        task=quantized.task,
+        if judgement.verdict == "good" and not expected.graphs
+        else judgement.next_step,
+        task=judgement.task,
         forecast=expected,
         source_forecast=as_it_came,
         int8_model=int8,

@@ -36,6 +36,27 @@ _MOST_EVALUATED = 1000
 _RANDOM_SAMPLES = 8
 
 
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Grade
+    verdict_reasons: tuple[str, ...]
+    next_step: str
+    task: TaskResult | None = None
+
+
+_CAME_QUANTIZED = Judgement(
+    "unknown",
+    ("the model came quantized, so there is no float model to compare it with.",),
+    "Compare it with its float original: `neutronkit evaluate FLOAT INT8 --dataset`.",
+)
+_NEAR_CHANCE = Judgement(
+    "broken",
+    ("the model scores little above chance on these labels.", *_CAME_QUANTIZED.verdict_reasons),
+    "Check the image flags and the order of the classes (--labels). If they are right, build from "
+    "the float original.",
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Quantized:
     """A quantized model, and what is known of its accuracy."""
@@ -45,14 +66,15 @@ class Quantized:
     """The model as a file."""
     samples: Samples
     unseen: Dataset
-    verdict: Grade
-    reasons: tuple[str, ...]
-    next_step: str
-    task: TaskResult | None = None
+    judgement: EvaluateResult | Judgement
+    """An evaluation, if there is a float model to compare with."""
     quantization: QuantizeResult | None = None
-    evaluation: EvaluateResult | None = None
     products: dict[str, bytes] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def evaluation(self) -> EvaluateResult | None:
+        return self.judgement if isinstance(self.judgement, EvaluateResult) else None
 
 
 def quantize_and_judge(
@@ -122,12 +144,8 @@ def quantize_and_judge(
         data=quantized.result.model if model is quantized.model else write_model(model),
         samples=remembered("samples", (), described),
         unseen=split.evaluation,
-        verdict=evaluation.verdict,
-        reasons=evaluation.verdict_reasons,
-        next_step=evaluation.next_step,
-        task=evaluation.task,
+        judgement=evaluation,
         quantization=quantized.result,
-        evaluation=evaluation,
         products={"float_model": float_file.data, "profile": write_profile(quantized.profiles[0])},
         notes=split.notes,
     )
@@ -173,9 +191,7 @@ def judge_as_given(start: Start, job: Prepared) -> Quantized:
         data=write_model(job.model),
         samples=Samples(0, 0, 0, None),
         unseen=random_dataset(inputs, _RANDOM_SAMPLES),
-        verdict="unknown",
-        reasons=("the model came quantized, so there is no float model to compare it with.",),
-        next_step="Compare it with its float original: `neutronkit evaluate FLOAT INT8 --dataset`.",
+        judgement=_CAME_QUANTIZED,
     )
     if job.samples is None:
         return judged
@@ -191,15 +207,9 @@ def judge_as_given(start: Start, job: Prepared) -> Quantized:
     )
     judged = replace(judged, samples=replace(samples, evaluation=len(unseen)))
     if itself.task and itself.task.labels_unfit:
-        return replace(
-            judged,
-            verdict="broken",
-            reasons=("the model scores little above chance on these labels.", *judged.reasons),
-            next_step="Check the image flags and the order of the classes (--labels). If they are "
-            "right, build from the float original.",
-        )
+        return replace(judged, judgement=_NEAR_CHANCE)
     if itself.task and itself.task.labelled:
-        return replace(judged, task=_without_float(itself.task))
+        return replace(judged, judgement=replace(_CAME_QUANTIZED, task=_without_float(itself.task)))
     return judged
 
 
