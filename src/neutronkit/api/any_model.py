@@ -4,10 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from neutronkit import tasks
-from neutronkit.api.convert import convert
 from neutronkit.api.pytorch import exported_if_pytorch
-from neutronkit.converter.onnx_file import read_onnx
-from neutronkit.converter.problems import naming
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.files import Loaded, Source, name_of, read_source
 from neutronkit.graph import Graph, Tensor
@@ -71,6 +68,8 @@ def _as_tflite(source: Source) -> Runnable | None:
 
 
 def _converted(source: Source, like: Runnable | None, states: AskedStates) -> Runnable:
+    from neutronkit.api.convert import convert  # two TFLite models need no ONNX
+
     if like and states is None:
         states = recorded_states(read_model(like.file))
     if like and is_hub_model(source):
@@ -105,6 +104,9 @@ def _uncompiled(file: Loaded, graph: Graph, *notes: str) -> Runnable:
 
 def _onnx_interface(source: Source, ports: list[Tensor]) -> dict[str, Any]:
     """The arguments with which `convert` gives these inputs, if any do."""
+    from neutronkit.converter.onnx_file import read_onnx
+    from neutronkit.converter.problems import naming
+
     file = read_source(source)
     with naming(file.name):
         declared = {
