@@ -22,7 +22,7 @@ from neutronkit.quantizer.calibrate.ranges import HUGE, Range
 _MOST_CHANNELS = 4096  # a longer last axis is taken as one channel
 _BINS = 48
 _DISTANCES = np.maximum(np.arange(_BINS + 1)[:, None] - np.arange(_BINS) - 0.5, 0)
-_BEYOND_EDGES = np.stack([_DISTANCES, _DISTANCES[:, ::-1]])
+_BEYOND_EDGES = np.array([_DISTANCES, _DISTANCES[:, ::-1]], np.float32)
 """[side, edge, bin]: how far the bin lies beyond the edge, counted from that side."""
 _COUNTED = 1 << 18  # values of one tensor in one sample
 _LEAST_REACH = 0.2
@@ -119,14 +119,15 @@ class Tally:
         bins *= channels
         bins += channel
         sums = np.bincount(bins, g.take(at), _BINS * channels).reshape(_BINS, -1)
-        if not np.isfinite(rounding.sum() + sums.sum()):
-            return None
         # Clipped neighbours all err the same way, so their effects add up before they are squared.
-        effects = _BEYOND_EDGES @ (sums * step)
-        return Tally(rounding, rounded, np.ones(1), np.square(effects, out=effects))
+        with np.errstate(over="ignore", invalid="ignore"):
+            effects = _BEYOND_EDGES @ np.multiply(sums, step, dtype=np.float32)
+            effects *= effects
+            is_finite = np.isfinite(rounding.sum() + effects.max())
+        return Tally(rounding, rounded, np.ones(1), effects) if is_finite else None
 
     def added_to(self, total: Tally | None, weight: float) -> Tally:
-        parts = [weight * part for part in vars(self).values()]
+        parts = [float(weight) * part for part in vars(self).values()]
         if total is not None:
             for part, earlier in zip(parts, vars(total).values(), strict=True):
                 part += earlier
@@ -184,7 +185,7 @@ def _clipping_table(peaks: Array, effects: Array, widths: Array, importance: Arr
     """The cost of clipping one side at each of `_REACHES`. `peaks` is [sample, channel]."""
     top = peaks.max(0).astype(np.float64)
     edges = top * _REACHES[:, None]
-    effects = np.maximum.accumulate(effects)
+    effects = np.maximum.accumulate(effects, dtype=np.float64)
 
     def measured(at: Array) -> Array:
         return _interpolated(effects, (top - at) / np.maximum(widths, 1e-20) * _BINS)

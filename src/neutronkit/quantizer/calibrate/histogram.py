@@ -9,6 +9,7 @@ import numpy as np
 from neutronkit.graph import Array
 
 _FINE_BINS = 4096
+_BATCH = 2048  # values wait until there are this many, as counting has a fixed cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,15 +65,28 @@ class Accumulator:
         self._counts = np.zeros(_FINE_BINS)
         self._step = 0.0
         self._first = 0  # the first bin starts at `_first * _step`
+        self._waiting: list[Array] = []
+        self._waiting_size, self._weight = 0, 1.0
 
     def add(self, values: Array, low: float, high: float, weight: float = 1.0) -> None:
         """Count finite values, each `weight` times. They stand for data from `low` to `high`."""
         if low < self.low or high > self.high:
             self._widen(min(low, self.low), max(high, self.high))
-        places = np.multiply(values, 1 / self._step, dtype=np.float64)
+        if weight != self._weight:
+            self._count_waiting()
+        self._waiting.append(values)
+        self._waiting_size, self._weight = self._waiting_size + values.size, weight
+        if self._waiting_size >= _BATCH:
+            self._count_waiting()
+
+    def _count_waiting(self) -> None:
+        if not self._waiting:
+            return
+        places = np.concatenate(self._waiting, dtype=np.float64)
+        places *= 1 / self._step
         places -= self._first
-        found = np.bincount(places.astype(np.intp), minlength=_FINE_BINS)
-        self._counts += found * weight
+        self._counts += np.bincount(places.astype(np.intp), minlength=_FINE_BINS) * self._weight
+        self._waiting, self._waiting_size = [], 0
 
     def _widen(self, low: float, high: float) -> None:
         span = max(high - low, max(-low, high) * 2**-20, 2**-100)
@@ -87,6 +101,7 @@ class Accumulator:
     def histogram(self, bins: int) -> Histogram:
         if not self._step:
             return Histogram(0.0, 0.0, np.zeros(bins))
+        self._count_waiting()
         fine = np.clip((self._first + np.arange(_FINE_BINS + 1)) * self._step, self.low, self.high)
         edges = np.linspace(self.low, self.high, bins + 1)
         return Histogram(self.low, self.high, _rebin(fine, np.round(self._counts, 6), edges))
