@@ -82,7 +82,15 @@ FINDINGS: dict[str, tuple[str, str | None]] = {
         None,
     ),
     "within_bound": (_WITHIN, None),
-    "likely_within_bound": (_WITHIN + _TOO_FEW + " to rule out a larger drop.", "more_samples"),
+    "likely_within_bound": (
+        "{drop}. The bound is {bound:.3g}, and {samples:,} samples are too few to prove that it "
+        "holds: the true figure may lie anywhere in that interval.",
+        "more_samples",
+    ),
+    "agrees_with_float": (
+        _WITHIN + " That is agreement, not accuracy: without labels, a small loss can go unseen.",
+        "give_labels",
+    ),
     "uncertain_drop": (
         "{drop}. {samples:,} samples are too few to tell whether it is within {bound:.3g}.",
         "more_samples",

@@ -116,13 +116,9 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
     if _is_ruined(task, bounds, allowed, missed):
         return finding("ruined", "broken")
     if excess(task.drop) <= 1:
-        if high <= allowed:
-            return finding("within_bound", "good")
-        if (
-            excess(min(high, drop_at_risk(task.agreement, task.samples))) <= GRAVE
-            and (missed or 0) < 2
-        ):
-            return finding("likely_within_bound", "good")
+        at_most = min(high, drop_at_risk(task.agreement, task.samples))
+        if high <= allowed or (excess(at_most) <= GRAVE and (missed or 0) < 2):
+            return finding(_what_is_shown(task, bounds, allowed), "good")
     elif allowed != max_drop and allowed == 0:
         return finding("no_bound", "unknown")
     elif allowed != max_drop and not task.labelled and missed == 1:
@@ -132,6 +128,15 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
     elif (low > 0 and excess(task.drop) > 2) or (missed or 0) > 1:
         return finding("likely_beyond_bound", "degraded")
     return finding("uncertain_drop", "unknown")
+
+
+def _what_is_shown(task: TaskResult, bounds: Bounds, allowed: float) -> str:
+    """A good model's finding. It says whether the samples prove the bound or only suggest it."""
+    high = task.drop_interval[1]
+    stands_in = bounds.against_float and bounds.drop is not None and not task.labelled
+    if stands_in and (task.is_ratio or high > (bounds.drop or 0)):
+        return "agrees_with_float"
+    return "within_bound" if high <= allowed else "likely_within_bound"
 
 
 def drop_at_risk(changes: Mapping[str, float], samples: int) -> float:
