@@ -8,6 +8,7 @@ import numpy as np
 
 from neutronkit.converter.node import require
 from neutronkit.converter.options import spell_flag
+from neutronkit.graph import Array
 
 if TYPE_CHECKING:
     from neutronkit.converter.arrays.value import Value
@@ -55,7 +56,7 @@ def _power(base: Value, exponent: Value) -> Value:
     return ((exponent < 0) & ((base > 1) | (base < -1))).where(base.like(0), result)
 
 
-def _quotient(x: Value, remainder: Value, divisor: np.ndarray) -> Value:
+def _quotient(x: Value, remainder: Value, divisor: Array) -> Value:
     """(x - remainder) / divisor, by the Chinese remainder theorem.
 
     Modulo a prime, a division that leaves nothing over is a multiplication by the inverse.
@@ -65,7 +66,8 @@ def _quotient(x: Value, remainder: Value, divisor: np.ndarray) -> Value:
         half = prime // 2
         invert = np.vectorize(lambda n: (pow(int(n), -1, prime) + half) % prime - half, [np.int64])
         difference = a.apply("FLOOR_MOD", prime) - b.apply("FLOOR_MOD", prime)
-        return (difference * invert(by)).apply("FLOOR_MOD", prime)
+        inverse: Array = invert(by)
+        return (difference * inverse).apply("FLOOR_MOD", prime)
 
     first, second = _PRIMES
     low, other = (divided(x, remainder, divisor, prime) for prime in _PRIMES)
