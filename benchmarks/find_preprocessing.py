@@ -2,7 +2,8 @@
 
 python benchmarks/find_preprocessing.py CORPUS [TIMM_MODEL.onnx ...]
 
-The photos are COCO's, without labels. timm's models take ImageNet's mean and deviation.
+The photos are COCO's, without labels, and what a model states and its family are hidden.
+timm's models take ImageNet's mean and deviation.
 """
 
 import sys
@@ -25,6 +26,10 @@ CORPUS = {
     "tflite/hand_recrop_float.tflite": UNIT,
     "tasks/deeplabv3_257_float.tflite": CENTRED,
     "onnx/mtcnn_rnet.onnx": CENTRED,
+    "onnx/ultraface_rfb_320.onnx": CENTRED,
+    "onnx/fastestdet.onnx": UNIT,
+    "onnx/yunet_n_320.onnx": RAW,
+    "tasks/yolov8n_float.tflite": UNIT,
 }
 
 
@@ -36,7 +41,8 @@ def main(corpus: Path, timm_models: list[Path]) -> None:
         if path.suffix == ".onnx":
             data = neutronkit.convert(path, keep_io_format=False, verify=False).model
         model, nothing = read_model(data), Preprocessing()
-        task = replace(tasks.recognise(model), preprocessing=nothing, preprocessing_source="")
+        task = tasks.recognise(model)
+        task = replace(task, family="", preprocessing=nothing, preprocessing_source="")
         photos = open_dataset(corpus / "tasks/coco128/images", model.main.inputs)
         found = find_preprocessing(model, task, nothing, photos, lambda _: None)
         is_right = (found.preprocessing.mean, found.preprocessing.std) == (true.mean, true.std)

@@ -115,3 +115,21 @@ def test_a_part_that_all_vectors_share_does_not_hide_their_loss():
     result = judge(*(linear(w, np.full(64, 100)) for w in weights), ROWS[:50], task="embed")
     assert result.task.int8 > 99.9
     assert (result.verdict, kinds(result)[0]) == ("degraded", "blurred_vectors")
+
+
+@pytest.mark.parametrize(
+    ("count", "labelled", "kind", "remedy"),
+    [
+        (600, True, "within_bound", "check_on_board"),
+        (150, True, "likely_within_bound", "more_samples"),
+        (150, False, "agrees_with_float", "give_labels"),
+    ],
+)
+def test_good_claims_no_more_than_the_samples_show(tmp_path, count, labelled, kind, remedy):
+    """No answer changes, which takes 300 samples to show a drop of under one point."""
+    rows = ROWS[:count]
+    labels = {"y": rows[:, 0].argmax(axis=1)} if labelled else {}
+    np.savez(tmp_path / "rows.npz", x=rows, **labels)
+    models = (linear(gain * np.eye(4), np.zeros(4), "SOFTMAX") for gain in (4, 4.05))
+    result = judge(*models, tmp_path / "rows.npz")
+    assert (result.verdict, kinds(result), result.remedy.kind) == ("good", [kind], remedy)

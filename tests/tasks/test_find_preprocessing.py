@@ -94,6 +94,63 @@ def test_a_few_classes_without_labels_never_displace_the_default(photos):
     assert "--mean 127.5 --std 127.5" in job.task.preprocessing_doubts
 
 
+SCENES = np.random.default_rng(0).normal(115, 50, (16, 8, 8, 3)).clip(0, 255).astype(np.uint8)
+SCENES = SCENES.repeat(8, axis=1).repeat(8, axis=2)
+
+
+def backbone(m, mean, std, normalized=True):
+    """Its layers are as batch normalization leaves them after training on (p - mean) / std."""
+    x, values = m.input((1, 3, 64, 64)), (SCENES.reshape(-1, 3)[::8] - mean) / std
+    for _ in range(4):
+        weights = m.random(32, values.shape[1]) / np.sqrt(values.shape[1])
+        bias = 0.02 * m.random(32)
+        if normalized:
+            weights = weights / (values @ weights.T).std(axis=0)[:, None]
+            bias = 0.3 * m.random(32) - (values @ weights.T).mean(axis=0)
+        values = np.maximum(values @ weights.T + bias, 0)
+        x = m.Relu(m.Conv(x, np.float32(weights)[..., None, None], np.float32(bias)))
+    return x
+
+
+@pytest.mark.parametrize(("mean", "std"), [(0, 255), (127.5, 127.5), (114.5, 57.6)])
+def test_the_first_layers_show_the_scale_without_labels_or_classes(mean, std):
+    m = OnnxBuilder()
+    job = found(m.model(m.GlobalMaxPool(backbone(m, mean, std))), SCENES)
+    assert np.mean(job.task.image.std) == pytest.approx(std, abs=0.1)
+    assert not job.task.preprocessing_doubts
+    assert any("add --color bgr" in note for note in job.notes)
+
+
+def test_layers_that_were_never_normalized_show_nothing():
+    m = OnnxBuilder()
+    job = found(m.model(m.GlobalMaxPool(backbone(m, 114.5, 57.6, normalized=False))), SCENES)
+    assert len(job.task.preprocessing_doubts) == 4
+
+
+@pytest.mark.parametrize(("mean", "std"), [(0, 255), (114.5, 57.6)], ids=["retrained", "usual"])
+def test_the_first_layers_confirm_or_overrule_a_family(mean, std):
+    m = OnnxBuilder()
+    x, outputs = backbone(m, mean, std), []
+    for stride in (8, 16):
+        cells = m.AveragePool(x, kernel_shape=[stride] * 2, strides=[stride] * 2)
+        outputs += [m.Sigmoid(m.conv(cells, 2)), m.conv(cells, 32)]
+    assert tasks.recognise(heads.converted(m.model(*outputs))).family == "NanoDet"
+    task = found(m.model(*outputs), SCENES).task
+    assert np.mean(task.image.std) == pytest.approx(std, abs=0.1) and not task.preprocessing_doubts
+
+
+@pytest.mark.parametrize("order", ["rgb", "bgr"])
+def test_the_answers_of_many_classes_show_the_order_of_the_colours(order):
+    """Its classes are warm colours, so it finds little to tell apart among cold ones."""
+    warm = np.sort(np.random.default_rng(0).integers(0, 256, (100, 3)))[:, ::-1]
+    m, centres = OnnxBuilder(), (warm if order == "rgb" else warm[:, ::-1]) / 255
+    weights, bias = np.float32(100 * centres), np.float32(-50 * (centres**2).sum(1))
+    logits = m.GlobalAveragePool(m.Conv(m.input((1, 3, 8, 8)), weights[..., None, None], bias))
+    pictures = np.tile(np.uint8(warm)[:, None, None], (1, 8, 8, 1))
+    task = found(m.model(m.Softmax(m.Flatten(logits))), pictures).task
+    assert (task.image.color, task.image.std) == (order, (255,) * 3)
+
+
 def test_three_axes_of_a_sensor_are_no_picture():
     m = OnnxBuilder()
     model = heads.converted(m.model(m.Relu(m.input((1, 3, 64)))), keep_io_format=True)

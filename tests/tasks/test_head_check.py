@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from neutronkit import tasks
+from neutronkit import Preprocessing, tasks
 from neutronkit.api.preparation import prepare
 from neutronkit.api.shared_options import TaskOptions
 from neutronkit.datasets import Dataset, Objects, Photo, Sample
@@ -116,11 +116,14 @@ def test_the_data_tells_simccs_x_from_its_y(order):
     assert checked(model, [Sample("", (0 * picture,))]).is_unconfirmed
 
 
-def test_photos_overrule_the_familys_preprocessing_if_the_cells_then_agree():
+def test_a_familys_preprocessing_that_nothing_confirms_is_a_doubt():
     """This head takes p / 255, where its family takes ImageNet's values."""
     values = np.concatenate([scene(seed, 0.5, labelled=False).arrays[0] for seed in range(20)])
     photos = np.rint((values + 14) / 20 * 255).astype(np.uint8)
     model = gfl_that_copies_its_input(gain=20, bias=-14)
     order = -1 if tasks.recognise(model).image.color == "bgr" else 1
     task = prepare(model, photos[..., ::order], TaskOptions()).task
+    right = Preprocessing(mean=0, std=255)
+    assert any(flags.startswith("--std 255") for flags in task.preprocessing_doubts)
+    task = prepare(model, photos[..., ::order], TaskOptions(preprocessing=right)).task
     assert task.image.std == (255,) * 3 and task.is_sure and not task.preprocessing_doubts

@@ -14,7 +14,8 @@ from neutronkit.graph import Model
 from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.image_input import CENTRED, IMAGENET, RAW, UNIT, image_input
-from neutronkit.tasks.preprocessing_trial import Scores, Trial
+from neutronkit.tasks.layer_statistics import is_starved, misfits
+from neutronkit.tasks.preprocessing_trial import FEWEST_FOR_LAYERS, Scores, Trial
 from neutronkit.tasks.registry import target_of
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import write_model
@@ -30,8 +31,10 @@ _FEWEST_PHOTOS, _MANY_CLASSES = 16, 100
 _LIKELY, _SURE = 0.68, 0.95  # confidence levels
 _WORKING_DETECTOR = 15  # mAP
 _OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepared in it
-# Fewer and surer boxes agree a little better in any form, so a family's yields only to a wide lead.
-_CLOSER, _MOST_DISAGREEMENT = 0.7, 0.5
+# Differences of `misfits`. In 38 trained models the right form trailed by at most 0.03.
+_RULED_OUT, _REFUTED = 0.07, 0.15
+_CONTROL = 0.04  # by which pixels of half the size must fit worse
+_BY_LAYERS = "the statistics of its first layers"
 _SAME_ANSWERS = 0.95
 _LEAST_INFORMATION = 0.12  # nats; below it, the model says the same of every photo
 
@@ -73,39 +76,31 @@ def find_preprocessing(
         return stated
     if samples[0].photo is None:
         return _from_arrays(model, task, given, samples)
-    if task.family and not _may_overrule(model, task, stated, samples, metric_of):
-        return stated
     search = _Search(
         task, given, Trial(model, task, samples), task.count_classes(model.main.outputs)
     )
 
     def run() -> Found:
-        found = search.by_labels(metric_of)
-        return found or (search.by_boxes() if task.family else search.by_answers()) or stated
+        if not task.family:
+            return search.by_labels(metric_of) or search.by_answers()
+        found = search.by_family()
+        own = Trial(model, task, samples.at_most(8)).by_labels([stated.preprocessing], metric_of)
+        fails = own and own.sign > 0 and own.values[0] < _WORKING_DETECTOR
+        if own and (fails or found.doubts or found.preprocessing != stated.preprocessing):
+            return search.by_labels(metric_of) or found
+        return found
 
     def inputs() -> Iterator[object]:
         yield write_model(model), task.name, task.decoder, stated.preprocessing, given.given
         yield ((sample.arrays, sample.label) for sample in search.trial.samples)
 
-    return remembered("preprocessing", inputs(), run) if samples.label_kinds <= {"class"} else run()
-
-
-def _may_overrule(
-    model: Model,
-    task: Task,
-    stated: Found,
-    samples: Dataset,
-    metric_of: Callable[[Task], Metric | None],
-) -> bool:
-    """A family's form is doubted if it fails the labels, or if only shapes show the family."""
-    own = Trial(model, task, samples.at_most(8)).by_labels([stated.preprocessing], metric_of)
-    if own is None:
-        return bool(task.assumptions)
-    return own.sign > 0 and own.values[0] < _WORKING_DETECTOR
+    # For a family's few photos, the key would cost more than the answer.
+    is_kept = samples.label_kinds <= {"class"} and not task.family
+    return remembered("preprocessing", inputs(), run) if is_kept else run()
 
 
 class _Search:
-    """The usual forms for one model. The first of `likely` is the one to beat."""
+    """The usual forms for one model. In each list of them, the first is the one to beat."""
 
     def __init__(self, task: Task, given: Preprocessing, trial: Trial, classes: int | None) -> None:
         self._task, self._given, self.trial = task, given, trial
@@ -117,7 +112,7 @@ class _Search:
 
     @cached_property
     def _is_starved(self) -> bool:
-        return self.trial.is_starved(self._forms([CENTRED], self._usual)[0])
+        return is_starved(self.trial.moments(self._forms([CENTRED], self._usual)[0]))
 
     def _scales(self, *, likely: bool) -> list[Preprocessing]:
         return self._forms(
@@ -132,76 +127,152 @@ class _Search:
         forms = [self._given.filled_from(change.filled_from(base)) for change in fitting]
         return sorted(dict.fromkeys(forms), key=lambda form: form != self._given.filled_from(base))
 
+    @cached_property
+    def _likely(self) -> list[Preprocessing]:
+        """A family's own form, and the others whose values are of the size that the model takes."""
+        scales = self._scales(likely=True)
+        if not self._task.family:
+            return scales
+        own = self._given.filled_from(self._usual)
+        return [own, *(form for form in scales if not self._are_alike(form, own))]
+
+    def _are_alike(self, *forms: Preprocessing) -> bool:
+        first, second = (self.trial.image(form) for form in forms)
+        shift = (np.mean(first.mean) - np.mean(second.mean)) / np.mean(second.std)
+        return bool(abs(shift) < 0.05 and abs(np.mean(first.std) / np.mean(second.std) - 1) < 0.05)
+
+    @cached_property
+    def _misfits(self) -> dict[Preprocessing, float]:
+        """How much worse than the best each likely form suits the first layers. All 0 if unknown.
+
+        Without batch normalization, smaller pixels always seem to fit better. So the figures count
+        only if the best form also beats itself at half the size.
+        """
+        forms, moments = self._likely, self.trial.moments
+        if len(self.trial.samples) >= FEWEST_FOR_LAYERS:
+            figures = misfits([moments(form) for form in forms])
+            best = self.trial.image(form := forms[int(figures.argmin())])
+            if np.ptp(figures) >= _RULED_OUT:
+                halved = Preprocessing(mean=best.mean, std=tuple(2 * std for std in best.std))
+                whole, half = misfits([moments(form), moments(halved.filled_from(form))])
+                if half - whole >= _CONTROL:
+                    return dict(zip(forms, (figures - figures.min()).tolist(), strict=True))
+        return dict.fromkeys(forms, 0.0)
+
+    @cached_property
+    def _plausible(self) -> list[Preprocessing]:
+        """The likely forms that the first layers leave open. The usual one leads if it is one."""
+        usual, misfit = self._likely[0], self._misfits
+        ranked = sorted(misfit, key=lambda form: (form != usual, misfit[form]))
+        return [form for form in ranked if misfit[form] < _RULED_OUT]
+
+    def _swapped(self, form: Preprocessing) -> list[Preprocessing]:
+        """With the other order of the colours, if the model and the flags allow it."""
+        forms = self._forms([_RGB if form.color == "bgr" else _BGR], form)
+        return [other for other in forms if other != form]
+
     def by_labels(self, metric_of: Callable[[Task], Metric | None]) -> Found | None:
         """None if there are none, or if they favour no form."""
-        family = self._forms([Preprocessing()], self._usual) if self._task.family else []
-        likely = list(dict.fromkeys([*family, *self._scales(likely=True)]))
-        swapped = [x for f in likely for x in self._forms([_RGB if f.color == "bgr" else _BGR], f)]
-        forms = list(dict.fromkeys([*likely, *swapped, *self._scales(likely=False)]))
+        plausible = self._plausible
+        swapped = [other for form in plausible for other in self._swapped(form)]
+        forms = [*plausible, *swapped, *self._likely, *self._scales(likely=False)]
+        forms = list(dict.fromkeys(forms))
         scores = self.trial.by_labels(forms, metric_of)
         if scores is None or not scores.beats(scores.ranking[0], scores.ranking[-1], _SURE):
             return None
-        best = _best(scores, _SURE if family else _LIKELY, among=len(likely))
+        is_usual = plausible[0] == self._likely[0]
+        is_habit = is_usual and bool(self._task.family or self._convention)
+        best = _best(scores, _SURE if is_usual and self._task.family else _LIKELY, len(plausible))
         best = _best(scores, _SURE, usual=best)
         # A rival matters if the labels leave open that it is noticeably better.
         rivals = [
             form
-            for at, form in enumerate(likely)
+            for at, form in enumerate(plausible)
             if at != best and not scores.beats(best, at, _SURE, slack=2 * scores.drop)
         ]
-        if rivals and not (best == 0 and (family or self._convention)):
-            doubts = tuple(map(as_flags, [forms[best], *rivals]))
-            return Found(forms[best], "a guess: other forms suit the labels too", doubts)
+        if rivals and not (best == 0 and is_habit):
+            return _guess(forms[best], rivals, "other forms suit the labels too")
+        support = f"as {_BY_LAYERS} show, and" if best == 0 and len(plausible) == 1 else "as"
         # Where the label is a picture, a crop would be scored on another and easier part of it.
         if not self._convention and target_of(self._task) != "signal":
             forms = self._forms(_RESIZES, forms[best])
             scores = self.trial.by_labels(forms, metric_of) or scores
             best = _best(scores, _SURE)
         figure = f"{scores.name} {scores.values[best]:.3g} on {scores.samples} samples"
-        return Found(forms[best], f"as no usual form does clearly better on the labels ({figure})")
+        reason = f"{support} no usual form does clearly better on the labels ({figure})"
+        return Found(forms[best], reason)
 
-    def by_boxes(self) -> Found | None:
-        """None if the family's own form stands. A right form makes neighbouring cells agree."""
-        own = self._given.filled_from(self._usual)
-        forms = list(dict.fromkeys([own, *self._scales(likely=True)]))
-        scores = self.trial.by_boxes(forms)
-        if scores.samples < _FEWEST_PHOTOS:
-            return None
-        best, values = _best(scores, _SURE), scores.values
-        if values[best] > min(_CLOSER * values[0], _MOST_DISAGREEMENT):
-            return None
-        reason = f"whose boxes agree better than with {self._task.family}'s usual form"
-        rivals = [
-            f for at, f in enumerate(forms) if at != best and not scores.beats(best, at, _SURE)
-        ]
-        return Found(
-            forms[best], reason, tuple(map(as_flags, [forms[best], *rivals])) * bool(rivals)
-        )
+    def by_family(self) -> Found:
+        """A family's form is a habit. Whoever trains such a head anew may feed it otherwise."""
+        own, family = self._likely[0], self._task.family
+        rivals = [form for form in self._plausible if form != own]
+        if self._misfits[own] >= _REFUTED:
+            reason = f"{_BY_LAYERS} do not suit {family}'s usual form"
+            if rivals[1:]:
+                return _guess(rivals[0], rivals[1:], reason)
+            return Found(rivals[0], f"as {_BY_LAYERS} show, though it is not usual for {family}")
+        if own not in self._plausible:
+            return _guess(own, rivals, f"it is usual for {family}, but {_BY_LAYERS} suit others")
+        if not rivals:
+            return Found(own, f"as is usual for {family}, and as {_BY_LAYERS} show")
+        # Shapes alone say little of the code that trained a head, and most code divides by 255.
+        plain = self._forms([RAW if self._is_starved else UNIT], self._usual)[0]
+        if self._task.assumptions and plain in rivals:
+            return _guess(own, rivals, f"it is usual for {family}, but nothing confirms it")
+        advice = "If it was trained on other pixel values, give --mean and --std"
+        return Found(own, f"as is usual for {family}, though nothing confirms it. {advice}")
 
     def by_answers(self) -> Found:
         """Larger pixels make a model sure and wrong, so its answers only choose among one size."""
-        forms = self._scales(likely=True)
-        scores = self.trial.by_answers(forms) if len(self.trial.samples) >= _FEWEST_PHOTOS else None
-        if scores is None or max(scores.values) < _LEAST_INFORMATION:
-            if self._is_starved:
-                return Found(forms[0], "as the first layer's weights suit pixels up to 255")
-            doubts = tuple(map(as_flags, [*forms, self._scales(likely=False)[0]]))
-            return Found(
-                forms[0], "a guess: nothing states it, and the samples cannot tell", doubts
-            )
+        forms = self._plausible
+        swapped = self._swapped(forms[0]) if self._classes >= _MANY_CLASSES else []
+        scores = self._answers([*forms, *swapped])
+        if scores and swapped and scores.beats(len(forms), 0, _SURE):
+            forms = [self._swapped(form)[0] for form in forms]
+            found = self._by_scale(forms, self._answers(forms))
+            return replace(found, reason=f"{found.reason}. Its answers show the colours' order")
+        found = self._by_scale(forms, scores)
+        if scores and swapped and scores.beats(0, len(forms), _SURE):
+            return found
+        for other in self._swapped(found.preprocessing):
+            advice = f"if it was trained on {str(other.color).upper()}, add --color {other.color}"
+            reason = f"{found.reason}. Nothing shows the colours' order: {advice}"
+            found = replace(found, reason=reason)
+        return found
+
+    def _answers(self, forms: Sequence[Preprocessing]) -> Scores | None:
+        """None if there is nothing to choose, or the answers cannot tell."""
+        if len(forms) == 1 or len(self.trial.samples) < _FEWEST_PHOTOS:
+            return None
+        scores = self.trial.by_answers(forms)
+        return scores if scores and max(scores.values) >= _LEAST_INFORMATION else None
+
+    def _by_scale(self, forms: Sequence[Preprocessing], scores: Scores | None) -> Found:
+        if len(forms) == 1:
+            return Found(forms[0], f"as {_BY_LAYERS} show")
+        if scores is None and self._is_starved:
+            return Found(forms[0], "as the first layer's weights suit pixels up to 255")
+        if scores is None:
+            rivals = [*forms[1:], self._scales(likely=False)[0]]
+            return _guess(forms[0], rivals, "nothing states it, and the samples cannot tell")
         # With few classes, the photos may truly be all of one, and a wrong form tells them apart.
-        best = _best(scores, _SURE) if self._classes >= _MANY_CLASSES else 0
+        best = _best(scores, _SURE, len(forms)) if self._classes >= _MANY_CLASSES else 0
         # The more usual a form is, the less evidence it needs.
-        needed = _SURE if best else 0.0 if self._convention else _LIKELY
+        is_usual = self._plausible[best] == self._likely[0]
+        needed = _SURE if not is_usual else 0.0 if self._convention else _LIKELY
         rivals = [
             forms[at]
             for at in scores.ranking
-            if not (scores.beats(best, at, needed) or scores.agree(best, at) >= _SAME_ANSWERS)
+            if at < len(forms)
+            and not (scores.beats(best, at, needed) or scores.agree(best, at) >= _SAME_ANSWERS)
         ]
         if rivals:
-            doubts = tuple(map(as_flags, [forms[best], *rivals]))
-            return Found(forms[best], "a guess: other forms suit the photos too", doubts)
+            return _guess(forms[best], rivals, "other forms suit the photos too")
         return Found(forms[best], "the usual form whose answers tell the photos apart best")
+
+
+def _guess(form: Preprocessing, rivals: Sequence[Preprocessing], reason: str) -> Found:
+    return Found(form, f"a guess: {reason}", tuple(map(as_flags, [form, *rivals])))
 
 
 def _from_arrays(model: Model, task: Task, given: Preprocessing, samples: Dataset) -> Found:
@@ -226,7 +297,7 @@ def _from_arrays(model: Model, task: Task, given: Preprocessing, samples: Datase
     return Found(usual)
 
 
-def _best(scores: Scores, confidence: float, usual: int = 0, among: int | None = None) -> int:
+def _best(scores: Scores, confidence: float, among: int | None = None, usual: int = 0) -> int:
     """The usual form stays, unless the best of the first `among` beats it."""
     best = next(at for at in scores.ranking if among is None or at < among)
     return best if scores.beats(best, usual, confidence) else usual

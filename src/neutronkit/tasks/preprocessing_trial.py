@@ -10,26 +10,22 @@ from neutronkit.datasets import Dataset, Sample
 from neutronkit.datasets.input_types import as_input
 from neutronkit.evaluation.bootstrap import interval
 from neutronkit.evaluation.metric import Metric, Outputs, Summary
-from neutronkit.evaluation.probe import Probe, fast_session
+from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.sqnr import real_values
 from neutronkit.evaluation.workload import affordable
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Array, Model
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.progress import track
-from neutronkit.tasks.heads.check import pair_ious
 from neutronkit.tasks.image_input import image_input
+from neutronkit.tasks.layer_statistics import FirstLayers, Moments
 from neutronkit.tasks.portable.fields import softmax
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import Session, write_model
 
 _FEWEST_SAMPLES, _MOST_SAMPLES = 24, 200
 _MOST_LOGITS = 1 << 16  # of one sample
-_MISS_PENALTY = 1.5
-_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
-# On pixels of -1 to 1, the first layer's variance over its bias was above 0.01 in 19 trained
-# models that take small values, and below 0.001 in 3 that take 0 to 255.
-_STARVED = 0.003
+FEWEST_FOR_LAYERS, _MOST_FOR_LAYERS = 4, 8
 
 
 class Trial:
@@ -43,6 +39,16 @@ class Trial:
         assert picture is not None
         self._port = as_input(picture)
         self._at = model.main.inputs.index(picture)
+        self._moments: dict[Preprocessing, list[Moments]] = {}
+
+    @cached_property
+    def _first_layers(self) -> FirstLayers:
+        return FirstLayers(self._model)
+
+    @cached_property
+    def _few(self) -> "list[tuple[Sample, _Fitted]]":
+        count = min(affordable(self._model.main, 16 * FEWEST_FOR_LAYERS) // 16, _MOST_FOR_LAYERS)
+        return [(sample, _Fitted(sample)) for sample in self.samples.at_most(count)]
 
     @cached_property
     def _session(self) -> Session:
@@ -50,31 +56,18 @@ class Trial:
 
     def runs(self, forms: Sequence[Preprocessing]) -> Iterator[list[tuple[Outputs, Sample]]]:
         """For each photo, the real outputs in each form."""
-        images = [self._image(form) for form in forms]
+        images = [self.image(form) for form in forms]
         for sample in track(self.samples, "Trying preprocessings"):
-            yield [(self._run(fed), fed) for fed in self._fed(sample, images)]
+            fitted = _Fitted(sample)
+            inputs = (self._fed(sample, image, fitted) for image in images)
+            yield [(self._run(fed), fed) for fed in inputs]
 
-    def is_starved(self, form: Preprocessing) -> bool:
-        """Whether the pixels barely move the first layer, as it expects far larger ones."""
-        graph = self._model.main
-        layers = (op for op in graph.ops if op.kind in _WEIGHTED and op.inputs[1].is_constant)
-        layer = next(layers, None)
-        if layer is None or len(layer.inputs) < 3 or not layer.output.is_float:
-            return False
-        linear = replace(layer, options={**layer.options, "fused_activation_function": "NONE"})
-        ops = [*graph.ops[: graph.ops.index(layer)], linear]
-        probe = Probe(Model([replace(graph, outputs=[layer.output], ops=ops)]), [layer.output])
-        values = np.concatenate(
-            [
-                value.reshape(-1, value.shape[-1])[::7]
-                for sample in self.samples.at_most(8)
-                for fed in self._fed(sample, [self._image(form)])
-                for _, value in probe.run(fed.arrays)
-            ]
-        )
-        spread, centre = values.std(axis=0), np.abs(values.mean(axis=0))
-        live = spread > 0.02 * spread.max()  # training leaves some channels unused
-        return bool(live.any() and np.median(spread[live] ** 2 / (centre[live] + 1e-9)) < _STARVED)
+    def moments(self, form: Preprocessing) -> list[Moments]:
+        """Of the model's first layers, on a few of the photos."""
+        if form not in self._moments:
+            fed = (self._fed(sample, self.image(form), fitted) for sample, fitted in self._few)
+            self._moments[form] = self._first_layers.moments(sample.arrays for sample in fed)
+        return self._moments[form]
 
     def by_labels(
         self, forms: Sequence[Preprocessing], metric_of: Callable[[Task], Metric | None]
@@ -112,36 +105,33 @@ class Trial:
         answers = [each.argmax(axis=-1) for each in logits]
         return Scores([*map(_mean_of, gains)], len(gains[0]), "information", answers=answers)
 
-    def by_boxes(self, forms: Sequence[Preprocessing]) -> "Scores":
-        """How far neighbouring cells of a detector disagree on a box, as 1 - IoU.
-
-        A photo in which only the first form finds an object counts against the others.
-        """
-        by_photo = [[pair_ious(self._task, *run) for run in runs] for runs in self.runs(forms)]
-        table = np.array([[1 - x.mean() if len(x) else np.nan for x in row] for row in by_photo])
-        table = table[~np.isnan(table[:, 0])]
-        table = np.where(np.isnan(table), _MISS_PENALTY * table[:, :1], table)
-        return Scores([*map(_mean_of, table.T)], len(table), "disagreement", sign=-1)
-
-    def _image(self, form: Preprocessing) -> ImageFormat:
+    def image(self, form: Preprocessing) -> ImageFormat:
         image = replace(self._task, preprocessing=form).image
         assert image is not None
         return image
 
-    def _fed(self, sample: Sample, images: Sequence[ImageFormat]) -> Iterator[Sample]:
-        assert sample.photo is not None
-        photo, fitted = sample.photo.read(), {}
-        for image in images:
-            if (key := (image.color, image.resize, image.crop)) not in fitted:
-                fitted[key] = image.fit(photo)
-            arrays = list(sample.arrays)
-            arrays[self._at] = image.values(fitted[key], self._port)
-            yield replace(sample, arrays=tuple(arrays))
+    def _fed(self, sample: Sample, image: ImageFormat, fitted: "_Fitted") -> Sample:
+        arrays = list(sample.arrays)
+        arrays[self._at] = image.values(fitted.to(image), self._port)
+        return replace(sample, arrays=tuple(arrays))
 
     def _run(self, sample: Sample) -> Outputs:
         self._session.reset()
         pairs = zip(self._session.outputs, self._session.run(sample.arrays), strict=True)
         return [real_values(*pair) for pair in pairs]
+
+
+class _Fitted:
+    """A photo that is decoded once, and resized once for all the forms that resize alike."""
+
+    def __init__(self, sample: Sample) -> None:
+        assert sample.photo is not None
+        self._photo, self._fitted = sample.photo.read(), dict[object, Array]()
+
+    def to(self, image: ImageFormat) -> Array:
+        if (key := (image.color, image.resize, image.crop)) not in self._fitted:
+            self._fitted[key] = image.fit(self._photo)
+        return self._fitted[key]
 
 
 @dataclass(frozen=True)

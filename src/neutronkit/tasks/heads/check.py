@@ -82,13 +82,6 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
     return replace(task, assumptions=(note,), is_unconfirmed=not holds)
 
 
-def pair_ious(task: Task, outputs: Sequence[Array], sample: Sample) -> Array:
-    """Between the boxes of neighbouring cells. Empty unless the task assumes how to read them."""
-    if not (isinstance(task.decoder, Detector) and task.assumptions and task.size):
-        return np.zeros(0)
-    return _gather([task.decoder], Tensors(outputs, None), sample, task.size)[0].pair_ious
-
-
 def _run(session: Session, arrays: Sequence[Array]) -> list[Array]:
     return [real_values(*pair) for pair in zip(session.outputs, session.run(arrays), strict=True)]
 
