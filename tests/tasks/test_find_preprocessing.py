@@ -98,9 +98,9 @@ SCENES = np.random.default_rng(0).normal(115, 50, (16, 8, 8, 3)).clip(0, 255).as
 SCENES = SCENES.repeat(8, axis=1).repeat(8, axis=2)
 
 
-def backbone(m, mean, std, normalized=True):
+def backbone(m, mean, std, normalized=True, scenes=SCENES):
     """Its layers are as batch normalization leaves them after training on (p - mean) / std."""
-    x, values = m.input((1, 3, 64, 64)), (SCENES.reshape(-1, 3)[::8] - mean) / std
+    x, values = m.input((1, 3, 64, 64)), (scenes.reshape(-1, 3)[::8] - mean) / std
     for _ in range(4):
         weights = m.random(32, values.shape[1]) / np.sqrt(values.shape[1])
         bias = 0.02 * m.random(32)
@@ -119,6 +119,13 @@ def test_the_first_layers_show_the_scale_without_labels_or_classes(mean, std):
     assert np.mean(job.task.image.std) == pytest.approx(std, abs=0.1)
     assert not job.task.preprocessing_doubts
     assert any("add --color bgr" in note for note in job.notes)
+
+
+def test_a_model_that_took_its_own_datas_statistics_is_not_given_a_usual_form():
+    m, dim = OnnxBuilder(), SCENES // 4 + 10
+    task = found(m.model(m.GlobalMaxPool(backbone(m, 38.0, 12, scenes=dim))), dim).task
+    assert (task.image.mean[0], task.image.std[0]) == pytest.approx((38, 12), abs=1)
+    assert task.preprocessing_doubts, "the training's own figures are still to be given"
 
 
 def test_layers_that_were_never_normalized_show_nothing():
@@ -149,6 +156,15 @@ def test_the_answers_of_many_classes_show_the_order_of_the_colours(order):
     pictures = np.tile(np.uint8(warm)[:, None, None], (1, 8, 8, 1))
     task = found(m.model(m.Softmax(m.Flatten(logits))), pictures).task
     assert (task.image.color, task.image.std) == (order, (255,) * 3)
+
+
+@pytest.mark.parametrize("task", [None, "classify"])
+def test_labels_are_compared_with_the_head_that_has_their_classes(photos, task):
+    m = OnnxBuilder()
+    colour = m.GlobalAveragePool(m.input((1, 3, 8, 8)))
+    model = m.model(m.Flatten(m.conv(colour, 1)), m.Flatten(m.conv(colour, 5)))
+    job = found(model, photos / "labelled", task=task, preprocessing=Preprocessing(std=255))
+    assert job.metric.outputs_read == (1,) and not job.samples.warnings
 
 
 def test_three_axes_of_a_sensor_are_no_picture():

@@ -24,7 +24,7 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     softmaxes = [at for at, op in vectors.items() if op and op.kind in ("SOFTMAX", "LOG_SOFTMAX")]
     if not vectors:
         return None
-    at = next(iter(softmaxes or vectors))
+    at = _scores_among(graph.outputs, softmaxes or list(vectors), len(blank.names))
     output, last = graph.outputs[at], vectors[at]
     is_sure = is_wanted or len(softmaxes) == 1 or len(blank.names) == output.size
     is_sure |= len(graph.outputs) == 1 and output.size in _IMAGENET and blank.size is not None
@@ -34,6 +34,11 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     if last and last.kind in ("SOFTMAX", "LOGISTIC"):
         activation = "none"
     return replace(blank, name="classify", is_guess=not is_sure, decoder=Classifier(at, activation))
+
+
+def _scores_among(outputs: Sequence[Tensor], places: Sequence[int], classes: int) -> int:
+    """Of several heads, the one with a score for each class, or else the first with several."""
+    return min(places, key=lambda at: (outputs[at].size != classes, outputs[at].size == 1))
 
 
 def _could_be_scores(graph: Graph, output: Tensor, last: Op | None, blank: Task) -> bool:
@@ -77,8 +82,11 @@ def metric(case: Case) -> Metric | None:
 
 def metric_from_labels(case: Case) -> Metric | None:
     has_labels = "class" in case.samples.label_kinds or case.samples[0].label is not None
-    is_flat = sum(size > 1 for size in case.outputs[0].shape) <= 1
-    return Top1(case.task, case.outputs) if has_labels and is_flat else None
+    flat = [at for at, t in enumerate(case.outputs) if sum(size > 1 for size in t.shape) <= 1]
+    if not has_labels or 0 not in flat:
+        return None
+    classes = len(case.task.names) or len({origin.label for origin in case.samples.origins})
+    return Top1(case.task, case.outputs, _scores_among(case.outputs, flat, classes))
 
 
 KIND = Kind(recognise, metric, metric_from_labels)

@@ -35,6 +35,7 @@ _OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepar
 _RULED_OUT, _REFUTED = 0.07, 0.15
 _CONTROL = 0.04  # by which pixels of half the size must fit worse
 _BY_LAYERS = "the statistics of its first layers"
+_STANDARDIZED = "its first layers suit the data's own mean and deviation, here of a few photos"
 _SAME_ANSWERS = 0.95
 _LEAST_INFORMATION = 0.12  # nats; below it, the model says the same of every photo
 
@@ -149,15 +150,23 @@ class _Search:
         only if the best form also beats itself at half the size.
         """
         forms, moments = self._likely, self.trial.moments
-        if len(self.trial.samples) >= FEWEST_FOR_LAYERS:
-            figures = misfits([moments(form) for form in forms])
-            best = self.trial.image(form := forms[int(figures.argmin())])
-            if np.ptp(figures) >= _RULED_OUT:
-                halved = Preprocessing(mean=best.mean, std=tuple(2 * std for std in best.std))
-                whole, half = misfits([moments(form), moments(halved.filled_from(form))])
-                if half - whole >= _CONTROL:
-                    return dict(zip(forms, (figures - figures.min()).tolist(), strict=True))
-        return dict.fromkeys(forms, 0.0)
+        unknown = dict.fromkeys(forms, 0.0)
+        if len(self.trial.samples) < FEWEST_FOR_LAYERS:
+            return unknown
+        if not (self._task.family or self._convention or self._is_starved):
+            # Much training standardizes by its own data. Only a wide lead may suggest that.
+            own = self._given.filled_from(self.trial.standardized(forms[0]))
+            *others, figure = misfits([moments(form) for form in (*forms, own)])
+            forms = [*forms, own] if figure + _REFUTED <= min(others) else forms
+        figures = misfits([moments(form) for form in forms])
+        if np.ptp(figures) < _RULED_OUT:
+            return unknown
+        best = self.trial.image(form := forms[int(figures.argmin())])
+        halved = Preprocessing(mean=best.mean, std=tuple(2 * std for std in best.std))
+        whole, half = misfits([moments(form), moments(halved.filled_from(form))])
+        if half - whole < _CONTROL:
+            return unknown
+        return dict(zip(forms, (figures - figures.min()).tolist(), strict=True))
 
     @cached_property
     def _plausible(self) -> list[Preprocessing]:
@@ -193,6 +202,8 @@ class _Search:
         if rivals and not (best == 0 and is_habit):
             return _guess(forms[best], rivals, "other forms suit the labels too")
         support = f"as {_BY_LAYERS} show, and" if best == 0 and len(plausible) == 1 else "as"
+        if best == 0 and plausible[0] not in self._likely:
+            support = f"as {_STANDARDIZED}, and"
         # Where the label is a picture, a crop would be scored on another and easier part of it.
         if not self._convention and target_of(self._task) != "signal":
             forms = self._forms(_RESIZES, forms[best])
@@ -248,6 +259,8 @@ class _Search:
         return scores if scores and max(scores.values) >= _LEAST_INFORMATION else None
 
     def _by_scale(self, forms: Sequence[Preprocessing], scores: Scores | None) -> Found:
+        if self._plausible[0] not in self._likely:
+            return _guess(forms[0], self._likely, _STANDARDIZED)
         if len(forms) == 1:
             return Found(forms[0], f"as {_BY_LAYERS} show")
         if scores is None and self._is_starved:

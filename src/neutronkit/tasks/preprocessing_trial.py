@@ -69,6 +69,12 @@ class Trial:
             self._moments[form] = self._first_layers.moments(sample.arrays for sample in fed)
         return self._moments[form]
 
+    def standardized(self, form: Preprocessing) -> Preprocessing:
+        """The form with the photos' own mean and deviation, in whole pixel values."""
+        pixels = np.array([fitted.to(self.image(form)) for _, fitted in self._few])
+        mean, std = round(float(pixels.mean())), max(round(float(pixels.std())), 1)
+        return Preprocessing(mean=mean, std=std).filled_from(form)
+
     def by_labels(
         self, forms: Sequence[Preprocessing], metric_of: Callable[[Task], Metric | None]
     ) -> "Scores | None":

@@ -77,4 +77,4 @@ def class_count(task: Task, outputs: Sequence[Tensor]) -> int | None:
     count = task.count_classes(outputs)
     if count or task.is_sure or not is_vector:
         return count
-    return 1 if outputs[0].size == 1 and outputs[0].is_float else class_count_of(outputs)
+    return 1 if all(t.size == 1 and t.is_float for t in outputs) else class_count_of(outputs)

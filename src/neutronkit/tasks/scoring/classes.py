@@ -36,8 +36,9 @@ class Top1(Metric):
     name = "top-1"
     unit = POINTS
 
-    def __init__(self, task: Task, outputs: Sequence[Tensor]) -> None:
-        decoder = task.decoder if isinstance(task.decoder, Classifier) else Classifier(0, "none")
+    def __init__(self, task: Task, outputs: Sequence[Tensor], at: int = 0) -> None:
+        """`at` is the output to read, if the task does not say."""
+        decoder = task.decoder if isinstance(task.decoder, Classifier) else Classifier(at, "none")
         output = outputs[decoder.output]
         self._output, self._size, self._names = decoder.output, output.size, task.names
         self._activation = decoder.activation
