@@ -14,7 +14,7 @@ from neutronkit.graph import Model
 from neutronkit.options import options_of
 from neutronkit.preprocessing import Preprocessing
 from neutronkit.tasks.image_input import CENTRED, IMAGENET, RAW, UNIT, image_input
-from neutronkit.tasks.layer_statistics import is_starved, misfits
+from neutronkit.tasks.layer_statistics import is_normalized, is_starved, misfits
 from neutronkit.tasks.preprocessing_trial import FEWEST_FOR_LAYERS, Scores, Trial
 from neutronkit.tasks.registry import target_of
 from neutronkit.tasks.task import Task
@@ -31,9 +31,8 @@ _FEWEST_PHOTOS, _MANY_CLASSES = 16, 100
 _LIKELY, _SURE = 0.68, 0.95  # confidence levels
 _WORKING_DETECTOR = 15  # mAP
 _OVERSHOOT, _FILLED = 0.1, 0.55  # of a form's range, by arrays that were prepared in it
-# Differences of `misfits`. In 38 trained models the right form trailed by at most 0.03.
+# Differences of `misfits`. In 30 trained models the right form trailed by at most 0.03.
 _RULED_OUT, _REFUTED = 0.07, 0.15
-_CONTROL = 0.04  # by which pixels of half the size must fit worse
 _BY_LAYERS = "the statistics of its first layers"
 _STANDARDIZED = "its first layers suit the data's own mean and deviation, here of a few photos"
 _SAME_ANSWERS = 0.95
@@ -144,11 +143,7 @@ class _Search:
 
     @cached_property
     def _misfits(self) -> dict[Preprocessing, float]:
-        """How much worse than the best each likely form suits the first layers. All 0 if unknown.
-
-        Without batch normalization, smaller pixels always seem to fit better. So the figures count
-        only if the best form also beats itself at half the size.
-        """
+        """How much worse than the best each likely form suits the first layers. All 0 if unknown."""
         forms, moments = self._likely, self.trial.moments
         unknown = dict.fromkeys(forms, 0.0)
         if len(self.trial.samples) < FEWEST_FOR_LAYERS:
@@ -163,8 +158,7 @@ class _Search:
             return unknown
         best = self.trial.image(form := forms[int(figures.argmin())])
         halved = Preprocessing(mean=best.mean, std=tuple(2 * std for std in best.std))
-        whole, half = misfits([moments(form), moments(halved.filled_from(form))])
-        if half - whole < _CONTROL:
+        if not is_normalized(moments(form), moments(halved.filled_from(form))):
             return unknown
         return dict(zip(forms, (figures - figures.min()).tolist(), strict=True))
 

@@ -23,6 +23,7 @@ _STARVED = 0.003
 # Small pixels shrink every mean, and large ones widen every deviation. This share of a channel's
 # unit is its deviation in the form at hand, and the rest is common to the forms.
 _OWN_SHARE = 0.25
+_CONTROL = 0.015
 _USUAL_OFFSET = 0.3  # deviations; smaller offsets count about alike
 
 
@@ -63,7 +64,7 @@ def is_starved(layers: Sequence[Moments]) -> bool:
     return bool(live.any() and np.median(ratios) < _STARVED)
 
 
-def misfits(by_form: Sequence[Sequence[Moments]]) -> Array:
+def misfits(by_form: Sequence[Sequence[Moments]], own_share: float = _OWN_SHARE) -> Array:
     """For each form, the log of how far apart a layer's channels lie. Only differences count."""
     if sum(len(layer.mean) for layer in by_form[0]) < _FEWEST_CHANNELS:
         return np.zeros(len(by_form))
@@ -73,10 +74,19 @@ def misfits(by_form: Sequence[Sequence[Moments]]) -> Array:
         logs = np.log(deviations + 1e-9)
         common = logs.mean(axis=0)
         live = common > np.log(_DEAD) + np.median(common)
-        offsets = (means / np.exp(common + _OWN_SHARE * (logs - common)))[:, live]
+        offsets = (means / np.exp(common + own_share * (logs - common)))[:, live]
         offsets -= np.median(offsets, axis=1, keepdims=True)
         by_layer.append(np.log(_USUAL_OFFSET + np.abs(offsets)).mean(axis=1))
     return np.asarray(np.mean(by_layer, axis=0))
+
+
+def is_normalized(best: Sequence[Moments], halved: Sequence[Moments]) -> bool:
+    """Whether `misfits` means anything. Without normalization, smaller pixels always fit better.
+
+    So the best form must beat itself at half the size, even where its deviations count for less.
+    """
+    whole, half = misfits([best, halved], _OWN_SHARE / 2)
+    return bool(half - whole >= _CONTROL)
 
 
 def _has_bias(op: Op) -> bool:
