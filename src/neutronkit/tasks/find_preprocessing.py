@@ -143,7 +143,7 @@ class _Search:
 
     @cached_property
     def _misfits(self) -> dict[Preprocessing, float]:
-        """How much worse than the best each likely form suits the first layers. All 0 if unknown."""
+        """How much worse than the best each form suits the first layers. All 0 if unknown."""
         forms, moments = self._likely, self.trial.moments
         unknown = dict.fromkeys(forms, 0.0)
         if len(self.trial.samples) < FEWEST_FOR_LAYERS:
@@ -158,7 +158,9 @@ class _Search:
             return unknown
         best = self.trial.image(form := forms[int(figures.argmin())])
         halved = Preprocessing(mean=best.mean, std=tuple(2 * std for std in best.std))
-        if not is_normalized(moments(form), moments(halved.filled_from(form))):
+        # ImageNet's form has beaten half its size already, as that is about -1 to 1.
+        is_largest = self._task.takes_colour and self._are_alike(form, IMAGENET)
+        if not (is_largest or is_normalized(moments(form), moments(halved.filled_from(form)))):
             return unknown
         return dict(zip(forms, (figures - figures.min()).tolist(), strict=True))
 

@@ -23,7 +23,7 @@ _STARVED = 0.003
 # Small pixels shrink every mean, and large ones widen every deviation. This share of a channel's
 # unit is its deviation in the form at hand, and the rest is common to the forms.
 _OWN_SHARE = 0.25
-_CONTROL = 0.015
+_CONTROL = 0.02
 _USUAL_OFFSET = 0.3  # deviations; smaller offsets count about alike
 
 
