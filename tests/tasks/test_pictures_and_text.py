@@ -12,6 +12,7 @@ from neutronkit.api.preparation import prepare
 from neutronkit.api.shared_options import TaskOptions
 from neutronkit.datasets import Sample
 from neutronkit.datasets.annotations import Signal
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.frontends.image import Placement
 from neutronkit.tasks.depth import DepthError
 from neutronkit.tasks.ocr import edit_distance
@@ -226,6 +227,27 @@ def test_hidden_states_are_pooled(tmp_path, takes_first):
     found = task.decode([states], inputs=[states, np.array([[1, 1, 1, 1, 0, 0]])])
     assert task.is_sure
     np.testing.assert_allclose(found.vector, states[0, : 1 if takes_first else 4].mean(axis=0))
+
+
+def findings(job):
+    session, card = Session(write_model(job.model)), Scorecard(job.metric)
+    for sample in job.samples:
+        card.add(sample, *[session.run(sample.arrays)] * 2)
+    return [finding.kind for finding in job.metric.findings(card)]
+
+
+@pytest.mark.parametrize("works", [True, False])
+@pytest.mark.parametrize("task", ["depth", "restore"])
+def test_a_float_model_must_beat_a_flat_picture(tmp_path, task, works):
+    for at, pixels in enumerate(heads.photos(3, size=(24, 16))):
+        save(tmp_path / f"images/{at}.png", pixels)
+        depth = np.uint16(1000 + pixels[..., 0] / 255 * 4000)
+        label = depth if task == "depth" else pixels
+        folder = "depth" if task == "depth" else "clean"
+        save(tmp_path / f"{folder}/{at}.png", label if works else label[::-1].copy())
+    model = depth_model() if task == "depth" else pointwise(0.9 * np.eye(3), [0.05] * 3)
+    job = prepare(model, tmp_path, TaskOptions(task=task, preprocessing=UNIT))
+    assert findings(job) == ([] if works else ["float_no_better_than_mean"])
 
 
 def pointwise(weights, bias, ending="Identity"):

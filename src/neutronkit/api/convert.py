@@ -15,8 +15,10 @@ from neutronkit.files import PathLike, Source, check_outputs, protects_inputs, w
 from neutronkit.graph.states import AskedStates
 from neutronkit.model_kind import TENSORFLOW_KINDS, model_kind
 from neutronkit.options import words
+from neutronkit.progress import task
 
 
+@task("Converting")
 @protects_inputs
 def convert(
     model: Source | PyTorchModel,

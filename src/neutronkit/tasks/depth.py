@@ -1,6 +1,6 @@
 """Depth: a distance for each pixel, in metres or only relative, and often inverse."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from neutronkit.datasets import Sample
 from neutronkit.evaluation.metric import Bounds, Change, Metric, Outputs, Summary
+from neutronkit.evaluation.results import Finding
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.frontends.image import slices
 from neutronkit.graph import Array, Graph, Links, Tensor
 from neutronkit.tasks.heads.tail import origin_of
@@ -20,6 +22,7 @@ from neutronkit.tasks.task import Task
 _DELTA = 1.25
 _STEPS_A_METRE = (1, 256, 1000)  # in labels: metres, KITTI's files, and millimetres
 _NEAR_ZERO = 0.1  # of a map's mean; the sky's inverse depth would make any error infinite
+_NO_SKILL = 0.9  # of a flat map's error; aligning fits even noise a little
 _MOST_PIXELS = 1 << 16
 
 
@@ -59,6 +62,8 @@ class Record(NamedTuple):
     aligned: Errors
     in_metres: dict[int, Errors]
     """By the unit that the labels may have."""
+    flat: float = 0
+    """The relative error of the label's median, everywhere."""
 
 
 class DepthError(DecodedMetric):
@@ -94,7 +99,8 @@ class DepthError(DecodedMetric):
             return Record(Errors(0, 100), {})
         values, label = values[valid], label[valid]
         in_metres = {steps: _errors(values * steps, label) for steps in _STEPS_A_METRE}
-        return Record(_errors(_aligned(values, label), label), in_metres)
+        flat = _errors(np.full_like(label, np.median(label)), label).relative
+        return Record(_errors(_aligned(values, label), label), in_metres, flat)
 
     def summary(self, records: Sequence[Record]) -> Summary:
         return super().summary([errors.relative for errors in self._chosen(records)])
@@ -105,6 +111,11 @@ class DepthError(DecodedMetric):
             aligned = {"delta-1 aligned": [record.aligned.delta_1 for record in records]}
             figures = figures | aligned if self._steps else aligned
         return {name: float(np.mean(shares)) for name, shares in figures.items()}
+
+    def findings(self, card: Scorecard) -> Iterator[Finding]:
+        floats = card.against_labels[0]
+        if sum(x.aligned.relative for x in floats) > _NO_SKILL * sum(x.flat for x in floats):
+            yield Finding("float_no_better_than_mean", "unknown")
 
     def change(self, expected: Answer, found: Answer) -> Change:
         return Change(self.record(found, expected).aligned.relative)

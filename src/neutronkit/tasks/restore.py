@@ -1,7 +1,7 @@
 """Restoration: a picture from a picture, as in super-resolution, denoising or enhancement."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from neutronkit.datasets import Sample
 from neutronkit.evaluation.metric import Bounds, Change, Metric, Outputs, Summary
+from neutronkit.evaluation.results import Finding
+from neutronkit.evaluation.scorecard import Scorecard
 from neutronkit.frontends.image import slices
 from neutronkit.frontends.resampling import Size
 from neutronkit.graph import Array, Graph, Links, Tensor
@@ -81,6 +83,8 @@ def settle(task: Task, runs: Iterable[Run]) -> Task:
 class Quality(NamedTuple):
     psnr: float
     ssim: float
+    flat_psnr: float
+    """What a picture of the label's mean grey would score."""
 
 
 class PSNR(DecodedMetric):
@@ -114,13 +118,17 @@ class PSNR(DecodedMetric):
     def record(self, answer: Answer, truth: Array | Answer) -> Quality:
         found = _pixels(answer)
         label = _pixels(truth) if isinstance(truth, Answer) else _fitted(truth, answer, found)
-        return Quality(10 * math.log10(255**2 / _squared_error(found, label)), ssim(found, label))
+        return Quality(_psnr(found, label), ssim(found, label), _psnr(label, label.mean()))
 
     def summary(self, records: Sequence[Quality]) -> Summary:
         return super().summary([quality.psnr for quality in records])
 
     def other_figures(self, records: Sequence[Quality]) -> dict[str, float]:
         return {"SSIM x 100": 100 * float(np.mean([quality.ssim for quality in records]))}
+
+    def findings(self, card: Scorecard) -> Iterator[Finding]:
+        if (floats := card.against_labels[0]) and sum(x.psnr - x.flat_psnr for x in floats) < 0:
+            yield Finding("float_no_better_than_mean", "unknown")
 
     def change(self, expected: Answer, found: Answer) -> Change:
         return Change(_squared_error(_pixels(expected), _pixels(found)))
@@ -141,6 +149,10 @@ def _fitted(label: Array, answer: Answer, found: Array) -> Array:
     color = "grey" if channels == 1 else "rgb"
     plain = replace(image, size=size, mean=(0,) * channels, color=color, resize="stretch", crop=1)
     return plain.fit(seen)
+
+
+def _psnr(first: Array, second: Array) -> float:
+    return 10 * math.log10(255**2 / _squared_error(first, second))
 
 
 def _squared_error(first: Array, second: Array) -> float:
