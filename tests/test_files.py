@@ -61,3 +61,13 @@ def test_an_input_is_recognised_under_another_name(tmp_path):
     os.link(tmp_path / "model", tmp_path / "alias")
     with pytest.raises(NeutronKitError, match="would replace an input"):
         check_outputs([tmp_path / "alias"], [tmp_path / "model"])
+
+
+def test_checking_many_outputs_looks_at_each_file_a_few_times(tmp_path, monkeypatch):
+    inputs = [tmp_path / f"{at}.jpg" for at in range(100)]
+    for path in inputs:
+        path.touch()
+    calls, real_stat = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda *a, **k: calls.append(a) or real_stat(*a, **k))
+    check_outputs([path.with_suffix(".png") for path in inputs], inputs)
+    assert len(calls) < 20 * len(inputs)

@@ -162,21 +162,23 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object]) 
 
     Inputs that are not paths, and outputs that are None, are ignored.
     """
-    sources = [Path(item) for item in inputs if isinstance(item, str | os.PathLike)]
-    earlier: list[Path] = []
+    sources = {_place(item) for item in inputs if isinstance(item, str | os.PathLike)}
+    earlier, writable = set[object](), set[Path]()
     for path in (Path(output) for output in outputs if output is not None):
-        if any(_same_file(path, source) for source in sources):
+        if (place := _place(path)) in sources:
             raise _replaces_input(path)
         _note_output(path)
-        if any(_same_file(path, other) for other in earlier):
+        if place in earlier:
             raise NeutronKitError(f"{path}: two outputs have this path. Give each its own.")
         if os.path.isdir(path):
             raise NeutronKitError(f"{path}: this is a folder. Give the output a file name.")
         if not os.path.isdir(path.parent):
             raise NeutronKitError(f"{path}: the folder {path.parent} does not exist. Create it.")
-        if os.path.isfile(path) or not os.path.exists(path):  # a device is written in place
-            _check_writable(Path(os.path.realpath(path)).parent, path)
-        earlier.append(path)
+        is_staged = os.path.isfile(path) or not os.path.exists(path)  # a device is written in place
+        if is_staged and (folder := Path(os.path.realpath(path)).parent) not in writable:
+            _check_writable(folder, path)
+            writable.add(folder)
+        earlier.add(place)
 
 
 def _check_writable(folder: Path, output: Path) -> None:
@@ -194,11 +196,15 @@ def _hidden_name(folder: Path) -> Path:
     return folder / f".neutronkit-{os.urandom(8).hex()}"
 
 
-def _same_file(a: Path, b: Path) -> bool:
+def _place(path: PathLike) -> object:
+    """The same for every name of a file, whether it exists yet or not."""
     try:
-        return a.samefile(b)
+        status = os.stat(Path(path))
     except OSError:
-        return os.path.realpath(a) == os.path.realpath(b)
+        return os.path.realpath(path)
+    except ValueError:  # a flag's text that cannot be a path
+        return path
+    return status.st_dev, status.st_ino
 
 
 def write_file(path: PathLike, data: bytes | str) -> None:
