@@ -1,4 +1,4 @@
-"""`run` and `serialize` prepare photos as the build did."""
+"""`run`, `serialize` and `predict` on the result of a build."""
 
 from pathlib import Path
 
@@ -52,3 +52,9 @@ def test_serialize_writes_the_stored_preprocessing(built, tmp_path):
     model, folder, photos = built
     first = serialize(folder, tmp_path, model=model).files[0]
     np.testing.assert_allclose(np.fromfile(first, np.float32), (photos[0].ravel() - 100.0) / 50)
+
+
+def test_predict_can_leave_the_arrays_out(built):
+    model, folder, _ = built
+    whole, light = (neutronkit.predict(model, folder, keep_results=x) for x in (True, False))
+    assert (len(whole.results), light.results, light.images) == (4, (), whole.images)

@@ -78,33 +78,40 @@ class Predictor:
 
     @protects_inputs
     def predict(
-        self, inputs: Given | Sequence[Given], *, output: PathLike | None = None
+        self,
+        inputs: Given | Sequence[Given],
+        *,
+        output: PathLike | None = None,
+        keep_results: bool = True,
     ) -> PredictResult:
         """As `neutronkit.predict`. Each file is a recording of its own."""
         items = listed(inputs, self._model)
-        found: list[tuple[dict[str, Any], tasks.Result]] = []
+        found: list[tuple[dict[str, Any], str, tasks.Result | None]] = []
         skipped: list[Unreadable] = []
         self.reset()
         with saving(output, items, self._model, self._files) as save:
             for item in track(items, "Predicting"):
                 try:
                     for sample in run_item(item, self._model):
-                        found.append((json_entry(sample, self._pipeline), sample.result))
+                        entry, result = json_entry(sample, self._pipeline), sample.result
+                        kept = result if keep_results else None
+                        found.append((entry, result.describe(self.names), kept))
                         save.add(item, sample)
                 except Unreadable as damage:
                     skipped.append(damage)
             if len(skipped) == len(items):
                 raise skipped[-1]
-        found.sort(key=lambda pair: "width" not in pair[0])
-        images = tuple(entry for entry, _ in found if "width" in entry)
+        found.sort(key=lambda row: "width" not in row[0])
+        images = tuple(entry for entry, _, _ in found if "width" in entry)
         warnings = [f"skipped {damage.path}: {damage.reason}." for damage in skipped]
         if output is not None and not save.written:
             warnings.append(f"{output} gets no file, as only pictures and cleaned sound go there.")
         return PredictResult(
             self.task,
             images,
-            tuple(entry for entry, _ in found[len(images) :]),
-            tuple(result for _, result in found),
+            tuple(entry for entry, _, _ in found[len(images) :]),
+            tuple(result for _, _, result in found if result is not None),
+            tuple(description for _, description, _ in found),
             self.names,
             tuple(save.written),
             self.notes if images else self._model.notes,
@@ -125,12 +132,14 @@ def predict(
     preprocessing: Preprocessing | None = None,
     decoder: PathLike | None = None,
     then: Source | Predictor | None = None,
+    keep_results: bool = True,
 ) -> PredictResult:
     """Run a model from `build`, and decode what it finds. A `Predictor` loads the model only once.
 
     Args:
         inputs: Files, folders or arrays: photos, videos, sound, text, tables or tensors.
         output: A folder for the pictures with the results drawn, or for cleaned sound.
+        keep_results: Fill the result's `results`. A long video's masks or maps take much memory.
 
     The other arguments are `Predictor`'s.
     """
@@ -143,4 +152,4 @@ def predict(
         decoder=decoder,
         then=then,
     )
-    return predictor.predict(inputs, output=output)
+    return predictor.predict(inputs, output=output, keep_results=keep_results)

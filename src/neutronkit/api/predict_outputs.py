@@ -46,7 +46,8 @@ class Saver:
     def finish(self) -> None:
         for path, video in self._videos.items():
             video.close()
-            self._files.write(path, (self._scratch / path.name).read_bytes())
+            with (self._scratch / path.name).open("rb") as finished:
+                self._files.write(path, finished)
 
 
 @contextmanager

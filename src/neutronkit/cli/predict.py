@@ -43,6 +43,7 @@ def run(args: argparse.Namespace) -> object:
         decoder=args.decoder,
         then=args.then,
         preprocessing=Preprocessing(**given(args, Preprocessing)),
+        keep_results=False,
     )
-    show_predictions(result, every_object=args.verbose or len(result.results) == 1)
+    show_predictions(result, every_object=args.verbose or len(result.descriptions) == 1)
     return result

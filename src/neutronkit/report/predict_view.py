@@ -8,12 +8,12 @@ from neutronkit.wording import counted
 
 def show_predictions(result: PredictResult, *, every_object: bool) -> None:
     note(result.notes)
-    for image, found in zip(result.images + result.samples, result.results, strict=True):
+    for image, found in zip(result.images + result.samples, result.descriptions, strict=True):
         rows = [
             (entry["name"], f"{entry['score']:.2f}", *(f"{edge:.0f}" for edge in entry["box"]))
             for entry in image.get("detections", ())
         ]
-        say(f"{heading(image)}: {found.describe(result.names)}")
+        say(f"{heading(image)}: {found}")
         if rows and every_object:
             say(*table([("class", "score", "x1", "y1", "x2", "y2"), *rows], "<>>>>>"))
     if result.drawings:

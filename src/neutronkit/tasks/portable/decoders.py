@@ -77,7 +77,7 @@ class Segmenter(OneOutput):
         xs, ys = placement.pixel_centres((width, height))
         columns = np.clip(xs.astype(np.intp), 0, width - 1)
         rows = np.clip(ys.astype(np.intp), 0, height - 1)
-        return ClassMap(classes.astype(np.int32)[rows][:, columns])
+        return ClassMap(classes.astype(np.int32).take(columns, axis=1).take(rows, axis=0))
 
     def count_classes(self, shapes: Shapes) -> int | None:
         axis = -3 if self.channels_first else -1

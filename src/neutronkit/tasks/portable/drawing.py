@@ -36,7 +36,12 @@ class Canvas:
             self.fill(x, y, x, y, color)
 
     def tint(self, mask: Array, color: Array) -> None:
-        self.pixels[mask] = (self.pixels[mask] + color) / 2
+        """On whole rows and whole pixels, as NumPy is slow along an axis of three."""
+        if (touched := np.flatnonzero(mask.any(axis=1))).size:
+            part = slice(touched[0], touched[-1] + 1)
+            rows = self.pixels.reshape(len(mask), -1)[part]
+            mixed = (rows + np.tile(color.astype(np.uint16), mask.shape[1])) >> 1
+            np.copyto(rows.view("V3"), mixed.astype(np.uint8).view("V3"), where=mask[part])
 
     def label(self, text: str, left: float, bottom: float, color: Array) -> int:
         """Black text on a coloured tag that stays inside the photo. Returns its height."""

@@ -139,7 +139,10 @@ class ClassMap(Result):
 
     def shares(self) -> dict[int, float]:
         """The share of the pixels that each class has, the largest first."""
-        found, counts = np.unique(self.classes, return_counts=True)
+        flat = self.classes.ravel()  # it has long runs, which are faster to count than pixels
+        starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+        found, of_run = np.unique(flat[starts], return_inverse=True)
+        counts = np.bincount(of_run, np.diff(starts, append=flat.size))
         return {int(found[i]): counts[i] / self.classes.size for i in np.argsort(-counts)}
 
     def to_json(self, names: Sequence[str]) -> dict[str, Any]:
