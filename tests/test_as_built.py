@@ -56,5 +56,8 @@ def test_serialize_writes_the_stored_preprocessing(built, tmp_path):
 
 def test_predict_can_leave_the_arrays_out(built):
     model, folder, _ = built
-    whole, light = (neutronkit.predict(model, folder, keep_results=x) for x in (True, False))
+    levels = "arrays", "json", "descriptions"
+    whole, light, brief = (neutronkit.predict(model, folder, keep=x) for x in levels)
     assert (len(whole.results), light.results, light.images) == (4, (), whole.images)
+    assert brief.descriptions == whole.descriptions
+    assert ["classes" in image for image in brief.images] == [True, False, False, False]

@@ -1,7 +1,7 @@
 """Running a model on photos, video, sound, text or a signal, and decoding what it finds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 from neutronkit import tasks
 from neutronkit.api.loading import load
@@ -17,6 +17,8 @@ from neutronkit.tasks.portable.pipeline import Pipeline
 from neutronkit.tasks.portable.prediction import json_entry
 from neutronkit.tasks.portable.recordings import run_contents
 from neutronkit.tasks.predictions import PredictResult
+
+Keep = Literal["arrays", "json", "descriptions"]
 
 
 class Predictor:
@@ -82,9 +84,11 @@ class Predictor:
         inputs: Given | Sequence[Given],
         *,
         output: PathLike | None = None,
-        keep_results: bool = True,
+        keep: Keep = "arrays",
     ) -> PredictResult:
         """As `neutronkit.predict`. Each file is a recording of its own."""
+        if keep not in get_args(Keep):
+            raise NeutronKitError(f"keep must be one of {', '.join(get_args(Keep))}, not {keep!r}.")
         items = listed(inputs, self._model)
         found: list[tuple[dict[str, Any], str, tasks.Result | None]] = []
         skipped: list[Unreadable] = []
@@ -93,9 +97,10 @@ class Predictor:
             for item in track(items, "Predicting"):
                 try:
                     for sample in run_item(item, self._model):
-                        entry, result = json_entry(sample, self._pipeline), sample.result
-                        kept = result if keep_results else None
-                        found.append((entry, result.describe(self.names), kept))
+                        is_whole = keep != "descriptions" or not found
+                        entry = json_entry(sample, self._pipeline, is_whole)
+                        kept = sample.result if keep == "arrays" else None
+                        found.append((entry, sample.result.describe(self.names), kept))
                         save.add(item, sample)
                 except Unreadable as damage:
                     skipped.append(damage)
@@ -132,14 +137,15 @@ def predict(
     preprocessing: Preprocessing | None = None,
     decoder: PathLike | None = None,
     then: Source | Predictor | None = None,
-    keep_results: bool = True,
+    keep: Keep = "arrays",
 ) -> PredictResult:
     """Run a model from `build`, and decode what it finds. A `Predictor` loads the model only once.
 
     Args:
         inputs: Files, folders or arrays: photos, videos, sound, text, tables or tensors.
         output: A folder for the pictures with the results drawn, or for cleaned sound.
-        keep_results: Fill the result's `results`. A long video's masks or maps take much memory.
+        keep: A long video's masks or maps take much memory. With "json", `results` stays empty.
+            With "descriptions", only the first of `images` or `samples` has the task's keys, too.
 
     The other arguments are `Predictor`'s.
     """
@@ -152,4 +158,4 @@ def predict(
         decoder=decoder,
         then=then,
     )
-    return predictor.predict(inputs, output=output, keep_results=keep_results)
+    return predictor.predict(inputs, output=output, keep=keep)

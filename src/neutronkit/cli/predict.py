@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> object:
         decoder=args.decoder,
         then=args.then,
         preprocessing=Preprocessing(**given(args, Preprocessing)),
-        keep_results=False,
+        keep="json" if args.json or args.verbose else "descriptions",
     )
     show_predictions(result, every_object=args.verbose or len(result.descriptions) == 1)
     return result

@@ -15,7 +15,7 @@ class PredictResult:
     samples: tuple[dict[str, Any], ...]
     """For each sample of another kind: `file`, its position there, and its task's own keys."""
     results: tuple[Result, ...] = field(repr=False)
-    """The same as arrays: the images', and then the samples'. Empty without `keep_results`."""
+    """The same as arrays: the images', and then the samples'."""
     descriptions: tuple[str, ...] = field(repr=False)
     """The same in one line each."""
     names: tuple[str, ...] = field(repr=False)

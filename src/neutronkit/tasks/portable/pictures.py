@@ -29,8 +29,11 @@ class DepthMap(Result):
     """The part of the photo that they cover."""
 
     def to_json(self, names: Sequence[str]) -> dict[str, Any]:
-        values = [[float(f"{value:.5g}") for value in row] for row in self.values.tolist()]
-        return {"depth": {"region": list(self.region), "values": values}}
+        values = self.values.astype(np.float64)
+        with np.errstate(all="ignore"):  # five significant digits, or else whole numbers
+            scale = 10 ** np.nan_to_num(4 - np.floor(np.log10(abs(values)))).clip(0, 22)
+        rounded = np.rint(values * scale) / scale
+        return {"depth": {"region": list(self.region), "values": rounded.tolist()}}
 
     def describe(self, names: Sequence[str]) -> str:
         return f"depth from {self.values.min():.3g} to {self.values.max():.3g}"

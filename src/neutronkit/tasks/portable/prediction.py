@@ -28,11 +28,11 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted(found, key=lambda p: (re.sub("[0-9]+", lambda n: n[0].zfill(20), str(p)), p))
 
 
-def json_entry(sample: Sample, pipeline: Pipeline) -> dict[str, Any]:
+def json_entry(sample: Sample, pipeline: Pipeline, with_result: bool = True) -> dict[str, Any]:
     entry = {"file": sample.file, **sample.position}
     if pipeline.takes_pictures and sample.content is not None:
         entry["width"], entry["height"] = sample.content.shape[1::-1]
-    return entry | sample.result.to_json(pipeline.task.names)
+    return entry | sample.result.to_json(pipeline.task.names) if with_result else entry
 
 
 def heading(entry: dict[str, Any]) -> str:

@@ -1,9 +1,10 @@
-"""Counting and drawing a class map, which are written for speed."""
+"""Counting, drawing and rounding maps, which is written for speed."""
 
 import numpy as np
 import pytest
 
 from neutronkit.tasks.portable.drawing import Canvas, color_of
+from neutronkit.tasks.portable.pictures import DepthMap
 from neutronkit.tasks.portable.results import ClassMap
 
 RNG = np.random.default_rng(0)
@@ -24,3 +25,9 @@ def test_a_tint_mixes_the_masked_pixels_half_and_half(rows):
     canvas.tint(mask, color_of(1))
     expected = np.where(mask[..., None], (photo + color_of(1)) // 2, photo)
     np.testing.assert_array_equal(canvas.pixels, expected)
+
+
+def test_depths_have_five_significant_digits_in_json():
+    values = np.float32([[0, 0.000123456, -1.234567, 98765.4, np.inf]])
+    found = DepthMap(values, (0, 0, 5, 1)).to_json([])["depth"]["values"]
+    assert found == [[0, 0.00012346, -1.2346, 98765, np.inf]]
