@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from neutronkit.compiler.layers import SAME, Box, Shape, Work
-from neutronkit.compiler.schedule.dataflow import CHANNELS, Access, Dataflow, Task, shape_of
+from neutronkit.compiler.schedule.dataflow import CHANNELS, Access, Dataflow, Task
 from neutronkit.targets import Target
 
 
@@ -44,41 +44,47 @@ def launch_cycles(task: Task, shape: Shape, target: Target) -> int:
     """The time for one tile of a task, shared among the cores."""
     if task.on_dma:
         return dma_overhead(target) + copy_cycles(task, shape, target)
-    busiest = core_boxes(task, shape, target)[0]
-    return math.ceil(target.job_overhead_cycles + core_cycles(task.work, shape_of(busiest), target))
+    busiest = _core_share(task, shape, target)
+    return math.ceil(target.job_overhead_cycles + core_cycles(task.work, busiest, target))
 
 
-def core_boxes(task: Task, shape: Shape, target: Target) -> tuple[Box, ...]:
-    """Split a tile into one part for each core that it can use. The first part is the largest."""
+def core_boxes(task: Task, shape: Shape, target: Target) -> list[Box]:
+    """Split a tile into one part for each core that it can use."""
+    return tiles(shape, _core_share(task, shape, target))
+
+
+def _core_share(task: Task, shape: Shape, target: Target) -> Shape:
+    """The part of a tile that the busiest core gets."""
     granules = task.granules
     if task.work.depth > 1:
         granules = (*granules[:CHANNELS], math.lcm(granules[CHANNELS], target.pipes))
-    return _best_grid(shape, granules, target.cores)
+    return _most_even_share(shape, granules, target.cores)
 
 
 @lru_cache(maxsize=1 << 14)
-def _best_grid(shape: Shape, granules: Shape, cores: int) -> tuple[Box, ...]:
-    units = [ceil_div(size, granule) for size, granule in zip(shape, granules, strict=True)]
+def _most_even_share(shape: Shape, granules: Shape, cores: int) -> Shape:
+    batches, rows, columns, channels = map(_shares, shape, granules, [cores] * 4)
+    # A partial granule of channels takes as long as a whole one.
+    padded = {count: round_up(size, granules[CHANNELS]) for count, size in channels.items()}
+    grids = _grids(cores)
+    loads = [batches[n] * rows[y] * columns[x] * padded[c] for n, y, x, c in grids]
+    n, y, x, c = grids[loads.index(min(loads))]
+    return batches[n], rows[y], columns[x], channels[c]
 
-    def part(grid: Shape) -> Shape:
-        return tuple(
-            ceil_div(n, k) * size for n, k, size in zip(units, grid, granules, strict=True)
-        )
 
-    def rank(grid: Shape) -> tuple[int, int]:
-        sizes = part(grid)
-        return math.prod(map(min, sizes[:CHANNELS], shape)) * sizes[CHANNELS], math.prod(grid)
-
-    return tuple(tiles(shape, part(min(_grids(cores), key=rank))))
+@lru_cache(maxsize=1 << 12)
+def _shares(size: int, granule: int, cores: int) -> dict[int, int]:
+    """For each number of cores that share an axis, the largest part."""
+    return {k: min(size, round_up(ceil_div(size, k), granule)) for k in range(1, cores + 1)}
 
 
 @lru_cache
 def _grids(cores: int) -> list[Shape]:
-    """The ways to spread cores over four axes. Outer axes come first: they keep runs long."""
+    """The ways to spread cores over four axes: fewest first, then outer axes for long runs."""
     grids: list[Shape] = [()]
     for _ in range(4):
         grids = [(*grid, k) for grid in grids for k in range(cores // math.prod(grid), 0, -1)]
-    return grids
+    return sorted(grids, key=math.prod)
 
 
 def tiles(shape: Shape, tile: Shape, order: Shape = (0, 1, 2, 3)) -> list[Box]:

@@ -7,6 +7,7 @@ which the weights of later groups can be prefetched, as far as the TCM has room 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Set
 from typing import NamedTuple
@@ -35,6 +36,8 @@ class SearchLimits(NamedTuple):
     """Tasks are fused only where 1/this of the TCM or more passes between them."""
     longest: int = 10
     """The most tasks in a cascade. A limit keeps the search linear in the size of the network."""
+    prunes: bool = True
+    """Whether to skip spills and tilings that cannot pay. OOpt's solver wants them as choices."""
 
 
 class DmaDemand(NamedTuple):
@@ -50,6 +53,8 @@ class _Limits(NamedTuple):
     budget: int
     load_cycles: float
     """The most cycles that loading one tile of weights may take."""
+    pinned: Resident
+    """The buffers that are resident in every plan, unless they roll."""
 
 
 class _State(NamedTuple):
@@ -97,12 +102,11 @@ class Planner:
         # For each position, the best state for each set of resident buffers that are still live.
         reached: list[dict[Resident, _State]] = [{} for _ in range(count + 1)]
         reached[0][frozenset()] = _State(0, 0, 0)
+        pinned = self._always_fitting(budget) if self.search_limits.prunes else frozenset()
         for index in range(count):
-            longest_load = self._longest_load(index, weight_share)
+            limits = _Limits(budget, self._longest_load(index, weight_share), pinned)
             for carried, state in self._pareto_states(reached[index]):
-                for group, kept in self._candidates(
-                    index, carried, state, _Limits(budget, longest_load)
-                ):
+                for group, kept in self._candidates(index, carried, state, limits):
                     if (after := self._extend(state, kept, budget, group)) is not None:
                         best, key = reached[group.last + 1], self._live_after(kept, group.last)
                         if key not in best or after.score < best[key].score:
@@ -116,6 +120,29 @@ class Planner:
             resident |= state.kept
             state = state.before
         return TilingPlan(tuple(reversed(groups)), frozenset(resident))
+
+    def _always_fitting(self, budget: int) -> Resident:
+        """The intermediate results that are never live while the TCM could be short of room."""
+        changes = [0] * (len(self.tilers) + 1)
+        for buffer, size in self.sizes.items():
+            changes[buffer.first] += size
+            changes[buffer.last + 1] -= size
+        groups = [tiler.untiled() for tiler in self.tilers]
+        next_weights = [group.constants.memory for group in groups[1:]] + [0]
+        tight_before = [0]
+        for group, live in zip(groups, itertools.accumulate(changes), strict=False):
+            staged = group.constants.memory + sum(
+                max(0, each.memory - self.sizes.get(buffer, 0))
+                for buffer, each in group.traffic.items()
+            )
+            credit = self.usable_credit[group.last + 1] * self.target.dram_bytes_per_cycle
+            prefetched = max(next_weights[group.last], credit)
+            tight_before.append(tight_before[-1] + (live + staged + prefetched > budget))
+        return frozenset(
+            each
+            for each in self.sizes
+            if each.role == "internal" and tight_before[each.first] == tight_before[each.last + 1]
+        )
 
     def _new_buffers(self, group: Group) -> list[Buffer]:
         """The buffers that `group` is the first to use, and that could be resident."""
@@ -152,12 +179,15 @@ class Planner:
     def _candidates(
         self, index: int, carried: Resident, state: _State, limits: _Limits
     ) -> Iterator[tuple[Group, Resident]]:
-        for kept in _resident_sets(carried, self.first_used[index]):
+        tiler = self.tilers[index]
+        for kept in _resident_sets(carried, self.first_used[index], limits.pinned):
             score = functools.partial(self._score, state, kept, limits)
-            if found := self.tilers[index].search(score, self.search_limits.patience):
+            if self.search_limits.prunes and tiler.is_best_untiled(score):
+                yield tiler.untiled(), kept
+            elif found := tiler.search(score, self.search_limits.patience):
                 yield min(found, key=found.__getitem__), kept
         for cascade in self.cascades[index]:
-            for kept in _resident_sets(carried, self._new_buffers(cascade)):
+            for kept in _resident_sets(carried, self._new_buffers(cascade), limits.pinned):
                 yield cascade, kept
 
     def _score(self, state: _State, kept: Resident, limits: _Limits, group: Group) -> int | None:
@@ -190,7 +220,7 @@ class Planner:
         return _State(score, total, credit, group, kept, state)
 
     def _pareto_states(self, states: dict[Resident, _State]) -> list[tuple[Resident, _State]]:
-        """The Pareto-optimal states by score and memory. The first keeps no buffer resident."""
+        """The Pareto-optimal states by score and memory. The first keeps the least resident."""
         front: list[tuple[Resident, _State]] = []
         for carried in sorted(states, key=self._bytes):
             if not front or states[carried].score <= front[-1][1].score:
@@ -235,6 +265,7 @@ class Planner:
                 return
 
 
-def _resident_sets(carried: Resident, new_buffers: list[Buffer]) -> list[Resident]:
-    """The resident sets to try: with all of the new buffers, or with none of them."""
-    return [carried.union(new_buffers), carried] if new_buffers else [carried]
+def _resident_sets(carried: Resident, new: list[Buffer], pinned: Resident) -> list[Resident]:
+    """The resident sets to try: with all of the new buffers, or with only the pinned ones."""
+    most, least = carried.union(new), carried | pinned.intersection(new)
+    return [most] if most == least else [most, least]

@@ -3,11 +3,17 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from neutronkit.compiler.layers import Box, Shape
-from neutronkit.compiler.schedule.cost import ceil_div, launch_cycles, setup_cycles, tiles
+from neutronkit.compiler.schedule.cost import (
+    ceil_div,
+    launch_cycles,
+    least_cycles,
+    setup_cycles,
+    tiles,
+)
 from neutronkit.compiler.schedule.dataflow import CHANNELS, ROWS, Access, Buffer, Task
 from neutronkit.compiler.schedule.groups import (
     Group,
@@ -52,6 +58,22 @@ class Tiler:
 
     def smallest(self) -> Tiling:
         return self.tiling(self.task.granules, slots=1)
+
+    def is_best_untiled(self, score: Score) -> bool:
+        whole, bound = score(self.untiled()), score(self._ideal_split)
+        return whole is not None and bound is not None and whole <= bound
+
+    @cached_property
+    def _ideal_split(self) -> Tiling:
+        """Better than any real split: one more launch, on balanced cores, and nothing to stage."""
+        whole = self.untiled()
+        return replace(
+            whole,
+            compute=least_cycles(self.task, self.target) + int(self.target.job_overhead_cycles),
+            launches=math.prod(self.task.shape),
+            constants=Traffic(cycles=whole.constants.cycles),
+            traffic={buffer: Traffic(cycles=each.cycles) for buffer, each in whole.traffic.items()},
+        )
 
     def search(self, score: Score, patience: int) -> dict[Tiling, int]:
         """Tilings that fit and their scores, from coarse to fine until `patience` are no better."""

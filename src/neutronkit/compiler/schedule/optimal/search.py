@@ -21,7 +21,7 @@ from neutronkit.compiler.schedule.steps import Timeline, lay_out
 from neutronkit.compiler.schedule.timing import time_transfers
 from neutronkit.targets import Target
 
-WIDE = SearchLimits(states=8, patience=4, fusion_share=24, longest=16)
+WIDE = SearchLimits(states=8, patience=4, fusion_share=24, longest=16, prunes=False)
 RESTART_PLANS = (8, 12), (8, 1), (8, 6), (7, 1), (8, 16), (7, 8), (6, 1), (8, 4)
 """The eighths of the TCM that a whole plan may use, and how finely it cuts its weights."""
 PLANNING_SHARE = 0.5
