@@ -1,6 +1,6 @@
 """The time and memory of a whole `neutron-compiler` process, beside Vela's, and how they scale.
 
-    python benchmarks/compile_time.py MOBILENET_V2.tflite [--vela PATH]
+    python benchmarks/compile_time.py [MODEL.tflite ... --vela PATH]
 
 The commands take turns, and each one's best run counts. Times are CPU seconds.
 """
@@ -8,6 +8,7 @@ The commands take turns, and each one's best run counts. Times are CPU seconds.
 import argparse
 import json
 import multiprocessing
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -35,16 +36,26 @@ def write_variant(path, size, repeats):
     path.write_bytes(networks.mobilenet_v2(size, repeats))
 
 
-def side_by_side(args, folder):
-    commands = {"neutron-compiler, OFast": ours(args.model, folder)}
-    if args.vela:
-        flags = "--accelerator-config", "ethos-u65-512", "--output-dir", folder
-        commands["Vela"] = [args.vela, args.model, *flags]
-    turns = [[cost(command) for command in commands.values()] for _ in range(args.runs)]
-    best = [min(runs) for runs in zip(*turns, strict=True)]
-    print("| Compiler | Seconds | Peak MB | Time ratio |\n|---|--:|--:|--:|")
-    for name, (seconds, peak) in zip(commands, best, strict=True):
-        print(f"| {name} | {seconds:.2f} | {peak:.0f} | {seconds / best[-1][0]:.2f} |", flush=True)
+def beside_vela(model, vela, runs=5):
+    """Each compiler's CPU seconds and peak MB. Vela is left out if `vela` is None."""
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {"neutron-compiler": ours(model, Path(folder))}
+        if vela:
+            flags = "--accelerator-config", "ethos-u65-512", "--output-dir", folder
+            commands["Vela"] = [vela, model, *flags]
+        turns = [[cost(command) for command in commands.values()] for _ in range(runs)]
+    return dict(zip(commands, map(min, zip(*turns, strict=True)), strict=True))
+
+
+def side_by_side(models, vela, runs):
+    print("| Model | Ours, s | Vela, s | Ratio | Ours, MB | Vela, MB |\n|---|--:|--:|--:|--:|--:|")
+    ratios = []
+    for model in models:
+        (seconds, peak), (peer, peer_peak) = beside_vela(model, vela, runs).values()
+        ratios.append(seconds / peer)
+        times = f"{seconds:.2f} | {peer:.2f} | {ratios[-1]:.2f}"
+        print(f"| {model.stem} | {times} | {peak:.0f} | {peer_peak:.0f} |", flush=True)
+    print(f"| Geometric mean | | | **{statistics.geometric_mean(ratios):.2f}** | | |")
 
 
 def scaling(folder):
@@ -65,12 +76,15 @@ def scaling(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("models", type=Path, nargs="*", help="to compile beside Vela")
     parser.add_argument("--vela", type=Path, help="the `vela` command")
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
+    if bool(args.models) != bool(args.vela):
+        parser.error("give both the models and --vela, or neither")
+    if args.models:
+        side_by_side(args.models, args.vela, args.runs)
     with tempfile.TemporaryDirectory() as folder:
-        side_by_side(args, Path(folder))
         scaling(Path(folder))
 
 

@@ -2,26 +2,25 @@
 
     python benchmarks/runtime_speed.py FOLDER [NAME ...]
 
-FOLDER holds NAME.tflite for each model. Every configuration is first compared with LiteRT's
-reference kernels. They then take turns, and each one's best time counts.
+FOLDER holds NAME.tflite for each model. Our outputs are first compared with LiteRT's reference
+kernels. The runtimes then take turns, and each one's best time counts. NEUTRONKIT_KERNELS holds
+ours, but not XNNPACK, to another set of kernels.
 """
 
 from __future__ import annotations
 
 import argparse
-import os
 import statistics
 import time
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 import neutronkit
 from neutronkit.datasets import random_dataset
-from neutronkit.errors import NeutronKitError
 from neutronkit.runtime.sessions import DelegatedSession
 from neutronkit.tflite import Session
+from neutronkit.wording import counted
 
 MODELS = (
     "mobilenet_v2_1.0_224_int8",
@@ -32,37 +31,22 @@ MODELS = (
     "resnet8_int8",
 )
 TURN_SECONDS = 0.05
-#: Columns, as (heading, ours, XNNPACK's).
-COMPARISONS = (
-    ("1 thread", "ours", "xnnpack"),
-    ("2 threads", "ours, 2 threads", "xnnpack, 2 threads"),
-    ("AVX2", "ours, avx2", "xnnpack"),
-)
 
 
-def open_sessions(path: Path, target: str) -> dict[str, Session]:
+def beside_xnnpack(
+    path: Path, threads: int = 1, target: str = "imx95", turns: int = 20
+) -> tuple[float, float]:
+    """Our delegate's best milliseconds, and XNNPACK's. Exits if ours is not bit-exact."""
     model = path.read_bytes()
-    compiled = neutronkit.compile(path, target=target).model
-    sessions: dict[str, Session] = {
-        "ours": DelegatedSession(compiled),
-        "ours, 2 threads": DelegatedSession(compiled, threads=2),
-        "xnnpack": Session(model, "xnnpack"),
-        "xnnpack, 2 threads": Session(model, "xnnpack", threads=2),
-    }
-    with mock.patch.dict(os.environ, NEUTRONKIT_KERNELS="avx2"):
-        try:
-            sessions["ours, avx2"] = DelegatedSession(compiled)
-        except NeutronKitError:
-            print("This CPU has no AVX2.")
-
+    ours = DelegatedSession(neutronkit.compile(path, target=target).model, threads=threads)
+    peer = Session(model, "xnnpack", threads=threads)
     reference = Session(model, "reference")
     inputs = random_dataset(reference.inputs, 1)[0].arrays
-    expected = reference.run(inputs)
-    for name, session in sessions.items():
-        outputs = session.run(inputs)
-        if name.startswith("ours") and not all(map(np.array_equal, outputs, expected)):
-            raise SystemExit(f"{path.name}: {name} is not bit-exact")
-    return sessions
+    peer.run(inputs)
+    if not all(map(np.array_equal, ours.run(inputs), reference.run(inputs))):
+        raise SystemExit(f"{path.name}: our delegate is not bit-exact")
+    times = [(best_ms(ours), best_ms(peer)) for _ in range(turns)]
+    return min(first for first, _ in times), min(second for _, second in times)
 
 
 def best_ms(session: Session) -> float:
@@ -83,22 +67,20 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=MODELS)
     parser.add_argument("--target", default="imx95")
     parser.add_argument("--turns", type=int, default=20)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     args = parser.parse_args()
 
-    headings = [f"{heading}: ours / XNNPACK, ms | Ratio" for heading, _, _ in COMPARISONS]
+    headings = [f"{counted(count, 'thread')}: ours / XNNPACK, ms | Ratio" for count in args.threads]
     print(f"| Model | {' | '.join(headings)} |\n|---|{'--:|' * 2 * len(headings)}")
-    ratios: dict[str, list[float]] = {heading: [] for heading, _, _ in COMPARISONS}
+    ratios = []
     for name in args.names:
-        sessions = open_sessions(args.folder / f"{name}.tflite", args.target)
-        turns = [{key: best_ms(s) for key, s in sessions.items()} for _ in range(args.turns)]
-        cells = []
-        for heading, *keys in COMPARISONS:
-            ours, peer = (min(turn.get(key, np.nan) for turn in turns) for key in keys)
-            ratios[heading].append(ours / peer)
-            cells += [f"{ours:.3g} / {peer:.3g}", f"{ours / peer:.2f}"]
+        path = args.folder / f"{name}.tflite"
+        times = [beside_xnnpack(path, count, args.target, args.turns) for count in args.threads]
+        ratios.append([ours / peer for ours, peer in times])
+        cells = (f"{ours:.3g} / {peer:.3g} | {ours / peer:.2f}" for ours, peer in times)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    means = [f"| **{statistics.geometric_mean(values):.2f}**" for values in ratios.values()]
-    print(f"| Geometric mean | {' | '.join(means)} |")
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"| Geometric mean | {' | '.join(f'| **{mean:.2f}**' for mean in means)} |")
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ _VERSION = f"neutronkit {__version__}"
 def main() -> int:
     """The entry point of every installed command."""
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin
-    gc.set_threshold(50_000)  # imports and graphs make many objects, and few cycles
+    gc.set_threshold(200_000)  # imports and graphs make many objects, and few cycles
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
@@ -39,7 +39,7 @@ def main() -> int:
     try:
         # A terminated run unwinds like an interrupted one, so it leaves no partial output either.
         if (code := supervise([sys.executable, "-P", "-c", _AGAIN, *sys.argv])) is not None:
-            return code
+            os._exit(code)  # the parent has only waited, so there is nothing to tidy up
         code = run(program, sys.argv[1:])
         sys.stdout.flush()
     except KeyboardInterrupt:

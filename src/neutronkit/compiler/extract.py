@@ -1,7 +1,7 @@
 """The Extract stage: deciding what runs where, until every NPU graph has its program."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from neutronkit.compiler.options import CompileOptions, TypeFilter
 from neutronkit.compiler.prepare import Prepared
@@ -20,8 +20,7 @@ _NOT_WORTH_IT = Reason(
 _INDEX_TYPES = ("int32", "int64")
 
 
-@dataclass(frozen=True)
-class Extraction:
+class Extraction(NamedTuple):
     steps: list[NpuPart | Op]
     """What runs, in order: programs on the NPU and operators on the CPU."""
     refused: dict[Op, list[Reason]]

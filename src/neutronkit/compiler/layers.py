@@ -12,8 +12,8 @@ only a state is ever overwritten. Lowering is free to make tensors of its own. A
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 from neutronkit.graph import Tensor
 from neutronkit.microcode import Job
@@ -34,8 +34,7 @@ def dense_strides(shape: Shape, unit: int = 1) -> Shape:
     return tuple(reversed(strides))
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Element `index` of the view is element `offset + index . strides` of the flat tensor.
 
     Strides may be negative, and 0 repeats an element.
@@ -75,8 +74,7 @@ class Reach(Protocol):
         """The operand's indices that the layer's `start` to `stop` need, before clipping."""
 
 
-@dataclass(frozen=True)
-class Slide:
+class Slide(NamedTuple):
     """Index `i` of the layer needs `span` indices from `i * stride - before` on."""
 
     axis: int
@@ -88,8 +86,7 @@ class Slide:
         return start * self.stride - self.before, (stop - 1) * self.stride - self.before + self.span
 
 
-@dataclass(frozen=True)
-class Blocks:
+class Blocks(NamedTuple):
     """Each `size` indices of the layer share `span` indices: packed weights, channel groups."""
 
     axis: int
@@ -100,8 +97,7 @@ class Blocks:
         return start // self.size * self.span, -(-stop // self.size) * self.span
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(NamedTuple):
     """Index `i` of the layer needs `firsts[i]` to `lasts[i]`, both included. Neither may fall."""
 
     axis: int
@@ -118,8 +114,7 @@ WHOLE: tuple[Reach | None, ...] = (None, None, None, None)
 """Every tile needs all of the operand."""
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(NamedTuple):
     """A 4-D view, and for each axis what a tile needs of it.
 
     None stands for the whole axis: one that is reduced, or of size 1 and broadcast.
@@ -129,8 +124,7 @@ class Operand:
     reaches: tuple[Reach | None, ...] = SAME
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     """Each element of the layer's shape takes `taps` dot products of length `depth`.
 
     A convolution has a tap for each kernel row, as deep as the row's inputs; so has a depthwise
@@ -143,8 +137,10 @@ class Work:
     """The kernel columns that share `depth`. Neutron-C starts a new dot product for each."""
 
 
-@dataclass(frozen=True)
-class Tile:
+ELEMENTWISE = Work()
+
+
+class Tile(NamedTuple):
     """One job's share of a kernel, with its operands where the scheduler has put them."""
 
     box: Box
@@ -173,7 +169,7 @@ class Kernel:
     """Tiles must not overlap in an output. A state that is updated is an input as well."""
     granules: Shape = (1, 1, 1, 1)
     """Tiles start at multiples of these. An axis's full size forbids splitting it."""
-    work: Work = Work()
+    work: Work = ELEMENTWISE
     job: Callable[[Tile], Job]
     in_place: bool = False
     """The job still works if an output lies exactly on an input of the same shape and type."""
@@ -202,13 +198,12 @@ class Copy:
 Layer = Kernel | Copy
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(NamedTuple):
     """One NPU graph. The order of inputs, states and outputs is that of the custom operator."""
 
     layers: Sequence[Layer]
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     states: Sequence[Tensor] = ()
-    named: frozenset[Tensor] = field(default_factory=frozenset)
+    named: frozenset[Tensor] = frozenset()
     """The tensors that the source model has too, which probes may refer to."""

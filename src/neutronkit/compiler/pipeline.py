@@ -22,7 +22,6 @@ from neutronkit.errors import FORESEEN, InternalError
 from neutronkit.graph import Graph, Model, Op
 from neutronkit.graph.faults import OperatorFault
 from neutronkit.targets import Target
-from neutronkit.targets.forecast import forecast
 from neutronkit.targets.rules import Reason
 from neutronkit.targets.timing import cpu_ms
 from neutronkit.tflite import write_model
@@ -67,6 +66,8 @@ def _compile_prepared(
     stages = Stages(name, options.target, model.main, prepared, extraction, compiled.main)
     result = _summarize(stages, write_model(compiled), options)
     if options.sdk_version is not None:
+        from neutronkit.targets.forecast import forecast
+
         expected = forecast(prepared.graph, options.target, options.sdk_version)
         result = replace(result, forecast=expected)
     return replace(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from neutronkit.compiler.options import CompileOptions
 from neutronkit.errors import NeutronKitError
@@ -12,8 +12,7 @@ from neutronkit.optimizer.scope import close_batch, hidden
 from neutronkit.targets.rules.run_time_shapes import fix_shapes
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(NamedTuple):
     graph: Graph
     replacements: dict[Op, list[Op]]
     """For each of the user's operators, those of `graph` that do its work."""

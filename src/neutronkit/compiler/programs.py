@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from neutronkit.compiler.layers import Network
 from neutronkit.compiler.lower import lower
@@ -19,8 +19,7 @@ from neutronkit.targets.rules import Reason, Unmappable
 _STAGE = "code generation"
 
 
-@dataclass(frozen=True)
-class NpuPart:
+class NpuPart(NamedTuple):
     """Operators that became one program."""
 
     ops: list[Op]

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from neutronkit.compiler.extract import Extraction
 from neutronkit.compiler.prepare import Prepared
 from neutronkit.graph import Graph
 from neutronkit.targets import Target
-from neutronkit.targets.forecast import Forecast
 from neutronkit.targets.rules import Reason
+
+if TYPE_CHECKING:
+    from neutronkit.targets.forecast import Forecast
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class CompileResult:
     """The input model, with no NPU at all."""
     memory: Memory
 
-    forecast: Forecast | None = None
+    forecast: "Forecast | None" = None
     """With an SDK version, what NXP's compiler is expected to make of the input as it is."""
     files: tuple[Path, ...] = ()
     """What was written."""

@@ -8,6 +8,7 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 _DESCRIBES_THE_TASK = {"task", "head", "names", "labels", "id2label", "kpt_names", "character"}
@@ -25,6 +26,7 @@ _PATH = re.compile(
 )
 
 
+@lru_cache(maxsize=1 << 12)  # a tensor and its operator share a name, and the search is slow
 def without_path(name: str) -> str:
     """A name with each path in it cut to its last part. A checksum keeps names distinct."""
 

@@ -40,7 +40,7 @@ class Field(NamedTuple):
     access: Access | None = None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class Job:
     """One instruction. Subclasses are the opcodes."""
 
@@ -50,6 +50,13 @@ class Job:
     BODY: ClassVar[struct.Struct]
 
     engine: int = 0
+
+    # Written once here, as generating them for each opcode would slow every command's start.
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
 
     def operands(self) -> Iterator[tuple[str, Access, View]]:
         """The name, use and place of each operand that is present."""
@@ -96,14 +103,14 @@ OPCODES: dict[int, type[Job]] = {}
 _J = TypeVar("_J", bound=Job)
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True)
+@dataclass_transform(kw_only_default=True, eq_default=False)
 def opcode(number: int) -> Callable[[type[_J]], type[_J]]:
     """Declare an opcode. Its number is stored in programs, so it is never changed or reused."""
 
     def declare(cls: type[_J]) -> type[_J]:
         if number in OPCODES:
             raise ValueError(f"opcode {number} is already {OPCODES[number].__name__}")
-        cls = dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        cls = dataclasses.dataclass(kw_only=True, eq=False, repr=False)(cls)
         cls.OPCODE = number
         cls.FIELDS = tuple(_field(f) for f in dataclasses.fields(cls) if f.name != "engine")
         cls.BODY = struct.Struct(

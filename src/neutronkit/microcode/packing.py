@@ -81,10 +81,16 @@ def _blocks(
     else:
         parameters[:, 2:] = _halves(np.array(scales, "<f8").reshape(-1))
     # Both are now four-byte words by channel, and a block is 16 channels of them, transposed.
-    words = np.hstack([parameters, np.ascontiguousarray(rows).view("<i4")])
+    parts = [
+        _by_block(words, groups) for words in (parameters, np.ascontiguousarray(rows).view("<i4"))
+    ]
+    blocks = np.empty((len(parts[0]), 4 + parts[1].shape[1], BLOCK_CHANNELS), "<i4")
+    return np.concatenate(parts, axis=1, out=blocks).reshape(len(blocks), -1).view(np.int8)
+
+
+def _by_block(words: NDArray[np.int32], groups: int) -> NDArray[np.int32]:
     by_group = _padded(words.reshape(groups, -1, words.shape[1]), 1, BLOCK_CHANNELS)
-    blocks = by_group.reshape(-1, BLOCK_CHANNELS, words.shape[1]).transpose(0, 2, 1)
-    return np.ascontiguousarray(blocks).reshape(len(blocks), -1).view(np.int8)
+    return by_group.reshape(-1, BLOCK_CHANNELS, words.shape[1]).transpose(0, 2, 1)
 
 
 def _signed(weights: NDArray[Any], zero_point: int) -> tuple[NDArray[np.int8], int]:

@@ -107,9 +107,9 @@ def encode(program: Program) -> bytes:
         "constants_offset": len(data),
     }
     _HEADER.pack_into(data, 0, *(header[name] for name in HEADER_FIELDS))
-    data += program.constants
-    _COUNT.pack_into(data, _CHECKED_FROM - 4, zlib.crc32(memoryview(data)[_CHECKED_FROM:]))
-    return bytes(data)
+    checksum = zlib.crc32(program.constants, zlib.crc32(data[_CHECKED_FROM:]))
+    _COUNT.pack_into(data, _CHECKED_FROM - 4, checksum)
+    return b"".join((data, program.constants))
 
 
 def identify(data: bytes) -> tuple[int, str]:

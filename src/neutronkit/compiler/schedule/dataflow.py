@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from neutronkit.compiler.layers import (
     SAME,
@@ -104,6 +104,8 @@ class Access:
 
     def stored(self, shape: Shape) -> Shape:
         """The shape of a tile's copy, which holds a repeated element only once."""
+        if all(self.strides):
+            return shape
         return tuple(size if step else 1 for size, step in zip(shape, self.strides, strict=True))
 
     def packed_strides(self, shape: Shape) -> Shape:
@@ -157,8 +159,7 @@ class Task:
         return isinstance(self.layer, Kernel)
 
 
-@dataclass(frozen=True)
-class Dataflow:
+class Dataflow(NamedTuple):
     tasks: list[Task]
     buffers: list[Buffer]
 
@@ -168,7 +169,7 @@ def whole(shape: Shape) -> Box:
 
 
 def shape_of(box: Box) -> Shape:
-    return tuple(stop - start for start, stop in box)
+    return tuple([stop - start for start, stop in box])
 
 
 def build_dataflow(layers: Sequence[Layer], network: Network, target: Target) -> Dataflow:

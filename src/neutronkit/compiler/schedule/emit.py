@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 from neutronkit import microcode
@@ -33,12 +32,8 @@ class Emitter:
         self.timeline, self.target = timeline, target
         self.local = Space.TCM if target.has_tcm else Space.SCRATCH
         self.addresses: dict[Buffer, int] = {}
-        self.constants = bytearray()
         live_ranges = self._dram_live_ranges()
-        for buffer in (each for each in live_ranges if each.role == "constant"):
-            self.constants += bytes(-len(self.constants) % DRAM_ALIGNMENT)
-            self.addresses[buffer] = len(self.constants)
-            self.constants += buffer.data
+        self.constants = self._join(each for each in live_ranges if each.role == "constant")
         spilled = [buffer for buffer in live_ranges if buffer.role == "internal"]
         addresses, size = pack(
             [Request(round_up(each.size, DRAM_ALIGNMENT), *live_ranges[each]) for each in spilled]
@@ -103,7 +98,8 @@ class Emitter:
             return microcode.Copy(input=views[0], output=views[1], engine=engine)
         count = len(layer.inputs)
         job = layer.job(Tile(box, views[:count], views[count:], regions[:count]))
-        return replace(job, engine=engine) if engine else job
+        job.engine = engine
+        return job
 
     def _transfer_job(self, transfer: Transfer, start: int, stop: int) -> Job:
         access = transfer.access
@@ -118,6 +114,16 @@ class Emitter:
         )
         source, destination = (in_tcm, in_dram) if transfer.is_store else (in_dram, in_tcm)
         return microcode.Copy(input=source, output=destination, engine=DMA)
+
+    def _join(self, constants: Iterable[Buffer]) -> bytes:
+        """The constants' bytes, each at an aligned address."""
+        pieces: list[bytes] = []
+        end = 0
+        for buffer in constants:
+            start = self.addresses[buffer] = round_up(end, DRAM_ALIGNMENT)
+            pieces += bytes(start - end), buffer.data
+            end = start + len(buffer.data)
+        return b"".join(pieces)
 
     def _dram_live_ranges(self) -> dict[Buffer, tuple[int, int]]:
         """The first and last step at which each buffer is used outside the TCM."""
@@ -136,4 +142,5 @@ def _dims(values: Shape) -> Dims:
 
 
 def _offset(region: Box, strides: Shape) -> int:
-    return sum(start * stride for (start, _), stride in zip(region, strides, strict=True))
+    (n, _), (y, _), (x, _), (c, _) = region
+    return n * strides[0] + y * strides[1] + x * strides[2] + c * strides[3]

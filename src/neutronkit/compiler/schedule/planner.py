@@ -37,7 +37,7 @@ class SearchLimits(NamedTuple):
     longest: int = 10
     """The most tasks in a cascade. A limit keeps the search linear in the size of the network."""
     prunes: bool = True
-    """Whether to skip spills and tilings that cannot pay. OOpt's solver wants them as choices."""
+    """Whether to skip spills, tilings and fusion that cannot pay. OOpt wants them as choices."""
 
 
 class DmaDemand(NamedTuple):
@@ -82,10 +82,11 @@ class Planner:
         for buffer, size in self.sizes.items():
             if size <= self.capacity:
                 self.first_used[buffer.first].append(buffer)
+        self.usable_credit = self._usable_credit()
+        self.needs = self._untiled_demand()
         self.cascades: list[list[Cascade]] = [[] for _ in flow.tasks]
         for cascade in self._cascades():
             self.cascades[cascade.first].append(cascade)
-        self.usable_credit = self._usable_credit()
         # Cached, as many candidates share one resident set, which is large in a wide network.
         self._bytes = functools.lru_cache(64)(lambda kept: sum(self.sizes[each] for each in kept))
         self._live_after = functools.lru_cache(64)(
@@ -102,7 +103,7 @@ class Planner:
         # For each position, the best state for each set of resident buffers that are still live.
         reached: list[dict[Resident, _State]] = [{} for _ in range(count + 1)]
         reached[0][frozenset()] = _State(0, 0, 0)
-        pinned = self._always_fitting(budget) if self.search_limits.prunes else frozenset()
+        pinned = self._pinned(budget) if self.search_limits.prunes else frozenset()
         for index in range(count):
             limits = _Limits(budget, self._longest_load(index, weight_share), pinned)
             for carried, state in self._pareto_states(reached[index]):
@@ -121,23 +122,27 @@ class Planner:
             state = state.before
         return TilingPlan(tuple(reversed(groups)), frozenset(resident))
 
-    def _always_fitting(self, budget: int) -> Resident:
-        """The intermediate results that are never live while the TCM could be short of room."""
+    def _untiled_demand(self) -> list[int]:
+        """For each task, the TCM bytes needed to tile and spill nothing, and to prefetch freely."""
         changes = [0] * (len(self.tilers) + 1)
         for buffer, size in self.sizes.items():
             changes[buffer.first] += size
             changes[buffer.last + 1] -= size
         groups = [tiler.untiled() for tiler in self.tilers]
         next_weights = [group.constants.memory for group in groups[1:]] + [0]
-        tight_before = [0]
+        demand = []
         for group, live in zip(groups, itertools.accumulate(changes), strict=False):
             staged = group.constants.memory + sum(
                 max(0, each.memory - self.sizes.get(buffer, 0))
                 for buffer, each in group.traffic.items()
             )
-            credit = self.usable_credit[group.last + 1] * self.target.dram_bytes_per_cycle
-            prefetched = max(next_weights[group.last], credit)
-            tight_before.append(tight_before[-1] + (live + staged + prefetched > budget))
+            credit = int(self.usable_credit[group.last + 1] * self.target.dram_bytes_per_cycle)
+            demand.append(live + staged + max(next_weights[group.last], credit))
+        return demand
+
+    def _pinned(self, budget: int) -> Resident:
+        """The intermediate results that are never live while the TCM could be short of room."""
+        tight_before = [0, *itertools.accumulate(need > budget for need in self.needs)]
         return frozenset(
             each
             for each in self.sizes
@@ -182,9 +187,7 @@ class Planner:
         tiler = self.tilers[index]
         for kept in _resident_sets(carried, self.first_used[index], limits.pinned):
             score = functools.partial(self._score, state, kept, limits)
-            if self.search_limits.prunes and tiler.is_best_untiled(score):
-                yield tiler.untiled(), kept
-            elif found := tiler.search(score, self.search_limits.patience):
+            if found := tiler.search(score, self.search_limits.patience, self.search_limits.prunes):
                 yield min(found, key=found.__getitem__), kept
         for cascade in self.cascades[index]:
             for kept in _resident_sets(carried, self._new_buffers(cascade), limits.pinned):
@@ -253,6 +256,9 @@ class Planner:
 
     def _cascades_between(self, first: int, last: int) -> Iterator[Cascade]:
         tasks = self.flow.tasks[max(first, last + 1 - self.search_limits.longest) : last + 1]
+        needs = self.needs[tasks[0].index : last + 1]
+        if self.search_limits.prunes and max(needs) <= self.capacity:
+            return
         fits_easily = 0
         for pace in paces(tasks[-1]):
             found = list(cascades(tasks, pace, self.capacity, self.target))

@@ -1,7 +1,7 @@
 """What scheduling gives back."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from neutronkit.compiler.layers import Layer
 from neutronkit.errors import NeutronKitError
@@ -20,8 +20,7 @@ class LayerError(NeutronKitError):
         self.layer, self.rule, self.found, self.fix = layer, rule, found, fix
 
 
-@dataclass(frozen=True)
-class TickCost:
+class TickCost(NamedTuple):
     """One tick. Its cores and its DMA work side by side, so it lasts as long as the slower."""
 
     start: int
@@ -39,8 +38,7 @@ class TickCost:
         return max(self.compute_cycles, self.dma_cycles)
 
 
-@dataclass(frozen=True)
-class LayerCost:
+class LayerCost(NamedTuple):
     name: str
     kind: str
     origin: object
@@ -58,8 +56,7 @@ class LayerCost:
     bound: Literal["compute", "dram", "overhead"]
 
 
-@dataclass(frozen=True)
-class Allocation:
+class Allocation(NamedTuple):
     """A piece of the TCM, or on Neutron-C of the arena, and the ticks that it is held for."""
 
     name: str

@@ -29,7 +29,7 @@ def finish(
     program = Program(
         target=target.name,
         ticks=tuple(tuple(job for _, job in jobs) for jobs in ticks.values()),
-        constants=bytes(emitter.constants),
+        constants=emitter.constants,
         tcm_bytes=target.tcm_bytes if target.has_tcm else 0,
         scratch_bytes=emitter.scratch_bytes,
         input_bytes=tuple(tensor.nbytes for tensor in network.inputs),

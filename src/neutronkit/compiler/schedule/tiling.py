@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,6 +32,8 @@ CHANNELS_OUTSIDE = (3, 0, 1, 2)
 
 Score = Callable[[Group], int | None]
 """Lower is better, and None means that the group does not fit."""
+_HOPELESS = sys.maxsize
+"""The score of a tiling that was skipped. Unlike None, it uses up the search's patience."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -51,6 +54,7 @@ class Tiler:
     def __init__(self, task: Task, target: Target) -> None:
         self.task, self.target = task, target
         self.made: dict[tuple[Shape, Shape, int], Tiling] = {}
+        self._ideals: dict[int, Tiling] = {}
         self._extents: dict[tuple[Access, int, int], tuple[int, int]] = {}
 
     def untiled(self) -> Tiling:
@@ -59,35 +63,36 @@ class Tiler:
     def smallest(self) -> Tiling:
         return self.tiling(self.task.granules, slots=1)
 
-    def is_best_untiled(self, score: Score) -> bool:
-        whole, bound = score(self.untiled()), score(self._ideal_split)
-        return whole is not None and bound is not None and whole <= bound
-
-    @cached_property
-    def _ideal_split(self) -> Tiling:
-        """Better than any real split: one more launch, on balanced cores, and nothing to stage."""
-        whole = self.untiled()
-        return replace(
-            whole,
-            compute=least_cycles(self.task, self.target) + int(self.target.job_overhead_cycles),
-            launches=math.prod(self.task.shape),
-            constants=Traffic(cycles=whole.constants.cycles),
-            traffic={buffer: Traffic(cycles=each.cycles) for buffer, each in whole.traffic.items()},
-        )
-
-    def search(self, score: Score, patience: int) -> dict[Tiling, int]:
+    def search(self, score: Score, patience: int, prunes: bool) -> dict[Tiling, int]:
         """Tilings that fit and their scores, from coarse to fine until `patience` are no better."""
         whole = score(self.untiled())
-        if self.task.on_dma:
+        if self.task.on_dma or (prunes and not self._may_beat(whole, 2, score)):
             return {} if whole is None else {self.untiled(): whole}
         if whole is None and score(self.smallest()) is None:
             return {}
-        double = self._search(score, patience, slots=2)
+        double = self._search(score, patience, prunes, slots=2)
         # Double buffering does not pay if it forces tiles so small that launches dominate.
         too_small = all(tiling.compute > 2 * self.untiled().compute for tiling in double)
-        return double | (self._search(score, patience, slots=1) if too_small else {})
+        return double | (self._search(score, patience, prunes, slots=1) if too_small else {})
 
-    def _search(self, score: Score, patience: int, slots: int) -> dict[Tiling, int]:
+    def _may_beat(self, best: int | None, launches: int, score: Score) -> bool:
+        """Whether so many launches would beat `best` on balanced cores, with nothing to stage."""
+        if best is None:
+            return True
+        if launches not in self._ideals:
+            whole = self.untiled()
+            overhead = int((launches - 1) * self.target.job_overhead_cycles)
+            self._ideals[launches] = replace(
+                whole,
+                compute=least_cycles(self.task, self.target) + overhead,
+                launches=math.prod(self.task.shape),
+                constants=Traffic(cycles=whole.constants.cycles),
+                traffic={key: Traffic(cycles=each.cycles) for key, each in whole.traffic.items()},
+            )
+        bound = score(self._ideals[launches])
+        return bound is not None and bound < best
+
+    def _search(self, score: Score, patience: int, prunes: bool, slots: int) -> dict[Tiling, int]:
         found: dict[Tiling, int] = {}
         images = self._image_tiles
 
@@ -96,6 +101,9 @@ class Tiler:
 
         def try_tile(tile: Shape) -> int | None:
             shape = self.task.shape
+            launches = math.prod(map(ceil_div, shape, tile))
+            if prunes and not self._may_beat(min(found.values(), default=None), launches, score):
+                return _HOPELESS
             nested = tile[CHANNELS] < shape[CHANNELS] and tile[:CHANNELS] != shape[:CHANNELS]
             scores = []
             for order in (CHANNELS_INSIDE, CHANNELS_OUTSIDE)[: 1 + nested]:

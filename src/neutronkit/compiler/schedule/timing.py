@@ -8,7 +8,10 @@ gets a tick to itself.
 
 from __future__ import annotations
 
+import bisect
 import copy
+import functools
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -144,10 +147,13 @@ class _Timer:
         block = transfer.block
         self._toggle(block)
         pieces, left = [], transfer.units
-        room = self._free_addresses(block, transfer.step, steps)
-        _, chosen = next(room)
-        for step, starts in reversed(list(room)) if furthest_first else room:
+        own = functools.reduce(operator.or_, self.taken[block.first : block.last + 1])
+        chosen = self._free_starts(own, block.size)
+        room = self._taken_up_to(own, steps)
+        for step, taken in self._furthest_first(room, block.size) if furthest_first else room:
             if units := self._units_that_fit(transfer, left, step, eager=step == steps[0]):
+                if not (starts := self._free_starts(taken, block.size)):
+                    break
                 pieces.append(Piece(step, 0, units))
                 left, chosen = left - units, chosen & starts
             if not left:
@@ -167,20 +173,17 @@ class _Timer:
             block.address = ((chosen & -chosen).bit_length() - 1) * self.unit
         self._toggle(block)
 
-    def _free_addresses(self, block: Block, own: int, steps: range) -> Iterator[tuple[int, int]]:
-        """Yield `own` and then `steps`, each with the mask of addresses free up to that step."""
-        taken = 0
-        for step in range(block.first, block.last + 1):
-            taken |= self.taken[step]
-        starts = self._free_starts(taken, block.size)
-        yield own, starts
+    def _taken_up_to(self, taken: int, steps: range) -> Iterator[tuple[int, int]]:
+        """Each step, with the memory that is taken in it or in any step that came before."""
         for step in steps:
-            if self.taken[step] & ~taken:
-                taken |= self.taken[step]
-                starts = self._free_starts(taken, block.size)
-            if not starts:
-                return
-            yield step, starts
+            taken |= self.taken[step]
+            yield step, taken
+
+    def _furthest_first(self, room: Iterator[tuple[int, int]], size: int) -> list[tuple[int, int]]:
+        """Those steps in reverse, from the furthest up to which `size` bytes stay free."""
+        steps = list(room)
+        end = bisect.bisect_left(steps, True, key=lambda each: not self._free_starts(each[1], size))
+        return steps[:end][::-1]
 
     def _units_that_fit(self, transfer: Transfer, left: int, step: int, eager: bool) -> int:
         """How many units fit into a step's idle time. 0 if that is not worth a DMA job."""

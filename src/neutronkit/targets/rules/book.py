@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from neutronkit.graph import Graph, Op, shape_problem
-from neutronkit.targets.rules import exactness, loading, npu, vendor
+from neutronkit.targets.rules import exactness, loading, npu
 from neutronkit.targets.rules.float_parts import with_fixes_for_float_parts
 from neutronkit.targets.rules.islands import table_islands
 from neutronkit.targets.rules.rule import Reason, Rule
 from neutronkit.targets.rules.run_time_shapes import run_time_shaped
-from neutronkit.targets.sdk import Sdk
 from neutronkit.targets.target import Target
 
 Refusals = dict[Op, list[Reason]]
@@ -58,6 +57,9 @@ def rule_book(target: Target | None = None, sdk_version: str | None = None) -> R
     ours = (npu.STATIC_SHAPES, *npu.RULES, *exactness.RULES)
     if sdk_version is None or target is None:
         return RuleBook(npu.KINDS, ours)
+    from neutronkit.targets.rules import vendor
+    from neutronkit.targets.sdk import Sdk
+
     sdk = Sdk.parse(sdk_version)
     return RuleBook(
         npu.KINDS & vendor.mapped_kinds(sdk.release, target),
