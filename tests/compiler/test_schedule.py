@@ -11,6 +11,7 @@ import neutronkit
 from neutronkit.compiler.layers import Kernel, Network, Operand, View
 from neutronkit.compiler.schedule import LayerError, schedule
 from neutronkit.compiler.schedule.packing import Request, pack
+from neutronkit.compiler.schedule.planner import Planner
 from neutronkit.microcode import DMA, Conv, Space, decode
 from neutronkit.microcode.hazards import find_hazards
 from support.exactness import with_tcm
@@ -85,6 +86,24 @@ def test_fusion_keeps_maps_larger_than_the_tcm_out_of_dram():
     assert plan.written_bytes < wide_map / 2
     assert any(job.input.ring_rows for job in compute_jobs(plan) if hasattr(job, "input"))
     assert plan.cycles < 1.25 * plan.lower_bound_cycles
+
+
+@pytest.mark.parametrize("tcm_bytes", [1 << 16, 1 << 18, 1 << 20])
+def test_pruning_the_search_saves_work_and_costs_no_cycles(tcm_bytes, monkeypatch):
+    def outcome(prunes):
+        planners = []
+
+        def planner(flow, target, limits):
+            planners.append(Planner(flow, target, limits._replace(prunes=prunes)))
+            return planners[-1]
+
+        monkeypatch.setattr("neutronkit.compiler.schedule.generate.Planner", planner)
+        cycles = neutronkit.compile(bottlenecks(), target=with_tcm(tcm_bytes)).cycles
+        return cycles, sum(len(tiler.made) for tiler in planners[0].tilers)
+
+    (cycles, tilings), (full_cycles, all_tilings) = outcome(True), outcome(False)
+    assert cycles <= full_cycles
+    assert tilings < all_tilings
 
 
 def test_fusion_computes_no_row_twice():
