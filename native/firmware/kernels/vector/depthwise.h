@@ -9,6 +9,11 @@ constexpr int kSliceChannels = 192;
 constexpr int kTileOutputs = 8 / kBlockRegisters;
 constexpr int kLastTileOutputs = std::max(kTileOutputs / 2, 2);
 
+// One step of one block, as `dot` takes it.
+struct Taps {
+  Weights weights[kBlockRegisters], zero_points;
+};
+
 struct DepthwiseBatch {
   int windows;
   int steps;
@@ -18,6 +23,7 @@ struct DepthwiseBatch {
   ptrdiff_t step_offsets[kDepthwiseSteps];  // from the start of a window
   int32_t zero_points[kDepthwiseSteps];     // the weights', in the rows that the kernel has
   Bytes padding;                            // stands in for the rows outside the input
+  Taps taps[kDepthwiseSteps];
   uint8_t doubled[(WeightBlock::kFirstStep + kDepthwiseSteps) * kStepBytes];
   uint8_t staged[kStageBytes];
 };
@@ -25,9 +31,27 @@ static_assert(sizeof(DepthwiseBatch) <= kVectorWorkspaceBytes);
 
 inline Weights as_weights(Ints lanes) { return load_weights(reinterpret_cast<uint8_t*>(&lanes)); }
 
-// One block of channels of kOutputs pixels. kSteps is 0 if only the batch knows their number.
-template <int kSteps, int kRows, bool kAsymmetric, Scaling kScaling, int kOutputs>
-NEUTRONKIT_INLINE void depthwise_tile(const DepthwiseBatch& batch, int window, WeightBlock weights,
+// Unpacks one block's weights for all of a batch's tiles. The lower window's are a row down.
+template <int kRows, bool kAsymmetric>
+NEUTRONKIT_INLINE void prepare_taps(DepthwiseBatch& batch, int steps, WeightBlock weights) {
+  for (int step = 0; step < steps; ++step) {
+    unroll<kRows>([&](auto row) {
+      const Ints down = splat(8 * row);
+      Taps& taps = batch.taps[step * kRows + row];
+      unroll<kBlockRegisters>([&](auto j) {
+        const Ints lanes = load_vector<Ints>(weights.step(step) + j * kBytes);
+        taps.weights[j] = as_weights(shift_left(lanes, down));
+      });
+      if (kAsymmetric)
+        taps.zero_points = as_weights(shift_left(splat(batch.zero_points[step]), down));
+    });
+  }
+}
+
+// The first kUsed registers of one block of channels, of kOutputs pixels. kSteps is 0 if only the
+// batch knows their number.
+template <int kSteps, int kRows, bool kAsymmetric, Scaling kScaling, int kOutputs, int kUsed>
+NEUTRONKIT_INLINE void depthwise_tile(const DepthwiseBatch& batch, int window,
                                       const Channels& channels, const ByteOutput& output,
                                       ptrdiff_t first, int count) {
   constexpr int kCount = kOutputs * kBlockRegisters;
@@ -35,50 +59,54 @@ NEUTRONKIT_INLINE void depthwise_tile(const DepthwiseBatch& batch, int window, W
   unroll<kCount>([&](auto i) { sums[i] = channels.start[i % kBlockRegisters]; });
   const auto add_step = [&](int step) {
     const ptrdiff_t offset = first * kStepDepth + batch.step_offsets[step];
-    unroll<kBlockRegisters>([&](auto j) {
-      const Ints taps = load_vector<Ints>(weights.step(step) + j * kBytes);
-      const Ints zero_points = splat(batch.zero_points[step]);
+    unroll<kUsed>([&](auto j) {
       unroll<kOutputs>([&](auto pixel) {
         const Inputs inputs =
             load_inputs(batch.starts[window + pixel / kRows] + offset + j * kBytes);
-        const Ints down = splat(8 * (pixel % kRows));
+        const Taps& taps = batch.taps[step * kRows + pixel % kRows];
         const int i = pixel * kBlockRegisters + j;
-        sums[i] = dot(sums[i], inputs, as_weights(shift_left(taps, down)));
-        if (kAsymmetric)
-          excess[i] = dot(excess[i], inputs, as_weights(shift_left(zero_points, down)));
+        sums[i] = dot(sums[i], inputs, taps.weights[j]);
+        if (kAsymmetric) excess[i] = dot(excess[i], inputs, taps.zero_points);
       });
     });
   };
   unroll<kSteps>(add_step);
   for (int step = 0; kSteps == 0 && step < batch.steps; ++step) add_step(step);
   unroll<kCount>([&](auto i) { sums[i] = subtract(sums[i], excess[i]); });
-  write_tile<kScaling, kOutputs, 1>(sums, &channels, output, batch.outputs + kRows * window, first,
-                                    count);
+  write_tile<kScaling, kOutputs, 1, kUsed>(sums, &channels, output, batch.outputs + kRows * window,
+                                           first, count);
 }
 
 // Computes `count` channels of each window in a batch.
 template <int kSteps, int kRows, bool kAsymmetric>
-__attribute__((flatten, noinline)) void depthwise_batch(const Depthwise& job,
-                                                        const DepthwiseBatch& batch,
+__attribute__((flatten, noinline)) void depthwise_batch(const Depthwise& job, DepthwiseBatch& batch,
                                                         WeightBlock weights, int count) {
   const ByteOutput output(job, job.output_zero_point);
   for (int first = 0; first < count; first += kBlockChannels) {
     Channels channels;
     channels.prepare(job, weights, job.kernel_height * job.kernel_width);
+    prepare_taps<kRows, kAsymmetric>(batch, kSteps != 0 ? kSteps : batch.steps, weights);
     const int in_block = std::min(count - first, kBlockChannels);
     const auto tiles = [&](auto scaling) {
       int window = 0;
       // Whole tiles are worth their code only for the common scalings.
       if constexpr (kTileOutputs > kLastTileOutputs && scaling != Scaling::kAny) {
-        for (; (batch.windows - window) * kRows > kLastTileOutputs;
-             window += kTileOutputs / kRows) {
-          depthwise_tile<kSteps, kRows, kAsymmetric, scaling, kTileOutputs>(
-              batch, window, weights, channels, output, first, in_block);
+        const auto whole_tiles = [&](auto used) {
+          for (; (batch.windows - window) * kRows > kLastTileOutputs;
+               window += kTileOutputs / kRows) {
+            depthwise_tile<kSteps, kRows, kAsymmetric, decltype(scaling)::value, kTileOutputs,
+                           used>(batch, window, channels, output, first, in_block);
+          }
+        };
+        if constexpr (kHalfBlock < kBlockRegisters) {
+          if (in_block <= kHalfBlock * kLanes)
+            whole_tiles(std::integral_constant<int, kHalfBlock>{});
         }
+        whole_tiles(std::integral_constant<int, kBlockRegisters>{});
       }
       for (; window < batch.windows; window += kLastTileOutputs / kRows) {
-        depthwise_tile<kSteps, kRows, kAsymmetric, scaling, kLastTileOutputs>(
-            batch, window, weights, channels, output, first, in_block);
+        depthwise_tile<kSteps, kRows, kAsymmetric, scaling, kLastTileOutputs, kBlockRegisters>(
+            batch, window, channels, output, first, in_block);
       }
     };
     switch (channels.scaling) {

@@ -53,7 +53,8 @@ __attribute__((flatten)) inline void find_pixel_terms(Batch& batch, const Panel&
   }
 }
 
-template <int kPixels, int kBlocks>
+// Only the first kUsed registers of each pixel hold channels.
+template <int kPixels, int kBlocks, int kUsed = kBlocks* kBlockRegisters>
 __attribute__((flatten, noinline)) int multiply_tiles(const Panel& panel, Batch& batch, int pixel) {
   constexpr int kWidth = kBlocks * kBlockRegisters;
   for (; pixel + kPixels <= batch.pixels; pixel += kPixels) {
@@ -65,15 +66,15 @@ __attribute__((flatten, noinline)) int multiply_tiles(const Panel& panel, Batch&
     const uint8_t* step = panel.weights.step(0);
     ptrdiff_t offset = 0, run_end = panel.run_steps * kStepDepth;
     for (;;) {
-      Weights weights[kWidth];
-      unroll<kWidth>([&](auto j) {
+      Weights weights[kUsed];
+      unroll<kUsed>([&](auto j) {
         weights[j] =
             load_weights(step + j / kBlockRegisters * block_bytes + j % kBlockRegisters * kBytes);
       });
       unroll<kPixels>([&](auto row) {
         const auto inputs = broadcast_inputs(batch.windows[pixel + row] + offset);
         Ints* into = sums + row * kWidth;
-        unroll<kWidth>([&](auto j) { into[j] = dot(into[j], inputs, weights[j]); });
+        unroll<kUsed>([&](auto j) { into[j] = dot(into[j], inputs, weights[j]); });
       });
       step += kStepBytes;
       offset += kStepDepth;
@@ -88,13 +89,13 @@ __attribute__((flatten, noinline)) int multiply_tiles(const Panel& panel, Batch&
       unroll<kPixels * kWidth>([&](auto i) { sums[i] = add(sums[i], splat(terms[i / kWidth])); });
     }
     if (panel.scaling == Scaling::kRectified) {
-      write_tile<Scaling::kRectified, kPixels, kBlocks>(sums, panel.channels, panel.output,
-                                                        batch.outputs + pixel, panel.channel,
-                                                        panel.last_count);
+      write_tile<Scaling::kRectified, kPixels, kBlocks, kUsed>(sums, panel.channels, panel.output,
+                                                               batch.outputs + pixel, panel.channel,
+                                                               panel.last_count);
     } else if (panel.scaling == Scaling::kFraction) {
-      write_tile<Scaling::kFraction, kPixels, kBlocks>(sums, panel.channels, panel.output,
-                                                       batch.outputs + pixel, panel.channel,
-                                                       panel.last_count);
+      write_tile<Scaling::kFraction, kPixels, kBlocks, kUsed>(sums, panel.channels, panel.output,
+                                                              batch.outputs + pixel, panel.channel,
+                                                              panel.last_count);
     } else {
       Ints* kept = batch.sums + pixel * kWidth;
       unroll<kPixels * kWidth>([&](auto i) { kept[i] = sums[i]; });
@@ -110,7 +111,11 @@ void multiply_panel(const Panel& panel, Batch& batch) {
   }
   constexpr int kRows = kTileRows[kBlocks - 1];
   int pixel = 0;
-  if (batch.pixels >= kRows) pixel = multiply_tiles<kRows, kBlocks>(panel, batch, pixel);
+  if constexpr (kBlocks == 1 && kHalfBlock < kBlockRegisters) {
+    if (panel.last_count <= kHalfBlock * kLanes)
+      pixel = multiply_tiles<kRows, 1, kHalfBlock>(panel, batch, pixel);
+  }
+  if (batch.pixels - pixel >= kRows) pixel = multiply_tiles<kRows, kBlocks>(panel, batch, pixel);
   if (batch.pixels - pixel >= 2) pixel = multiply_tiles<2, kBlocks>(panel, batch, pixel);
   if (batch.pixels > pixel) multiply_tiles<1, kBlocks>(panel, batch, pixel);
 }

@@ -125,13 +125,13 @@ NEUTRONKIT_INLINE void store_tile(const Ints (&sums)[kPixels * kBlocks * kBlockR
 }
 
 // Scales the sums first. Each step is taken for all of them before the next, so that the core
-// finds independent work.
-template <Scaling kScaling, int kPixels, int kBlocks>
+// finds independent work. Only the first kUsed registers of each pixel hold channels.
+template <Scaling kScaling, int kPixels, int kBlocks, int kUsed = kBlocks* kBlockRegisters>
 NEUTRONKIT_INLINE void write_tile(Ints (&sums)[kPixels * kBlocks * kBlockRegisters],
                                   const Channels* channels, const ByteOutput& output,
                                   uint8_t* const* pixels, ptrdiff_t offset, int last_count) {
   constexpr int kWidth = kBlocks * kBlockRegisters;
-  unroll<kWidth>([&](auto column) {
+  unroll<kUsed>([&](auto column) {
     const Scale& scale = channels[column / kBlockRegisters].scale[column % kBlockRegisters];
     unroll<kPixels>([&](auto row) {
       Ints& sum = sums[row * kWidth + column];

@@ -4,6 +4,7 @@
 constexpr int kBytes = sizeof(Bytes);
 constexpr int kLanes = kBytes / 4;
 constexpr int kBlockRegisters = kBlockChannels / kLanes;  // Ints in a block of channels
+constexpr int kHalfBlock = ceil_div(kBlockRegisters, 2);  // and in half a block
 constexpr int kParts = kBytes / kBlockChannels;           // blocks in a Bytes
 
 typedef uint32_t Unsigneds __attribute__((vector_size(kBytes)));

@@ -105,16 +105,20 @@ inline Ints add_pairs(Ints a, Ints b) {
 
 inline bool any_negative(Ints x) { return _mm256_movemask_ps(__m256(x)) != 0; }
 
-// A shuffle looks up 16 entries, and gives zero where the saturated index has its top bit set.
+// A shuffle looks up 16 entries, and gives zero where the index has its top bit set. So two cover
+// that bit, and blends choose by the three below it.
 inline Bytes look_up(const Bytes (&table)[8], Bytes index) {
-  Raw result{}, rest = Raw(index);
-  for (int i = 0; i < 16; ++i) {
+  const auto shuffled = [&](int i, Bytes by) {
     const auto entries = load_vector<__m128i>(reinterpret_cast<const uint8_t*>(table) + 16 * i);
-    result |= _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries),
-                                  _mm256_adds_epu8(rest, _mm256_set1_epi8(0x70)));
-    rest = _mm256_sub_epi8(rest, _mm256_set1_epi8(16));
-  }
-  return Bytes(result);
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), Raw(by));
+  };
+  const auto row = [&](int i) { return shuffled(i, index) | shuffled(i + 8, index ^ INT8_MIN); };
+  const auto by_bit = [&](int bit, Raw clear, Raw set) {
+    return _mm256_blendv_epi8(clear, set, _mm256_slli_epi16(Raw(index), 7 - bit));
+  };
+  const auto two_rows = [&](int i) { return by_bit(4, row(i), row(i + 1)); };
+  const auto four_rows = [&](int i) { return by_bit(5, two_rows(i), two_rows(i + 2)); };
+  return Bytes(by_bit(6, four_rows(0), four_rows(4)));
 }
 
 // AVX2's multiply of bytes saturates. So the even and the odd bytes are multiplied as int16.
@@ -126,7 +130,7 @@ using Inputs = Halves;
 
 inline Weights load_weights(const uint8_t* from) {
   const Raw bytes = load_vector<Raw>(from);
-  return {_mm256_maddubs_epi16(_mm256_set1_epi16(1), bytes), _mm256_srai_epi16(bytes, 8)};
+  return {_mm256_srai_epi16(_mm256_slli_epi16(bytes, 8), 8), _mm256_srai_epi16(bytes, 8)};
 }
 
 inline Inputs load_inputs(const uint8_t* from) {
@@ -143,13 +147,19 @@ inline void spread_inputs(uint8_t* staged, ptrdiff_t bytes) {
   }
 }
 
+// As floats, or GCC goes through a general register.
 inline Inputs broadcast_inputs(const uint8_t* from) {
-  return {Raw(splat(load<int32_t>(from))), Raw(splat(load<int32_t>(from + kStageBytes)))};
+  return {Raw(_mm256_set1_ps(load<float>(from))),
+          Raw(_mm256_set1_ps(load<float>(from + kStageBytes)))};
 }
 
+// A tile leaves no register to spare. Given the additions, GCC reorders them and spills a sum.
 inline Ints dot(Ints sums, Inputs inputs, Weights weights) {
-  return add(sums, add(Ints(_mm256_madd_epi16(inputs.even, weights.even)),
-                       Ints(_mm256_madd_epi16(inputs.odd, weights.odd))));
+  __asm__("vpaddd %1, %0, %0\n\tvpaddd %2, %0, %0"
+          : "+&x"(sums)
+          : "x"(_mm256_madd_epi16(inputs.even, weights.even)),
+            "x"(_mm256_madd_epi16(inputs.odd, weights.odd)));
+  return sums;
 }
 
 #include "kernels/vector/kernels.h"
