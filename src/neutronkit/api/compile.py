@@ -22,6 +22,7 @@ from neutronkit.files import (
 )
 from neutronkit.graph import Model
 from neutronkit.optimizer.repairs import read_repaired
+from neutronkit.progress import task
 from neutronkit.targets import TargetLike, load_target
 from neutronkit.targets.micro import planned_bytes
 from neutronkit.tflite import read_model
@@ -31,6 +32,7 @@ from neutronkit.wording import choice
 Files = list[tuple[Path, bytes | str]]
 
 
+@task("Compiling")
 @protects_inputs
 def compile(
     model: Source,
