@@ -80,3 +80,16 @@ def test_what_could_be_wrong_is_refused_until_the_user_vouches_for_it(kind):
     result = neutronkit.convert(model.SerializeToString(), int64_to_int32=True)
     (found,) = Session(result.model, "builtin").run([np.int32([9, 4]), np.int32([2, 3])])
     assert found.tolist() == {"Div": [4, 1], "BitwiseXor": [11, 7]}[kind]
+
+
+def test_an_mcu_refuses_what_needs_int64_and_its_advice_works(tmp_path):
+    m = OnnxBuilder()
+    halved = m.Div(m.input((1,), np.int64, "n"), 2)
+    path = m.save(tmp_path / "m.onnx", halved, m.MatMul(m.input((1, 8), name="x"), m.random(8, 4)))
+    np.savez(tmp_path / "data.npz", n=np.arange(20), x=m.random(20, 8))
+    options = {"dataset": tmp_path / "data.npz", "target": "mcxn94x", "output": tmp_path / "out"}
+    with pytest.raises(NeutronKitError, match="--cast-int64-to-int32"):
+        neutronkit.build(path, **options)
+    built = neutronkit.build(neutronkit.convert(path, int64_to_int32=True).model, **options)
+    halves, _ = Session(built.int8_model, "builtin").run([np.int32([7]), np.zeros((1, 8), np.int8)])
+    assert halves.tolist() == [3]

@@ -69,6 +69,11 @@ def _remedy(lack: Lack) -> str:
     types = {str(t.dtype) for t in (*lack.op.inputs[:1], *lack.op.outputs) if t.is_quantized}
     if types & {"uint8", "int16"} or operands.weights(lack.op).is_quantized:
         return "Quantize the float model to INT8 instead."
+    if any(t.dtype == "int64" and t.quant is None for t in lack.op.inputs):
+        return (
+            "If its values always fit int32, convert the model with `onnx2tflite MODEL "
+            "--cast-int64-to-int32`, and build the result."
+        )
     return (
         "Replace that layer, or cut the model before it with `build --outputs` and compute the "
         "rest in your firmware."

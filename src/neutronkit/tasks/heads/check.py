@@ -11,7 +11,9 @@ import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.sqnr import real_values
+from neutronkit.evaluation.workload import affordable
 from neutronkit.graph import Array, Model
+from neutronkit.progress import track
 from neutronkit.tasks.heads.find import Head, find_heads
 from neutronkit.tasks.portable.boxes import overlap
 from neutronkit.tasks.portable.decoders import Undecoded
@@ -22,7 +24,7 @@ from neutronkit.tasks.portable.simcc import SimCC
 from neutronkit.tasks.task import Task
 from neutronkit.tflite import Session, write_model
 
-_SAMPLES = 32
+_FEWEST_SAMPLES, _MOST_SAMPLES = 8, 32
 _BOXES_PER_SAMPLE = 32
 _MIN_COUNT = 10  # of boxes or of pairs, to conclude anything from
 _LABEL_IOU = 0.5
@@ -58,7 +60,8 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
     """
     if not (task.family and task.assumptions and task.size) or samples.is_random:
         return task
-    session, samples = Session(write_model(model), "xnnpack"), samples.at_most(_SAMPLES)
+    session = Session(write_model(model), "xnnpack")
+    samples = samples.at_most(min(affordable(model.main, _FEWEST_SAMPLES), _MOST_SAMPLES))
     if isinstance(task.decoder, SimCC):
         return _check_simcc(task, task.decoder, session, samples)
     heads = [h for h in find_heads(model.main, task.size, task.anchors) if not h.decodes_boxes]
@@ -67,7 +70,7 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
     readings = [head.whole for head in heads]
     by_sample = [
         _gather(readings, Tensors(_run(session, sample.arrays), None), sample, task.size)
-        for sample in samples
+        for sample in track(samples, "Checking the head")
     ]
     head, evidence = _best(heads, list(zip(*by_sample, strict=True)))
     holds, reason = _conclude(evidence, head.whole)
