@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import neutronkit
 from neutronkit import cache
 from neutronkit.api.stages import compiling, preparing
+from neutronkit.frontends.image import ImageFormat
 from support.flow_b import small_cnn
 
 NCHW = np.random.default_rng(0).random((24, 3, 12, 12), np.float32)
@@ -43,6 +45,23 @@ def test_whatever_changes_the_result_changes_the_key(build):
         assert build(refine=False, **options) == build(refine=False, cache=False, **options)
     (2 * np.fromfile("w", np.float32)).tofile("w")
     assert build(refine=False)["net_int8.tflite"] != first
+
+
+def test_photos_are_not_decoded_again_and_a_changed_one_is_noticed(build, monkeypatch):
+    Path("photos").mkdir()
+    pixels = (NCHW.transpose(0, 2, 3, 1) * 200).astype(np.uint8)
+    for number, photo in enumerate(pixels):
+        Image.fromarray(photo).save(f"photos/{number}.bmp")
+    options = {"samples": "photos", "task": "none", "refine": False}
+    first = build(**options)
+    decoded, fit = [], ImageFormat.fit
+    monkeypatch.setattr(ImageFormat, "fit", lambda *given: decoded.append(1) or fit(*given))
+    assert build(**options) == first
+    assert len(decoded) <= 2
+    for number, photo in enumerate(pixels):
+        Image.fromarray(photo + 55).save(f"photos/{number}.bmp")
+    assert first != build(**options) == build(**options, cache=False)
+    assert build(**options, std=100) == build(**options, std=100, cache=False)
 
 
 def test_a_damaged_entry_is_ignored_and_no_entry_holds_a_sample(build, own_cache):

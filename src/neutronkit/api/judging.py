@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from neutronkit import tasks
 from neutronkit.cache import remembered
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.advice import Options
+from neutronkit.evaluation.answers import Answers, is_worth_keeping
 from neutronkit.evaluation.assessment import assess
 from neutronkit.evaluation.closed_loop import with_states
 from neutronkit.evaluation.comparison import Comparison, compare
@@ -33,6 +35,7 @@ class Subject:
     model: Model
     task: tasks.Task
     session: Session
+    answers: Answers | None = None
 
     @staticmethod
     def of(name: str, model: Model, task: tasks.Task) -> "Subject":
@@ -51,16 +54,20 @@ def evaluate_graphs(
     options: Options | None = None,
     layers: bool = True,
     examples: bool = False,
+    answers: Answers | None = None,
 ) -> EvaluateResult:
     """`evaluate` for models in memory. To rank layers, the reference must be plain float32.
 
     `task` reads `model`, and also the reference unless that has a `reference_task` of its own.
-    `metric` is what `tasks.scoring.choose_metric` gave.
+    `metric` is what `tasks.scoring.choose_metric` gave. `answers` keeps the reference's outputs
+    from one call to the next.
     """
     if task is None:
         task = tasks.recognise(reference)
         metric = metric or choose_metric(task, reference.main.outputs, samples)
     original = Subject.of(name, reference, reference_task or task)
+    if is_worth_keeping(reference.main):
+        original = replace(original, answers=answers)
     other = Subject.of("its quantized form", model, task)
     return judge(original, other, samples, metric, options or {}, layers=layers, examples=examples)
 
@@ -129,10 +136,11 @@ def _doubts(task: tasks.Task) -> Iterator[Finding]:
 
 def _pair(reference: Subject, other: Subject, metric: Metric | None) -> Pair:
     sessions, names = (reference.session, other.session), f"{reference.name} and {other.name}"
+    pair = partial(Pair, *sessions, names, answers=reference.answers)
     if matching_order(sessions[0].outputs, sessions[1].outputs) is not None:
-        return Pair(*sessions, names)
+        return pair()
     if reads_both(metric):
-        return Pair(*sessions, names, same_outputs=False)
+        return pair(same_outputs=False)
     if other.task.gives is tasks.Outputs and other.task is not reference.task:
 
         def through_tail(outputs: list[Array]) -> list[Array]:
@@ -140,5 +148,5 @@ def _pair(reference: Subject, other: Subject, metric: Metric | None) -> Pair:
             assert isinstance(whole, tasks.Outputs)
             return list(whole.arrays)
 
-        return Pair(*sessions, names, tail=through_tail)
-    return Pair(*sessions, names)
+        return pair(tail=through_tail)
+    return pair()

@@ -9,6 +9,7 @@ from neutronkit.api.shared_options import takes
 from neutronkit.api.step_options import QuantizeOptions
 from neutronkit.datasets import Dataset, random_dataset, split_dataset
 from neutronkit.errors import CheckFailed, NeutronKitError
+from neutronkit.evaluation.answers import Answers
 from neutronkit.evaluation.gates import failed_gates
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.files import (
@@ -74,7 +75,7 @@ def quantize(asked: QuantizeOptions) -> QuantizeResult:
         notes.append(
             "beside a profile, the data set is not used to calibrate. It checks the result."
         )
-    judged = held_out or calibration
+    judged, answers = held_out or calibration, Answers()
 
     def evaluate(model: Model, samples: Dataset) -> EvaluateResult:
         return evaluate_graphs(
@@ -86,6 +87,7 @@ def quantize(asked: QuantizeOptions) -> QuantizeResult:
             metric=job.metric,
             options=vars(asked) | {"target": target},
             layers=False,
+            answers=answers,
         )
 
     is_judged = bool(held_out) or asked.min_sqnr is not None

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from neutronkit.datasets.annotations import Signal
 from neutronkit.datasets.class_matching import ModelClasses
 from neutronkit.datasets.dataset import Dataset, Frame, Origin, Part, Sample
@@ -55,10 +57,12 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
             loaders.append(partial(labeller.load, unread, entry, parts))
             clip = first.recording if first.is_frame or entry.is_recording else ""
             classes = labeller.classes(entry, index)
-            is_photo = all(x.photo and x.photo.path and not x.is_frame for x in parts)
+            files = [*filter(None, map(_as_its_file, parts))]
+            undecoded = partial(labeller.load, unread, entry, files)
             recording = first.recording + stretch
+            origin = Origin(recording, entry.part, classes, clip, unread.label, is_sound)
             origins.append(
-                Origin(recording, entry.part, classes, clip, unread.label, is_sound, is_photo)
+                replace(origin, undecoded=undecoded) if len(files) == len(parts) else origin
             )
     warnings = [*_skip_warnings(skipped, len(loaders)), *listing.warnings]
     if not loaders:
@@ -88,6 +92,12 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
         assumes_waveform=isinstance(front_end, AudioFeatures) and not listing.front_end,
         origins=origins,
     )
+
+
+def _as_its_file(value: Value) -> Value | None:
+    if value.is_frame or not (value.photo and value.photo.path):
+        return None
+    return replace(value, read=partial(np.fromfile, value.photo.path, np.uint8))
 
 
 def _column(entries: list[Entry], listing: Listing, at: int) -> tuple[Feed, list[Values]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar
 
@@ -69,8 +69,8 @@ class Origin:
     label: int | None = None
     is_sound: bool = False
     """Whether it is one of a sound's consecutive frames."""
-    is_photo: bool = False
-    """Whether its inputs are picture files of their own, which any thread may decode."""
+    undecoded: Callable[[], Sample] | None = field(default=None, compare=False, repr=False)
+    """If its inputs are picture files of their own: the sample, with their bytes as its arrays."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,14 @@ class Dataset:
 
     def summaries(self, summarize: Callable[[Sample], R]) -> Iterator[R]:
         """One for each sample, in order. Photos are decoded side by side."""
-        are_photos = self.origins and all(origin.is_photo for origin in self.origins)
+        are_photos = self.origins and all(origin.undecoded for origin in self.origins)
         count = worker_count(_DECODING_EFFORT * len(self), _PHOTO_BYTES) if are_photos else 1
         return map_in_order([lambda load: summarize(load())] * count, self.loaders)
+
+    def undecoded(self) -> Dataset:
+        """Quick to read, and as good for telling whether anything has changed."""
+        files = [origin.undecoded for origin in self.origins if origin.undecoded]
+        return replace(self, loaders=files) if len(files) == len(self) else self
 
     @property
     def labels(self) -> list[int | None]:

@@ -30,13 +30,27 @@ class Split:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Division:
+    """The positions of a split's samples. It holds none of their values, so it may be cached."""
+
+    calibration: list[int]
+    evaluation: list[int]
+    notes: tuple[str, ...]
+
+    def of(self, dataset: Dataset) -> Split:
+        return Split(dataset.subset(self.calibration), dataset.subset(self.evaluation), self.notes)
+
+
 def split_dataset(
-    dataset: Dataset,
-    most_calibration: int = 200,
-    most_evaluation: int = 1000,
-    *,
-    seed: int = 0,
+    dataset: Dataset, most_calibration: int = 200, most_evaluation: int = 1000, *, seed: int = 0
 ) -> Split:
+    return divide(dataset, most_calibration, most_evaluation, seed).of(dataset)
+
+
+def divide(
+    dataset: Dataset, most_calibration: int, most_evaluation: int, seed: int = 0
+) -> Division:
     """Divide each class at random, unless the data has its own train and val parts.
 
     Copies of a sample count once, and the frames of a recording stay on one side.
@@ -54,10 +68,10 @@ def split_dataset(
     splitter = _Splitter(dataset, most_calibration, most_evaluation, seed)
     runs = list(map(range, [0, *ends], ends))
     parts = splitter.by_part(runs) or splitter.pooled(runs)
-    calibration, evaluation = (dataset.subset(chain(*part)) for part in parts)
+    calibration, evaluation = (list(chain(*part)) for part in parts)
     copies = counted(splitter.copies, "duplicate sample")
     note = f"left out {copies}, so that calibration and evaluation share none."
-    return Split(calibration, evaluation, (note,) if splitter.copies else ())
+    return Division(calibration, evaluation, (note,) if splitter.copies else ())
 
 
 class _Splitter:

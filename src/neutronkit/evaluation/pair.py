@@ -1,9 +1,11 @@
 """Running two models on the same samples."""
 
 from collections.abc import Callable
+from functools import partial
 
 from neutronkit.datasets import Sample
 from neutronkit.errors import NeutronKitError
+from neutronkit.evaluation.answers import Answers
 from neutronkit.evaluation.closed_loop import Feedback
 from neutronkit.evaluation.sqnr import real_values, stored_values
 from neutronkit.graph import Array, Tensor
@@ -25,9 +27,11 @@ class Pair:
         *,
         same_outputs: bool = True,
         tail: Callable[[list[Array]], list[Array]] | None = None,
+        answers: Answers | None = None,
     ) -> None:
         self.reference, self.same_outputs = reference, same_outputs
         self._other, self._tail, self._names = other, tail, names
+        self._answers = answers
         self._loops = Feedback(), Feedback()
         self._feeding = pair_ports(other.inputs, reference.inputs, "inputs", names)
         self._reading = list(range(len(other.outputs)))
@@ -40,14 +44,18 @@ class Pair:
         reference = other and self.reference.another()
         if not (reference and other):
             return None
-        return Pair(reference, other, self._names, same_outputs=self.same_outputs)
+        return Pair(
+            reference, other, self._names, same_outputs=self.same_outputs, answers=self._answers
+        )
 
     def run(self, sample: Sample) -> tuple[list[Array], list[Array]]:
         """Both models' outputs as real values. If they correspond, in the reference's order."""
         ports = self.reference.inputs
         ours, theirs = (loop.states_for(sample) for loop in self._loops)
-        expected = _run(self.reference, sample, ours, ports, list(range(len(ports))))
-        found = _run(self._other, sample, theirs, ports, self._feeding)
+        fed = _inputs(self.reference, sample, ours, ports, list(range(len(ports))))
+        run = partial(_run, self.reference, fed)
+        expected = self._answers.get(fed, run) if self._answers else run()
+        found = _run(self._other, _inputs(self._other, sample, theirs, ports, self._feeding))
         self._loops[0].keep(sample, expected)
         found = [found[at] for at in self._reading]
         if self._tail:
@@ -93,7 +101,7 @@ def _squeezed(tensor: Tensor) -> list[int]:
     return [size for size in tensor.shape if size != 1]
 
 
-def _run(
+def _inputs(
     session: Session,
     sample: Sample,
     states: dict[int, Array],
@@ -109,6 +117,9 @@ def _run(
         for tensor, at in zip(session.inputs, order, strict=True)
     ]
     pairs = zip(session.inputs, stored_values(session.inputs, arrays), strict=True)
+    return [array.astype(t.dtype, copy=False).reshape(t.shape) for t, array in pairs]
+
+
+def _run(session: Session, inputs: list[Array]) -> list[Array]:
     session.reset()
-    values = session.run([array.astype(t.dtype, copy=False).reshape(t.shape) for t, array in pairs])
-    return [real_values(*pair) for pair in zip(session.outputs, values, strict=True)]
+    return [real_values(*pair) for pair in zip(session.outputs, session.run(inputs), strict=True)]

@@ -40,8 +40,10 @@ def for_this_job(job: Prepared, recipe: Recipe, to: Destination) -> AbstractCont
 
 
 def _contents(samples: Dataset) -> Iterator[object]:
-    yield samples.origins, samples.notes, samples.warnings, samples.class_names, samples.states
-    digests = samples.summaries(lambda sample: cache.fingerprint(_parts(sample)))
+    yield (replace(origin, undecoded=None) for origin in samples.origins)
+    yield samples.notes, samples.warnings, samples.class_names, samples.states
+    yield samples.preprocessing
+    digests = samples.undecoded().summaries(lambda sample: cache.fingerprint(_parts(sample)))
     yield track(digests, "Reading samples", len(samples))
 
 

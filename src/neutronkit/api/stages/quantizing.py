@@ -12,9 +12,11 @@ from neutronkit.api.recipe import Recipe
 from neutronkit.api.samples import hash_samples
 from neutronkit.api.stages.start import Start
 from neutronkit.cache import remembered
-from neutronkit.datasets import Dataset, input_ranges, random_dataset, split_dataset
+from neutronkit.datasets import Dataset, input_ranges, random_dataset
+from neutronkit.datasets.splitting import divide
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.advice import stopped_by_budget
+from neutronkit.evaluation.answers import Answers
 from neutronkit.evaluation.closed_loop import with_states
 from neutronkit.evaluation.gates import failed_gates
 from neutronkit.evaluation.results import EvaluateResult, Grade, TaskResult
@@ -85,14 +87,15 @@ def quantize_and_judge(
             f"{start.name}: a float model needs samples to calibrate on, and others to be judged "
             "on. Give --dataset a folder of typical inputs: at least 2, and better 250 or more."
         )
-    split = split_dataset(job.samples, recipe.calibration_samples, _MOST_EVALUATED)
+    division = partial(divide, job.samples, recipe.calibration_samples, _MOST_EVALUATED)
+    split = remembered("split", (), division).of(job.samples)
     float_file = Loaded(start.name, write_model(job.model))
     source = float_model(job.model, float_file)
     parts = (with_states(source.model, part) for part in (split.calibration, split.evaluation))
     split = replace(split, calibration=next(parts), evaluation=next(parts))
     is_comparable = job.reference_task is job.task
     reference = source.model if is_comparable else float_model(job.reference, float_file).model
-    metric = job.metric
+    metric, answers = job.metric, Answers()
 
     def as_shipped(model: Model) -> Model:
         """On an MCU a recurrent layer's steps become a loop, for which they share their scales."""
@@ -112,6 +115,7 @@ def quantize_and_judge(
                 options=vars(recipe) | gates | {"target": target},
                 layers=in_detail,
                 examples=in_detail,
+                answers=answers,
             )
 
         return Goals(

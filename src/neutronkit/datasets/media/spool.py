@@ -42,6 +42,12 @@ class Spool:
 
         return read
 
+    def keep_if_room(self, array: Array) -> Callable[[], Array] | None:
+        if self._size + array.nbytes <= _MOST_CACHED_BYTES:
+            with suppress(OSError):
+                return self.keep(array)
+        return None
+
     def cached(self, compute: Callable[[], Array]) -> Callable[[], Array]:
         """Compute an array once, or every time if the cache or the disk is full."""
         stored: Callable[[], Array] | None = None
@@ -51,9 +57,7 @@ class Spool:
             if stored:
                 return stored()
             array = compute()
-            if self._size + array.nbytes <= _MOST_CACHED_BYTES:
-                with suppress(OSError):
-                    stored = self.keep(array)
+            stored = self.keep_if_room(array)
             return array
 
         return read
