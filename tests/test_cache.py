@@ -53,6 +53,7 @@ def test_photos_are_not_decoded_again_and_a_changed_one_is_noticed(build, monkey
     for number, photo in enumerate(pixels):
         Image.fromarray(photo).save(f"photos/{number}.bmp")
     options = {"samples": "photos", "task": "none", "refine": False}
+    options["preprocessing"] = neutronkit.Preprocessing(std=255)
     first = build(**options)
     decoded, fit = [], ImageFormat.fit
     monkeypatch.setattr(ImageFormat, "fit", lambda *given: decoded.append(1) or fit(*given))
@@ -61,7 +62,8 @@ def test_photos_are_not_decoded_again_and_a_changed_one_is_noticed(build, monkey
     for number, photo in enumerate(pixels):
         Image.fromarray(photo + 55).save(f"photos/{number}.bmp")
     assert first != build(**options) == build(**options, cache=False)
-    assert build(**options, std=100) == build(**options, std=100, cache=False)
+    options["preprocessing"] = neutronkit.Preprocessing(std=100)
+    assert build(**options) == build(**options, cache=False)
 
 
 def test_a_damaged_entry_is_ignored_and_no_entry_holds_a_sample(build, own_cache):
