@@ -259,16 +259,24 @@ class Planner:
         needs = self.needs[tasks[0].index : last + 1]
         if self.search_limits.prunes and max(needs) <= self.capacity:
             return
-        fits_easily = 0
+        misses, longest = 0, None
         for pace in paces(tasks[-1]):
-            found = list(cascades(tasks, pace, self.capacity, self.target))
-            yield from found
-            # Once a long cascade leaves room to spare, thinner stripes would only add launches.
-            fits_easily += (
-                bool(found) and found[-1].staging_bytes(frozenset()) * 4 < self.capacity * 3
-            )
-            if fits_easily >= self.search_limits.patience:
+            if found := list(cascades(tasks, pace, self.capacity, self.target)):
+                yield from found
+                misses += self._is_thin_enough(found[-1], longest)
+                longest = found[-1]
+            if misses >= self.search_limits.patience:
                 return
+
+    def _is_thin_enough(self, cascade: Cascade, taller: Cascade | None) -> bool:
+        """Whether thinner stripes would only add launches."""
+        used = cascade.staging_bytes(frozenset())
+        if used * 4 < self.capacity * 3:
+            return True
+        # Operands that every stripe needs whole, such as attention's keys, never get smaller.
+        if not self.search_limits.prunes or taller is None or taller.first != cascade.first:
+            return False
+        return (taller.staging_bytes(frozenset()) - used) * 32 < self.capacity
 
 
 def _resident_sets(carried: Resident, new: list[Buffer], pinned: Resident) -> list[Resident]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from neutronkit.compiler.layers import Box, Shape
+from neutronkit.compiler.layers import SAME, Box, Shape
 from neutronkit.compiler.schedule.cost import (
     ceil_div,
     launch_cycles,
@@ -193,9 +193,10 @@ class Tiler:
 
     def _extent(self, access: Access, axis: int, followed: int, tile: int) -> tuple[int, int]:
         """Along one axis: the longest span that any tile needs, and the sum of all their spans."""
-        key = access, axis, tile
+        key, size = (access, axis, tile), self.task.shape[followed]
+        if access.reaches[axis] == SAME[followed] and access.shape[axis] == size:
+            return min(tile, size), size
         if key not in self._extents:
-            size = self.task.shape[followed]
             spans = (access.span(axis, at, min(at + tile, size)) for at in range(0, size, tile))
             lengths = [stop - start for start, stop in spans]
             self._extents[key] = max(lengths), sum(lengths)
