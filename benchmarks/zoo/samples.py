@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import soundfile
 import soxr
-from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 RATE = 16000
 COCO = "coco_mini", "tiny_coco"
@@ -55,31 +55,17 @@ def imagenet(folder: Path, source: Path) -> None:
     (folder / "with_background.txt").write_text(f"background\n{classes}")
 
 
-def at_least(side: int, source: Path) -> list[Path]:
-    return [file for file in sorted(source.iterdir()) if min(Image.open(file).size) >= side]
-
-
 @made_from("imagenet")
 def photos(folder: Path, source: Path, build: int = 128, heldout: int = 200) -> None:
-    for part, file in parts(at_least(224, source), build, heldout):
+    """Large enough that each is its own label in super-resolution."""
+    files = [file for file in sorted(source.iterdir()) if min(Image.open(file).size) >= 224]
+    for part, file in parts(files, build, heldout):
         shutil.copy(file, placed(folder, part, file.name))
 
 
 @made_from("imagenet")
 def few_photos(folder: Path, source: Path) -> None:
     photos(folder, source, 32, 24)
-
-
-@made_from("imagenet")
-def mosaics(folder: Path, source: Path) -> None:
-    """Four photos make one of 672 pixels, as few are that large. None is enlarged."""
-    files = np.random.default_rng(0).permutation(at_least(336, source))
-    for part, at in parts(range(56), 32, 24):
-        mosaic = Image.new("RGB", (672, 672))
-        for cell, file in enumerate(files[4 * at : 4 * at + 4]):
-            square = ImageOps.fit(Image.open(file), (336, 336))
-            mosaic.paste(square, (cell % 2 * 336, cell // 2 * 336))
-        mosaic.save(placed(folder, part, f"{at}.jpg"), quality=98)
 
 
 @made_from("cifar10")
