@@ -13,6 +13,7 @@ from neutronkit.tasks.task import Task
 
 USUAL_WIDTHS = (128, 192, 256, 384, 512, 576, 768, 960, 1024, 1280, 1536, 2048)
 _NARROWEST = 16
+_PICTURE_RANK = 4
 _HIDDEN_STATE, _POOLS_BY_MEAN = "last_hidden_state", "pooling_mode_mean_tokens"
 
 
@@ -30,8 +31,11 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     is_normalized = is_vector(output) and _normalizes(origin_of(output, links), links)
     states = [t for t in reals if t.rank == 3 and t.shape[0] == 1 and not is_vector(t)]
     is_transformer = states and any(op.kind == "BATCH_MATMUL" for op in graph.ops)
-    is_named = (
-        any(_HIDDEN_STATE in t.name for t in states) or _POOLS_BY_MEAN in blank.stated.settings
+    # A sentence's or a picture's tokens are usually pooled. A sound's frames are read one by one,
+    # and their mean would hide the error in each.
+    is_usually_pooled = any(t.rank == _PICTURE_RANK or _holds_ids(t) for t in graph.inputs)
+    is_named = _POOLS_BY_MEAN in blank.stated.settings or (
+        is_usually_pooled and any(_HIDDEN_STATE in t.name for t in states)
     )
     is_sure = is_wanted or is_normalized or bool(is_transformer and is_named)
     if not (is_sure or _could_be_features(graph, output, origin_of(output, links))):
@@ -42,6 +46,10 @@ def recognise(graph: Graph, blank: Task, is_wanted: bool) -> Task | None:
     if is_transformer and not is_pooled:
         decoder = _pooler(graph, states[0], blank)
     return replace(blank, name="embed", is_guess=not is_sure, names=(), decoder=decoder)
+
+
+def _holds_ids(tensor: Tensor) -> bool:
+    return not (tensor.is_float or tensor.is_quantized) and role_of(tensor.name) == "ids"
 
 
 def _pooler(graph: Graph, states: Tensor, blank: Task) -> Embedder:
