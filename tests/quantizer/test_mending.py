@@ -6,7 +6,7 @@ import pytest
 import neutronkit
 from neutronkit.datasets import open_dataset, split_dataset
 from neutronkit.quantizer.pipeline import Quantizer
-from neutronkit.quantizer.search import mending
+from neutronkit.quantizer.search import float_layers, mending
 from neutronkit.tflite import read_model
 from support import audit
 from support import hazard_graphs as hazards
@@ -149,3 +149,19 @@ def test_the_budget_counts_from_the_latency_that_the_build_states(target):
     result = neutronkit.build(model, samples_for(model, 24), target=target, refine=False)
     ms = result.forecast.total_ms
     assert result.quantization.max_latency == pytest.approx(max(1.25 * ms, ms + 0.5), rel=0.02)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_last_layer_is_mended_although_a_worse_one_would_split_the_graph(is_large, monkeypatch):
+    monkeypatch.setattr(mending, "_QUICK_RUNS", 10**9 * is_large)
+    monkeypatch.setattr(float_layers, "_LEAST_PRICE", 10)  # a hand-over is little in a slow model
+    monkeypatch.setattr(mending, "_loses", lambda result: True)  # as a detector's mAP would show
+    b = FloatBuilder()
+    x = b.dense(b.input("x", (1, 8)), 32, act="RELU")
+    x = b.layer("FULLY_CONNECTED", x, b.rng.normal(size=(32, 32)) / 6, [25, *[0] * 31])
+    x = b.layer("FULLY_CONNECTED", x, np.diag([0.0, *[1] * 31]), [0] * 32)
+    model = b.model(b.layer("FULLY_CONNECTED", x, b.rng.normal(size=(3, 32)) / 6, [15, 0, 0]))
+    result = neutronkit.build(model, samples_for(model, 60), task="none", refine=False)
+    assert result.forecast.graphs == 1
+    assert len(result.quantization.exceptions) == 1
+    assert result.outputs[0].type == "float32"

@@ -1,9 +1,11 @@
 """The moves that make layers float, in the order of most noise removed for each millisecond."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from neutronkit.evaluation.ranking import rank_layers
+from neutronkit.evaluation.results import LayerLoss
 from neutronkit.graph import Graph, Links, Op, Tensor
 from neutronkit.quantizer.calibrate.saturation import shares_scale
 from neutronkit.quantizer.calibrate.visible import visible_ranges
@@ -13,6 +15,7 @@ from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.precision import Override
 from neutronkit.quantizer.search.trials import Search, Trial
+from neutronkit.targets.forecast import Forecast
 
 Floats = frozenset[Op | Tensor]
 """Operators, and model inputs and outputs, that are float."""
@@ -26,6 +29,12 @@ _IN_FLOAT = Override(FLOAT, "INT8 loses too much here")
 def with_floats(plan: Plan, floats: Iterable[Op | Tensor]) -> Plan:
     ops = {each.output: _IN_FLOAT for each in floats if isinstance(each, Op)}
     return plan.with_overrides(ops, {each for each in floats if isinstance(each, Tensor)})
+
+
+class _Price(NamedTuple):
+    ms: float
+    splits: bool
+    """Whether it cuts an NPU graph in two."""
 
 
 class FloatLayers:
@@ -42,28 +51,53 @@ class FloatLayers:
         self.needs_ms: float | None = None
         """The latency with the first move that the budget did not allow."""
 
-    def in_order(self) -> Iterator[Floats]:
-        """Ever larger sets, up to the whole model, or as far as the latency budget reaches."""
-        search, shares, floats = self._search, self._shares(), Floats()
+    def in_order(self, ranked: Sequence[LayerLoss] = (), *, may_split: bool) -> Iterator[Floats]:
+        """Ever larger sets, up to the whole model, or as far as the latency budget reaches.
+
+        Args:
+            ranked: The layers' shares of the noise. Without it, they are measured.
+            may_split: Whether a move may add an NPU graph. If not, it waits until a neighbour is
+                float, and the moves at the model's ends go ahead.
+        """
+        search, floats = self._search, Floats()
+        shares = self._shares_by_name(ranked) or self._shares()
         whole_ms = ms = search.cost(self._plan).total_ms
-        waiting = {tensor: self._around(tensor) for tensor in list(shares)[:_MOST_PRICED]}
-        prices: dict[Tensor, float] = {}
+        waiting = {
+            tensor: self._around(tensor) | self._unranked_parts(tensor, shares if ranked else None)
+            for tensor in list(shares)[:_MOST_PRICED]
+        }
+        prices: dict[Tensor, _Price] = {}
         while waiting := {t: move for t, move in waiting.items() if shares[t] and move - floats}:
             least = _LEAST_SHARE * max(shares[tensor] for tensor in waiting)
             due = [tensor for tensor in waiting if shares[tensor] >= least]
             prices |= {t: self._price(waiting[t], floats) for t in due if t not in prices}
-            best = max(due, key=lambda t: shares[t] / max(prices[t], _LEAST_PRICE * whole_ms, 1e-9))
+            least_ms = max(_LEAST_PRICE * whole_ms, 1e-9)
+            worth = {t: shares[t] / max(prices[t].ms, least_ms) for t in due}
+            due.sort(key=worth.__getitem__, reverse=True)
+            best = next((t for t in due if may_split or not prices[t].splits), None)
+            if best is None:
+                self.needs_ms = self.needs_ms or max(ms + prices[due[0]].ms, search.budget_ms)
+                break
             move = waiting.pop(best)
-            if ms + prices[best] > search.budget_ms:
-                self.needs_ms = self.needs_ms or ms + prices[best]
+            if ms + prices[best].ms > search.budget_ms:
+                self.needs_ms = self.needs_ms or ms + prices[best].ms
                 continue
-            floats, ms, near = floats | move, ms + prices[best], self._with_neighbours(move)
+            floats, ms, near = floats | move, ms + prices[best].ms, self._with_neighbours(move)
             prices = {t: prices[t] for t in waiting if t in prices and near.isdisjoint(waiting[t])}
             yield floats
         if self.needs_ms is None:
             for tensor in dict.fromkeys([*shares, *computed(self._plan.graph.tensors())]):
                 if move := self._around(tensor) - floats:
                     yield (floats := floats | move)
+
+    def are_last(self, move: Floats, floats: Floats = frozenset()) -> bool:
+        """Whether only the move's own operators and `floats` read what it gives."""
+        written = (t for each in move for t in (each.outputs if isinstance(each, Op) else [each]))
+        return (move | floats).issuperset(user for t in written for user in self._links.users(t))
+
+    def _shares_by_name(self, ranked: Sequence[LayerLoss]) -> dict[Tensor, float]:
+        named = {tensor.name: tensor for tensor in computed(self._plan.graph.tensors())}
+        return {named[loss.name]: loss.share or 0.0 for loss in ranked if loss.name in named}
 
     def _shares(self) -> dict[Tensor, float]:
         """Against the plan's own float graph, which has every tensor that a rewrite added."""
@@ -85,22 +119,38 @@ class FloatLayers:
         ports = self._ports.intersection([*copies, *(t for op in ops for t in op.outputs)])
         return frozenset([*ports, *(op for op in ops if self._plan.precision(op) != FLOAT)])
 
+    def _unranked_parts(self, tensor: Tensor, ranked: Container[Tensor] | None) -> Floats:
+        """What a rewrite made of the layer that writes this tensor, whose share has their noise."""
+        last = self._links.producer(tensor)
+        if last is None or ranked is None:
+            return Floats()
+        ops = [last]
+        for op in ops:
+            before = {self._links.producer(t) for t in op.inputs if t not in ranked}
+            ops += [each for each in before if each and each.name == last.name and each not in ops]
+        return Floats(op for op in ops if self._plan.precision(op) != FLOAT)
+
     def _with_neighbours(self, move: Floats) -> set[Op]:
         ops = [each for each in move if isinstance(each, Op)]
         before = (self._links.producer(tensor) for op in ops for tensor in op.inputs)
         after = (user for op in ops for tensor in op.outputs for user in self._links.users(tensor))
         return {*ops, *filter(None, before), *after}
 
-    def _price(self, move: Floats, floats: Floats) -> float:
-        """The milliseconds that it adds. Beside float operators it needs no new hand-over."""
+    def _price(self, move: Floats, floats: Floats) -> _Price:
+        """What it adds. Beside float operators it needs no new hand-over."""
         ops = sorted(self._with_neighbours(move), key=self._positions.__getitem__)
-        return self._part_ms(ops, floats | move) - self._part_ms(ops, floats) if ops else 0.0
+        if not ops:
+            return _Price(0.0, splits=False)
+        before, after = self._part_cost(ops, floats), self._part_cost(ops, floats | move)
+        # The branches that meet in a last operator are joined further back, outside these.
+        splits = after.graphs > before.graphs and not self.are_last(move, floats)
+        return _Price(after.total_ms - before.total_ms, splits)
 
-    def _part_ms(self, ops: Collection[Op], floats: Floats) -> float:
+    def _part_cost(self, ops: Collection[Op], floats: Floats) -> Forecast:
         """Of these operators as a quantized graph of their own."""
         written = {tensor: None for op in ops for tensor in op.outputs}
         read = {t: None for op in ops for t in op.inputs if not t.is_constant and not t.is_variable}
         inputs = [tensor for tensor in read if tensor not in written]
         outputs = [t for t in written if t not in read or self._links.is_output(t)]
         part = replace(self._plan, graph=Graph(inputs, outputs, list(ops)), tied=())
-        return self._search.goals.cost(emit(with_floats(part, floats))).total_ms
+        return self._search.goals.cost(emit(with_floats(part, floats)))

@@ -10,6 +10,7 @@ from neutronkit.evaluation.advice import stopped_by_budget
 from neutronkit.evaluation.gates import failed_gates
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.evaluation.verdict import blames_quantization
+from neutronkit.evaluation.workload import affordable
 from neutronkit.progress import task
 from neutronkit.quantizer.algorithms.fit import correct_biases_again
 from neutronkit.quantizer.emit.graph import finished_model
@@ -32,6 +33,9 @@ _LEAST_GAIN_DB = 0.5
 _LIKELY_MOVES = 2
 _NOISY_DB, _HALVED_DB = 20.0, 6.0
 _DOMINANT_SHARE, _CLEAR_GAIN_DB = 0.3, 1.5
+_QUICK_RUNS = 12  # a model that takes longer than a pass for so many is large
+_CLIPPED_DB = 3.0
+_HOPELESS_EXCESS = 2.0
 _NOT_INDEPENDENT = (
     "the samples that evaluate also decided how far the model was mended, so its figures may be a "
     "little too good. Confirm them on others, with `neutronkit evaluate`."
@@ -69,7 +73,10 @@ class Mending:
         assert goals.evaluate is not None
         self._search, self._refinement, self._evaluate = search, refinement, goals.evaluate
         self._goals, self._results = goals, dict[Trial, EvaluateResult]()
+        self._detailed: set[Trial] = set()
         self._needs_ms: float | None = None
+        # An evaluation then takes many seconds, so it is kept for the moves that may succeed.
+        self._is_large = affordable(search.model.main) < _QUICK_RUNS
 
     def run(self, first: EvaluateResult) -> Mended:
         """`first` is the verdict on the search's plan."""
@@ -78,7 +85,7 @@ class Mending:
         if not (falls_short or is_doubtful or has_weak_layer):
             return Mended(search.plan, first)
         best = start = search.best
-        self._results[start] = first
+        self._results[start], self._detailed = first, {start}
         with task("Mending"):
             if falls_short or is_doubtful:
                 if self._refinement:
@@ -87,8 +94,7 @@ class Mending:
             if self._goals.float_layers and (falls_short or has_weak_layer):
                 floats = self._with_float_layers(best)
                 best = floats if self._is_worth(floats, best) else best
-            final = first if best is start else self._judged(best, in_detail=True)
-        self._results[best] = final
+            final = self._result(best, in_detail=True)
         tried = tuple(self._candidate(trial, best) for trial in self._results)
         needs_ms = self._needs_ms if self._shortfall(final) != _NONE else None
         final = stopped_by_budget(final, needs_ms) if needs_ms else final
@@ -98,6 +104,8 @@ class Mending:
         """Only the verdict can judge this move, as the search's own samples set the ranges."""
         if self._suffices(start) and not self._wants_more(self._result(start)):
             return start
+        if self._is_large and self._result(start).sqnr_db > start.score.worst - _CLIPPED_DB:
+            return start  # the verdict's samples fare no worse, so they are not clipped
         wider = self._search.trial(with_headroom(start.plan))
         return wider if excess(self._result(wider)) < excess(self._result(start)) / 2 else start
 
@@ -105,7 +113,11 @@ class Mending:
         if self._suffices(start) and not self._wants_more(self._result(start)):
             return start
         search, layers = self._search, FloatLayers(self._search, start)
-        sets = [frozenset(), *layers.in_order()]
+        may_split = self._goals.has_bound or self._is_broken()
+        # The verdict's ranking lacks the tensors of a rewrite, but has those at the model's ends.
+        ranked = self._first.layers if self._is_large and not may_split else ()
+        sets = [frozenset(), *layers.in_order(ranked, may_split=may_split)]
+        clear = [start]
         self._needs_ms = layers.needs_ms
 
         @cache
@@ -116,7 +128,11 @@ class Mending:
                 needed = max(cost.total_ms, search.budget_ms)
                 self._needs_ms = min(self._needs_ms or needed, needed)
                 return None
-            return search.trial(self._refitted(plan)) if count else start
+            if not count:
+                return start
+            found = search.trial(plan if layers.are_last(sets[count]) else self._refitted(plan))
+            clear.extend([found] * gains(found, _LEAST_GAIN_DB))
+            return found
 
         def gains(found: Trial, least_db: float, over: Trial = start) -> bool:
             return found.score.typical >= over.score.typical + least_db
@@ -124,12 +140,12 @@ class Mending:
         def ends(count: int) -> bool:
             if (found := trial(count)) is None:
                 return True
-            return (found is start or gains(found, _LEAST_GAIN_DB)) and self._suffices(found)
+            is_hopeless = self._is_large and not may_split and self._is_hopeless(found, start)
+            return found in clear and not is_hopeless and self._suffices(found)
 
         count = _first(ends, len(sets))
         if count == len(sets) or (best := trial(count)) is None:
-            clear = (t for t in self._results if t is start or gains(t, _LEAST_GAIN_DB))
-            return min(clear, key=lambda t: (self._shortfall(self._result(t)), -t.merit))
+            return self._least_short(start, clear)
         # Short of good, one more move may keep the NPU's graphs, and make it good or cut a loss.
         more = self._wants_more(self._result(best)) and count + 1 < len(sets) and trial(count + 1)
         if more and more.cost.graphs == best.cost.graphs and search.prefers(more, best):
@@ -139,6 +155,19 @@ class Mending:
             if (is_real and _loses(self._result(best))) or (is_good and at_port):
                 return more
         return best
+
+    def _is_hopeless(self, trial: Trial, start: Trial) -> bool:
+        """Whether it is far from its bounds even if the loss falls as fast as the noise power."""
+        gain_db = trial.score.typical - start.score.typical
+        return bool(excess(self._result(start)) / 10 ** (gain_db / 10) > _HOPELESS_EXCESS)
+
+    def _least_short(self, start: Trial, trials: list[Trial]) -> Trial:
+        """One that was not evaluated falls as short as `start`."""
+
+        def shortfall(trial: Trial) -> tuple[bool, int]:
+            return self._shortfall(self._results.get(trial) or self._result(start))
+
+        return min(trials, key=lambda trial: (shortfall(trial), -trial.merit))
 
     def _allows(self, cost: Forecast, before: Forecast) -> bool:
         """Unasked, only a broken model gets more NPU graphs, or none if the CPU is no slower."""
@@ -150,12 +179,17 @@ class Mending:
             return self._goals.has_bound or not leaves or cost.total_ms <= before.total_ms
         return self._goals.has_bound or (cost.graphs <= before.graphs and not leaves)
 
+    @property
+    def _first(self) -> EvaluateResult:
+        return next(iter(self._results.values()))
+
     def _is_broken(self) -> bool:
-        return next(iter(self._results.values())).verdict == "broken"
+        return self._first.verdict == "broken"
 
     def _is_worth(self, floats: Trial, start: Trial) -> bool:
         """Unasked, float layers must make the model good, or cut a loss that is certain."""
-        before, after = self._result(start), self._result(floats)
+        before = self._result(start)
+        after = self._result(floats, in_detail=_loses(before))  # it will then be the final one
         cuts_loss = _loses(before) or before.sqnr_db < min(_NOISY_DB, after.sqnr_db - _HALVED_DB)
         is_needed = self._goals.has_bound or self._is_broken()
         return is_needed or after.verdict == "good" or cuts_loss
@@ -163,12 +197,11 @@ class Mending:
     def _refitted(self, plan: Plan) -> Plan:
         return correct_biases_again(plan, self._refinement.statistics) if self._refinement else plan
 
-    def _judged(self, trial: Trial, *, in_detail: bool) -> EvaluateResult:
-        return self._evaluate(finished_model(self._search.model, trial.plan), in_detail)
-
-    def _result(self, trial: Trial) -> EvaluateResult:
-        if trial not in self._results:
-            self._results[trial] = self._judged(trial, in_detail=False)
+    def _result(self, trial: Trial, *, in_detail: bool = False) -> EvaluateResult:
+        if trial not in (self._detailed if in_detail else self._results):
+            model = finished_model(self._search.model, trial.plan)
+            self._results[trial] = self._evaluate(model, in_detail)
+            self._detailed.update([trial] * in_detail)
         return self._results[trial]
 
     def _suffices(self, trial: Trial) -> bool:
