@@ -20,6 +20,7 @@ from neutronkit.graph.ops import operands
 from neutronkit.progress import track
 from neutronkit.quantizer.algorithms.channel_noise import ChannelNoise, Extremes, Tally
 from neutronkit.quantizer.algorithms.gradients import backward
+from neutronkit.quantizer.algorithms.gradients.checkpoints import scan_backwards
 from neutronkit.quantizer.algorithms.targets import Targets, places_per_sample
 from neutronkit.quantizer.calibrate.ranges import Range
 from neutronkit.quantizer.calibrate.saturation import hard_bounds, selects
@@ -73,10 +74,9 @@ def measure(
     samples = spread(samples, count)
     layers = places_per_sample([op for op in graph.ops if _is_fitted(op, plan)], len(samples))
     summarize = partial(_weigh, graph, metric, alike, extremes, layers)
-    watched = [tensor for tensor in graph.tensors() if not tensor.is_constant]
     tallies: dict[Tensor, Tally] = {}
     targets: dict[Tensor, list[Targets]] = {op.output: [] for op in layers}
-    for found in scan(model, watched, track(samples, "Weighing errors"), summarize):
+    for found in scan_backwards(model, track(samples, "Weighing errors"), summarize):
         # As in `Score.typical`, the few samples near a decision must not drown the others.
         effect = sum(t.rounding.sum() * plan.ranges[x].width ** 2 for x, t in found.tallies.items())
         weight = 1 / np.sqrt(effect) / len(samples) if effect else 0.0
