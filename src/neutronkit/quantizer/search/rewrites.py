@@ -104,8 +104,8 @@ class _Rewriter:
         The result has no trial if no choice leaves the float model equal.
         """
         choice, untried = Choice(self._search, self._quick_plan, self._moves), list[Step]()
-        clear_db = self._search.best.score.typical + _CLEAR_GAIN_DB
-        helps = choice.trial is not None and choice.trial.score.typical >= clear_db
+        clear_db = self._search.best.merit + _CLEAR_GAIN_DB
+        helps = choice.trial is not None and choice.trial.merit >= clear_db
         for move in track(self._moves, "Choosing rewrites"):
             if self._finds_nothing(choice.chosen, move):
                 continue
