@@ -19,6 +19,8 @@ from PIL import Image
 from neutronkit.tasks.ocr import edit_distance
 
 Run = Callable[..., list[np.ndarray]]
+Cells = tuple[str, str, str]
+"""The metric, and its value in float and in INT8."""
 IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
@@ -36,7 +38,7 @@ class Case:
     def calibration(self) -> dict[str, np.ndarray]:
         raise NotImplementedError
 
-    def score(self, exact: Run, rough: Run) -> str:
+    def score(self, exact: Run, rough: Run) -> Cells:
         raise NotImplementedError
 
     def photos(self) -> list[Path]:
@@ -67,7 +69,7 @@ class MiniLM(Case):
     def calibration(self) -> dict[str, np.ndarray]:
         return self.tokens([text for pair in self.pairs()[::15] for text in pair[:2]])
 
-    def score(self, exact: Run, rough: Run) -> str:
+    def score(self, exact: Run, rough: Run) -> Cells:
         from scipy.stats import spearmanr
 
         seen = {text for pair in self.pairs()[::15] for text in pair[:2]}
@@ -79,7 +81,11 @@ class MiniLM(Case):
             vectors = np.array([mask @ run(ids, mask)[0][0] for ids, mask in rows])
             found = cosines(vectors[::2], vectors[1::2])
             figures.append(100 * spearmanr(found, [float(pair[2]) for pair in pairs])[0])
-        return f"Spearman {figures[0]:.2f} float, {figures[1]:.2f} INT8, on {len(pairs)} pairs"
+        return (
+            f"Spearman on {len(pairs):,} pairs of STS-B",
+            f"{figures[0]:.1f}",
+            f"{figures[1]:.1f}",
+        )
 
 
 class Dinov2(Case):
@@ -97,9 +103,9 @@ class Dinov2(Case):
     def results(self, run: Run) -> np.ndarray:
         return np.array([run(x)[0][0] for x in pixels(self.halves()[1], 224, *self.normalization)])
 
-    def score(self, exact: Run, rough: Run) -> str:
+    def score(self, exact: Run, rough: Run) -> Cells:
         found = cosines(self.results(exact)[:, 0], self.results(rough)[:, 0])
-        return f"cosine {found.mean():.4f}, least {found.min():.4f}, on {len(found)} photos"
+        return f"Cosine of the class token, on {len(found)} photos", "1", f"{found.mean():.3f}"
 
 
 class ViT(Dinov2):
@@ -108,14 +114,13 @@ class ViT(Dinov2):
     outputs = ("logits",)
     normalization = (0.5, 0.5)
 
-    def score(self, exact: Run, rough: Run) -> str:
+    def score(self, exact: Run, rough: Run) -> Cells:
         expected, found = self.results(exact), self.results(rough)
         same = expected.argmax(1) == found.argmax(1)
         confident = torch.tensor(expected).softmax(1).amax(1).numpy() > 0.5
-        return (
-            f"float's answer on {same[confident].sum()} of {confident.sum()} photos where it gives "
-            f"over 50%, and on {same.sum()} of all {len(same)}"
-        )
+        count = confident.sum()
+        metric = f"Float's answer, on the {count} of {len(same)} photos where it gives over 50%"
+        return metric, str(count), str(same[confident].sum())
 
 
 class Whisper(Case):
@@ -139,7 +144,7 @@ class Whisper(Case):
         varied = [clip[rng.integers(4000) :] * rng.uniform(0.5, 4) for clip in joined]
         return {"input_features": self.features([np.clip(clip, -1, 1) for clip in varied])}
 
-    def score(self, exact: Run, rough: Run) -> str:
+    def score(self, exact: Run, rough: Run) -> Cells:
         texts, clips = [], []
         for file in sorted(self.speech.rglob("*transcription")):
             for text, name in re.findall(r"<s>(.*)</s> \((.*)\)", file.read_text()):
@@ -157,7 +162,8 @@ class Whisper(Case):
         total = sum(map(len, truths))
         heard = [[words(run, x) for x in self.features(clips)] for run in (exact, rough)]
         errors = [100 * sum(map(edit_distance, truths, found)) / total for found in heard]
-        return f"word error {errors[0]:.1f}% float, {errors[1]:.1f}% INT8, on {total} words"
+        metric = f"Word error with the float decoder, on {total} words"
+        return metric, f"{errors[0]:.1f}%", f"{errors[1]:.1f}%"
 
 
 class Detr(Case):
@@ -169,7 +175,7 @@ class Detr(Case):
     def calibration(self) -> dict[str, np.ndarray]:
         return {"pixel_values": pixels(self.photos()[::4], self.side, *IMAGENET)}
 
-    def score(self, exact: Run, rough: Run) -> str:
+    def score(self, exact: Run, rough: Run) -> Cells:
         files = [file for at, file in enumerate(self.photos()) if at % 4]
         names = yaml.safe_load((self.corpus / "tasks/coco128/coco128.yaml").read_text())["names"]
         ids = transformers.AutoConfig.from_pretrained(self.repository).label2id
@@ -183,12 +189,14 @@ class Detr(Case):
         for run in (exact, rough):
             found = []
             for at, x in enumerate(pixels(files, self.side, *IMAGENET)):
-                logits, boxes = run(x)
+                boxes, logits = sorted(run(x), key=np.size)
+                if boxes.min() < 0:  # `build` leaves the sigmoid to the host
+                    boxes = torch.tensor(boxes).sigmoid().numpy()
                 scores = torch.tensor(logits[0]).softmax(1)[:, :-1].numpy()
                 for row, box in zip(scores, boxes[0].tolist(), strict=True):
                     found.append(coco_box(at, int(row.argmax()), box) | {"score": float(row.max())})
             figures.append(mean_average_precision(len(files), truths, found))
-        return f"mAP {figures[0]:.1f} float, {figures[1]:.1f} INT8, on {len(files)} photos"
+        return f"mAP on {len(files)} photos of COCO128", f"{figures[0]:.1f}", f"{figures[1]:.1f}"
 
 
 def coco_box(image: int, kind: int, centred: list[float]) -> dict[str, object]:
@@ -266,7 +274,7 @@ def score(case: Case, stem: Path) -> None:
             for scale, zero in [port["quantization"]]
         ]
 
-    stem.with_suffix(".txt").write_text(case.score(exact, rough))
+    stem.with_suffix(".txt").write_text(" | ".join(case.score(exact, rough)))
 
 
 if __name__ == "__main__":
