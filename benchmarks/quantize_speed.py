@@ -1,9 +1,10 @@
-"""Time and memory to calibrate and quantize a model, beside ai-edge-quantizer.
+"""Time and memory to calibrate and quantize a model, beside ai-edge-quantizer and TensorFlow.
 
-    python benchmarks/quantize_speed.py FLOAT.tflite PHOTOS [--peer PYTHON] [--samples 200]
+    python benchmarks/quantize_speed.py FLOAT.tflite PHOTOS [--peer PYTHON] [--tf219 PYTHON]
 
 Each tool runs in a process of its own on the same .bin files, with one thread for linear algebra.
 Imports are not counted. Our time includes the histograms, and writing and reading the profile.
+Ratios are to the faster peer.
 """
 
 import argparse
@@ -46,6 +47,17 @@ samples = [{signature["inputs"][0]: np.fromfile(f, np.float32).reshape(shape)} f
 tool = quantizer.Quantizer(model, recipe.static_wi8_ai8())
 Path("peer.tflite").write_bytes(tool.quantize(tool.calibrate({key: samples})).quantized_model)
 """
+TENSORFLOW_IMPORTS = """
+import numpy as np, tensorflow as tf
+from tensorflow.lite.python import convert
+from tensorflow.lite.python.optimize import calibrator
+"""
+TENSORFLOW = """
+shape = tf.lite.Interpreter(model).get_input_details()[0]["shape"]
+samples = lambda: ([np.fromfile(f, np.float32).reshape(shape)] for f in Path("in").iterdir())
+calibrated = calibrator.Calibrator(Path(model).read_bytes()).calibrate(samples)
+Path("tensorflow.tflite").write_bytes(convert.mlir_quantize(calibrated, fully_quantize=True))
+"""
 
 
 def timed(python: str, imports: str, work: str, model: Path, folder: str) -> list[float]:
@@ -62,9 +74,13 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--peer", metavar="PYTHON", help="one that has ai-edge-quantizer")
+    parser.add_argument("--tf219", metavar="PYTHON", help="one that has TensorFlow 2.19")
     parser.add_argument("--samples", type=int, default=200)
     args = parser.parse_args()
     tools = {"ai-edge-quantizer": (args.peer, PEER_IMPORTS, PEER)} if args.peer else {}
+    if args.tf219:
+        tools["TensorFlow's converter"] = (args.tf219, TENSORFLOW_IMPORTS, TENSORFLOW)
+    peers = [*tools]
     tools["profile and quantize"] = (sys.executable, OURS, PLAIN)
     tools["the same with `--refine`"] = (sys.executable, OURS, REFINE)
     inputs = read_model(args.model).main.inputs
@@ -75,7 +91,7 @@ def main() -> None:
             sample.arrays[0].tofile(Path(folder, "in", f"{index}.bin"))
         figures = {name: timed(*tool, args.model, folder) for name, tool in tools.items()}
     print("| Tool | Seconds | CPU seconds | Ratio of CPU time | Peak MB |\n|---|--:|--:|--:|--:|")
-    base = next(iter(figures.values()))[1]
+    base = min(figures[name][1] for name in peers or tools)
     for name, (seconds, cpu, peak) in figures.items():
         print(f"| {name} | {seconds:.1f} | {cpu:.1f} | {cpu / base:.2f} | {peak:.0f} |")
 
