@@ -40,7 +40,7 @@ def test_a_recipe_repeats_its_build_after_the_project_has_moved(cli, project, mo
     first = products("net_build")
     stated = tomllib.loads(first["recipe.toml"].decode())
     assert (stated["format"], stated["model"], stated["mean"]) == (1, "../net.onnx", [1, 2, 3])
-    assert stated["sdk_version"]
+    assert "sdk_version" not in stated  # it was only assumed, and the user's SDK must decide
 
     monkeypatch.chdir(project.parent)
     shutil.move(project, "moved")

@@ -99,7 +99,9 @@ def build(recipe: Recipe) -> BuildResult:
 
 def _as_run(recipe: Recipe, job: Prepared, to: Destination) -> Recipe:
     """With what was chosen for the user, so that a later release repeats this build too."""
-    return replace(recipe, sdk_version=to.sdk.version, **job.chosen_options)
+    # An SDK that was only assumed must give way to the user's, once a build is given that.
+    sdk_version = None if to.sdk.source == "newest known" else to.sdk.version
+    return replace(recipe, sdk_version=sdk_version, **job.chosen_options)
 
 
 def _judged_again(quantized: Quantized, model: bytes, job: Prepared, recipe: Recipe) -> Quantized:

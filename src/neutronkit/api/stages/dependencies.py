@@ -17,6 +17,7 @@ from neutronkit.tflite import write_model
 _OF_NO_EFFECT = (
     *("model", "dataset", "example_inputs", "labels", "target"),  # their contents count
     *("output", "cache", "board", "runtime", "vendor_compiler", "vendor_flags", "vendor_timeout"),
+    "sdk_version",  # the one that was chosen counts
     *("min_offload", "max_ram", "max_flash"),
     *("max_drop", "min_sqnr"),  # a stage that reads these names them itself
 )
