@@ -36,7 +36,7 @@ from neutronkit.version import __version__
 from neutronkit.wording import counted
 
 # The reference kernels can take seconds for each sample, so a large model gets fewer.
-_FEWEST_VERIFIED, _MOST_VERIFIED = 2, 8
+_FEWEST_VERIFIED, _MOST_VERIFIED = 1, 8
 _VERIFYING_EFFORT = 10**10
 _NO_EXECUTOR = (
     "this installation has no executor, which takes a C++ compiler to install. So our own compiled "

@@ -41,6 +41,7 @@ _LOADING_EFFORT = 1.5e7  # to quantize, write and load one operator
 _CONFIDENCE = 0.8  # of the interval: one time in ten, a move without effect looks like a gain
 # Resampling a handful of samples understates their spread, so the gain must also be large.
 _LEAST_GAIN_DB = 3.0  # with two samples
+_VALUES_A_SAMPLE, _MOST_WORTH = 100_000, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,10 @@ class Search:
         # A detector reads few of its scores, and those must stay as they are.
         reads_all = goals.metric is None or goals.metric.bounds.needs_clean_outputs
         self._softens = reads_all and bool(_softmax_heads(model.main))
+        # A sample with very many values, all of which count, is as steady as several.
+        counts_all = goals.metric is None or goals.metric.outputs_read == ()
+        values = sum(t.size for t in model.main.outputs) * (counts_all and len(self.held_out) > 1)
+        self._worth = len(self.held_out) * min(max(values // _VALUES_A_SAMPLE, 1), _MOST_WORTH)
         self._costs: dict[object, Forecast] = {}
         self._best: Trial | None = None
 
@@ -139,7 +144,7 @@ class Search:
         """Make it the best plan if it is preferred, and not by the chance of these samples."""
         best = self.best
         gain = trial.score.gain_over(best.score, _CONFIDENCE)
-        doubt = max(gain.db - gain.low, _LEAST_GAIN_DB / max(len(self.held_out) - 1, 0.3))
+        doubt = max(gain.db - gain.low, _LEAST_GAIN_DB / max(self._worth - 1, 0.3))
         if accepted := self.prefers(replace(trial, doubt_db=doubt), best):
             self.take(trial, trial.plan)
         return accepted
