@@ -3,7 +3,7 @@
 A user reads how a value changes. Its energy hides that behind an offset, or a larger neighbour.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -122,17 +122,15 @@ class Channels:
 
 
 def channel_moments(
-    graph: Graph, outputs: Sequence[Sequence[Array]]
+    graph: Graph, outputs: Iterable[Sequence[Array]]
 ) -> dict[int, tuple[Array, Array]]:
     """`Channels.moments` by output, from a float model's outputs on several samples.
 
     With (x - mean) / deviation in place of x, a plain SQNR sees what the verdict sees.
     """
-    links, moments = Links(graph), {}
-    for at, tensor in enumerate(graph.outputs):
-        channels = Channels(tensor, links)
-        for row in outputs if tensor.is_float else ():
+    links = Links(graph)
+    tallies = {at: Channels(t, links) for at, t in enumerate(graph.outputs) if t.is_float}
+    for row in outputs:
+        for at, channels in tallies.items():
             channels.add(np.nan_to_num(row[at], posinf=0, neginf=0))
-        if found := channels.moments():
-            moments[at] = found
-    return moments
+    return {at: found for at, channels in tallies.items() if (found := channels.moments())}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
+from neutronkit.datasets.media.spool import Spool
 from neutronkit.evaluation import bootstrap
 from neutronkit.evaluation.channels import channel_moments
 from neutronkit.evaluation.closed_loop import Feedback
@@ -96,19 +97,19 @@ class Reference:
     def __init__(self, graph: Graph, results: Results, metric: Metric | None) -> None:
         self._metric, self._groups = metric, output_groups(graph)
         self._ranges = metric.sensitivity.useful_ranges() if metric else {}
-        self._outputs, self._answers = [], []
+        self._outputs, self._answers, spool = [], [], Spool()
         for sample, outputs in results:
-            self._outputs.append(clipped(outputs, self._ranges))
+            self._outputs.append(list(map(spool.put_away, clipped(outputs, self._ranges))))
             self._answers.append(metric and metric.reference_answer(outputs, sample))
         self._values = [at for g in self._groups if g.kind == "values" for at in g.positions]
-        moments = channel_moments(graph, self._outputs)
+        moments = channel_moments(graph, map(self._expected, range(len(self._outputs))))
         self.moments = {at: moments[at] for at in self._values if at in moments}
         """The mean and deviation of each channel, for the outputs that have a few."""
 
     def score(self, results: Results) -> Score:
         plain, by_channel, by_task = [], [], []
         for at, (sample, outputs) in enumerate(results):
-            pair = self._outputs[at], clipped(outputs, self._ranges)
+            pair = self._expected(at), clipped(outputs, self._ranges)
             plain.append(energies(self._groups, *pair))
             if self.moments:
                 by_channel.append(energies(self._groups, *map(self._standardized, pair)))
@@ -120,6 +121,9 @@ class Reference:
         if None not in by_task and any(found and found[0] for found in by_task):
             rows = np.array(by_task)[..., None]
         return Score(rows[:, 0], rows[:, 1], min(map(_sqnr, signal, noise), default=math.nan))
+
+    def _expected(self, at: int) -> list[Array]:
+        return [read() for read in self._outputs[at]]
 
     def _standardized(self, outputs: Sequence[Array]) -> list[Array]:
         scaled = {at: (outputs[at] - mean) / size for at, (mean, size) in self.moments.items()}

@@ -16,6 +16,7 @@ from neutronkit.quantizer.algorithms.stream import can_stream
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import Profile
 from neutronkit.quantizer.calibrate.profiler import profile_model
+from neutronkit.quantizer.calibrate.survey import Survey
 from neutronkit.quantizer.emit.graph import finished_model
 from neutronkit.quantizer.float_model import FloatModel
 from neutronkit.quantizer.options import Options, type_name
@@ -89,6 +90,7 @@ class Quantizer:
         self._search: Search | None = None
         self._refinement: Refinement | None = None
         self._transformer: TransformerRewrites | None = None
+        self._survey = Survey(source.graph) if goals.refine else None
         self._outliers: dict[int, str] = {}
         self._dataset = dataset = dataset and self._profiled(dataset)
         self._calibration = calibration_from(source, self._profiles)
@@ -127,7 +129,7 @@ class Quantizer:
         dataset = with_states(self._source.model, with_finite_masks(dataset, self._source.graph))
         dataset = select_frames(dataset, _MOST_FRAMES)
         if not self._profiles:
-            taken = profile_model(self._source, dataset)
+            taken = profile_model(self._source, dataset, survey=self._survey)
             self._profiles, self._outliers = [taken.profile], taken.outliers
             self._warnings += taken.warnings
         return dataset
@@ -153,7 +155,7 @@ class Quantizer:
         if self._goals.refine:
             if not search.fitting:
                 raise NeutronKitError(_TOO_FEW)
-            self._refinement = Refinement(search)
+            self._refinement = Refinement(search, self._survey)
             self._refinement.run()
             self._notes += [_NOT_FITTED] * (not can_stream(search.plan.graph))
 

@@ -12,6 +12,7 @@ import numpy as np
 from neutronkit.graph import Array
 
 _MOST_CACHED_BYTES = 1 << 30
+_LEAST_BYTES = 1 << 14
 
 
 class Spool:
@@ -30,7 +31,7 @@ class Spool:
                 self._file = tempfile.TemporaryFile(prefix="neutronkit-")  # noqa: SIM115
                 weakref.finalize(self, _close, self._file)
             start = self._file.seek(self._size)
-            self._file.write(array.tobytes())
+            self._file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
             self._file.flush()
             self._size += length
 
@@ -47,6 +48,10 @@ class Spool:
             with suppress(OSError):
                 return self.keep(array)
         return None
+
+    def put_away(self, array: Array) -> Callable[[], Array]:
+        """A small array stays in memory, as does any once the file or the disk is full."""
+        return (array.nbytes >= _LEAST_BYTES and self.keep_if_room(array)) or array.view
 
     def cached(self, compute: Callable[[], Array]) -> Callable[[], Array]:
         """Compute an array once, or every time if the cache or the disk is full."""

@@ -18,8 +18,8 @@ import numpy as np
 from neutronkit.graph import Array
 from neutronkit.quantizer.calibrate.profiler import coprime_stride
 from neutronkit.quantizer.calibrate.ranges import HUGE, Range
+from neutronkit.quantizer.calibrate.survey import wide_rows
 
-_MOST_CHANNELS = 4096  # a longer last axis is taken as one channel
 _BINS = 48
 _DISTANCES = np.maximum(np.arange(_BINS + 1)[:, None] - np.arange(_BINS) - 0.5, 0)
 _BEYOND_EDGES = np.array([_DISTANCES, _DISTANCES[:, ::-1]], np.float32)
@@ -36,17 +36,6 @@ _LEAST_IMPORTANCE = 0.1  # of a typical channel's: the next samples may show oth
 _LEAST_SIZE = 0.25  # of a typical channel's
 
 
-def _rows(value: Array) -> Array:
-    return value.reshape(-1, value.shape[-1] if value.shape[-1] <= _MOST_CHANNELS else 1)
-
-
-def _wide_rows(value: Array) -> Array:
-    """Several rows of channels in one, as NumPy is far faster on long rows than on short ones."""
-    rows = _rows(value)
-    together = math.gcd(len(rows), max(1, 512 >> rows.shape[1].bit_length() - 1))
-    return rows.reshape(-1, rows.shape[1] * together)
-
-
 @dataclass(frozen=True, eq=False)
 class Extremes:
     """A row for each sample, and a column for each channel, which is an index of the last axis."""
@@ -60,12 +49,6 @@ class Extremes:
     def of(samples: Sequence[Array], bounds: Range) -> Extremes:
         lows, highs = np.clip(np.stack(samples, 1), *bounds)
         return Extremes(lows, highs, bounds)
-
-    @staticmethod
-    def of_sample(value: Array) -> Array:
-        wide, channels = _wide_rows(value), _rows(value).shape[1]
-        low, high = (ends.reshape(-1, channels) for ends in (wide.min(0), wide.max(0)))
-        return np.stack([low.min(0), high.max(0)])
 
     @cached_property
     def peaks(self) -> Array:
@@ -95,7 +78,7 @@ class Tally:
     def of(value: Array, gradient: Array, seen: Extremes) -> Tally | None:
         """For one sample, or None if its gradients are not finite."""
         channels, (below, above) = seen.peaks.shape[1], seen.peaks
-        x, g = _wide_rows(value), _wide_rows(gradient)
+        x, g = wide_rows(value), wide_rows(gradient)
         stride = coprime_stride(len(x), max(1, _COUNTED // x.shape[1]))
         live = x[::stride] != 0
         with np.errstate(over="ignore", invalid="ignore"):

@@ -152,7 +152,7 @@ def _evidence(
     inputs = patches(op, stored, np.stack([part.places for part in targets]), source.zero_point)
     inputs -= source.zero_point
     inputs *= source.scale
-    values = np.concatenate([part.values for part in targets])
+    values = np.concatenate([part.values() for part in targets])
     weights = np.concatenate([part.weights for part in targets])
     clamp = CLAMPS.get(op.activation, Range(-np.inf, np.inf))
     seen = (values > clamp.low) & (values < clamp.high)
@@ -161,7 +161,7 @@ def _evidence(
     seen &= (values > low) & (values < high)
     counts = seen * (weights / (weights.max() or 1)).astype(np.float32)[:, None]
     # An error where a SiLU is flat, or in a channel that is idle there, must not move the bias.
-    counts *= np.concatenate([part.slopes for part in targets], dtype=np.float32) + _LEAST_SLOPE
+    counts *= np.concatenate([part.slopes() for part in targets], dtype=np.float32) + _LEAST_SLOPE
 
     def by_group(rows: Array) -> Array:
         return np.ascontiguousarray(rows.reshape(len(rows), groups(op), -1).swapaxes(0, 1))

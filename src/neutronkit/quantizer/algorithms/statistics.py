@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
+from neutronkit.datasets.media.spool import Spool
 from neutronkit.evaluation.metric import Metric
 from neutronkit.evaluation.sampling import spread
 from neutronkit.evaluation.workload import affordable, effort
@@ -22,22 +23,16 @@ from neutronkit.quantizer.algorithms.channel_noise import ChannelNoise, Extremes
 from neutronkit.quantizer.algorithms.gradients import backward
 from neutronkit.quantizer.algorithms.gradients.checkpoints import scan_backwards
 from neutronkit.quantizer.algorithms.targets import Targets, places_per_sample
-from neutronkit.quantizer.calibrate.ranges import Range
-from neutronkit.quantizer.calibrate.saturation import hard_bounds, selects
-from neutronkit.quantizer.calibrate.scan import Values, scan
+from neutronkit.quantizer.calibrate.saturation import hard_bounds
+from neutronkit.quantizer.calibrate.scan import Values
+from neutronkit.quantizer.calibrate.survey import Survey, is_whole
 from neutronkit.quantizer.emit.weights import has_weights
-from neutronkit.quantizer.float_model import computed
 from neutronkit.quantizer.options import FLOAT
 from neutronkit.quantizer.plan import Plan
-from neutronkit.tflite.quant_rules import QUANT_RULES
 
 _GRADIENT_EFFORT = 7  # in inferences, roughly
 _FEWEST_SAMPLES = 24
 _FEWEST_FOR_RANGES = 3  # fewer samples say nothing of how far the next will reach
-# An unrolled recurrent network has thousands of small tensors. Each would take as long as a
-# feature map, and a few samples say little about its range.
-_MANY_TENSORS = 500
-_SMALL_TENSOR = 1024
 _BACKGROUND = 0.02  # of the weight goes to the outputs that the task ignores in this sample
 
 
@@ -61,19 +56,23 @@ def measure(
     samples: Dataset,
     metric: Metric | None = None,
     deviations: Mapping[Tensor, Array] | None = None,
+    survey: Survey | None = None,
 ) -> Statistics:
     """`model` is the plan's float model, in the form that `metric` judges.
 
     `deviations` are those of the outputs whose channels each count by their own variation.
+    `survey` has what profiling saw. It is of no use once the graph has been rewritten.
     """
-    graph, bounds = model.main, hard_bounds(plan.graph, plan.observed, plan.precisions)
+    graph = model.main
+    survey = survey if survey and survey.is_of(plan.graph) else Survey(graph)
     count = affordable(_GRADIENT_EFFORT * effort(graph), _FEWEST_SAMPLES)
-    extremes, powers = _survey(model, plan, spread(samples, 3 * count // 2), bounds)
+    extremes, powers = _survey(survey, model, plan, spread(samples, 3 * count // 2))
     alike = {tensor: np.array(1 / (power or 1)) for tensor, power in powers.items()}
     alike |= {t: 1 / (t.size * np.square(size)) for t, size in (deviations or {}).items()}
     samples = spread(samples, count)
     layers = places_per_sample([op for op in graph.ops if _is_fitted(op, plan)], len(samples))
     summarize = partial(_weigh, graph, metric, alike, extremes, layers)
+    spool = Spool()
     tallies: dict[Tensor, Tally] = {}
     targets: dict[Tensor, list[Targets]] = {op.output: [] for op in layers}
     for found in scan_backwards(model, track(samples, "Weighing errors"), summarize):
@@ -83,7 +82,7 @@ def measure(
         for tensor, tally in found.tallies.items():
             tallies[tensor] = tally.added_to(tallies.get(tensor), weight)
         for tensor, part in found.targets.items():
-            targets[tensor].append(part.scaled(weight))
+            targets[tensor].append(part.stored(weight, spool))
     noise = {
         tensor: ChannelNoise(extremes[tensor], tally)
         for tensor, tally in tallies.items()
@@ -94,22 +93,12 @@ def measure(
 
 
 def _survey(
-    model: Model, plan: Plan, samples: Dataset, bounds: dict[Tensor, Range]
+    survey: Survey, model: Model, plan: Plan, samples: Dataset
 ) -> tuple[dict[Tensor, Extremes], dict[Tensor, float]]:
     """The extremes of the tensors with a free range, and the energy of those that end a path."""
-    free = [t for op in model.main.ops if _rounds(op) for t in computed(op.outputs)]
-    free = [t for t in free if t.rank and t in plan.observed and t not in plan.pinned]
-    if len(free) > _MANY_TENSORS:
-        free = [tensor for tensor in free if tensor.size >= _SMALL_TENSOR]
-    ends = _path_ends(model.main)
-
-    def summarize(_at: int, _sample: Sample, values: Values) -> tuple[Values, list[float]]:
-        peaks = {t: Extremes.of_sample(values[t]) for t in free if _is_whole(values, t)}
-        return peaks, [float(np.square(_finite(values.get(t, np.zeros(1)))).sum()) for t in ends]
-
-    watched = list(dict.fromkeys([*free, *ends]))
-    found = scan(model, watched, track(samples, "Measuring channels"), summarize)
-    peaks, energies = zip(*found, strict=True)
+    free = [t for t in survey.tensors if t in plan.observed and t not in plan.pinned]
+    bounds = hard_bounds(plan.graph, plan.observed, plan.precisions)
+    peaks, energies = zip(*survey.sightings(model, samples), strict=True)
     extremes = {
         tensor: Extremes.of([row[tensor] for row in peaks], bounds[tensor])
         for tensor in free
@@ -117,34 +106,13 @@ def _survey(
     }
     # Where the profile saw far more than these samples show, its range stays.
     usable = {t: seen for t, seen in extremes.items() if seen.account_for(plan.ranges[t])}
-    return usable, dict(zip(ends, np.mean(energies, axis=0).tolist(), strict=True))
+    return usable, dict(zip(survey.ends, np.mean(energies, axis=0).tolist(), strict=True))
 
 
 def _is_fitted(op: Op, plan: Plan) -> bool:
     if not has_weights(op) or plan.precision(op) == FLOAT or op.output in plan.pinned:
         return False
     return op.output.size > 0 and not operands.data(op).is_constant
-
-
-def _rounds(op: Op) -> bool:
-    """Whether it rounds its results to a scale that we choose."""
-    return op.kind in QUANT_RULES and not QUANT_RULES[op.kind].fixed and not selects(op)
-
-
-def _path_ends(graph: Graph) -> list[Tensor]:
-    """The float outputs, and the tensors from which indices or conditions are computed."""
-    deciding = [op for op in graph.ops if computed(op.outputs) != op.outputs and op.kind != "SHAPE"]
-    return list(
-        dict.fromkeys(computed([*graph.outputs, *(t for op in deciding for t in op.inputs)]))
-    )
-
-
-def _is_whole(values: Values, tensor: Tensor) -> bool:
-    return tensor in values and values[tensor].shape == tensor.shape
-
-
-def _finite(values: Array) -> Array:
-    return np.nan_to_num(values.astype(np.float64), posinf=0, neginf=0)
 
 
 @dataclass
@@ -175,7 +143,7 @@ def _weigh(
     }
     producers = {op.output: op for op in layers}
     for tensor, gradient in backward(graph, values, seeds, rng):
-        if not _is_whole(values, tensor):
+        if not is_whole(values, tensor):
             continue
         if tensor in extremes and (tally := Tally.of(values[tensor], gradient, extremes[tensor])):
             found.tallies[tensor] = tally

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neutronkit.datasets.media.spool import Spool
 from neutronkit.graph import Array, Op
 from neutronkit.graph.ops import operands
 from neutronkit.quantizer.algorithms.matrices import groups, positions, weight_matrices
@@ -27,9 +29,9 @@ class Targets:
     """Some of its output positions."""
     weights: Array
     """How much each of them counts."""
-    values: Array
+    values: Callable[[], Array]
     """Its output there, as [place, channel]."""
-    slopes: Array
+    slopes: Callable[[], Array]
     """The size of the gradient there, beside that of the other channels."""
     input_power: Array
     """The mean square of each input channel."""
@@ -52,10 +54,13 @@ class Targets:
         output = values[op.output].reshape(len(rows), -1)
         slopes = np.nan_to_num(np.abs(rows[places]), posinf=0)
         slopes /= slopes.mean(1, keepdims=True) + 1e-30
-        return Targets(places, weights, output[places], slopes.astype(np.float16), power)
+        return Targets(places, weights, output[places].view, slopes.astype(np.float16).view, power)
 
-    def scaled(self, sample_weight: float) -> Targets:
-        return replace(self, weights=self.weights * np.sqrt(sample_weight))
+    def stored(self, sample_weight: float, spool: Spool) -> Targets:
+        """With its large arrays out of memory."""
+        values, slopes = (spool.put_away(part()) for part in (self.values, self.slopes))
+        weights = self.weights * np.sqrt(sample_weight)
+        return replace(self, weights=weights, values=values, slopes=slopes)
 
 
 def _priority_sample(weights: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from neutronkit.quantizer.calibrate.histogram import Accumulator
 from neutronkit.quantizer.calibrate.plausibility import check_samples
 from neutronkit.quantizer.calibrate.profile_file import Profile, storable
 from neutronkit.quantizer.calibrate.scan import Values, scan
+from neutronkit.quantizer.calibrate.survey import Sighting, Survey
 from neutronkit.quantizer.float_model import FloatModel, computed, real
 from neutronkit.quantizer.patterns.mask_paths import may_hold_masks, with_finite_masks
 from neutronkit.wording import some
@@ -37,9 +38,13 @@ class Profiled:
     """By position, the names of the few samples on which the model's values are far larger."""
 
 
-def profile_model(source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS) -> Profiled:
+def profile_model(
+    source: FloatModel, dataset: Dataset, bins: int = DEFAULT_BINS, survey: Survey | None = None
+) -> Profiled:
+    """A survey is filled on the way, which saves it a pass of its own."""
     check_samples(source.graph, dataset)
-    seen, peaks, warnings = _accumulate(source.model, dataset, source.name)
+    survey = survey if survey and survey.has_room_for(dataset) else None
+    seen, peaks, warnings = _accumulate(source.model, dataset, source.name, survey)
     indices = source.indices
     rows = {indices[t]: storable(seen[t].histogram(bins)) for t in seen if t in indices}
     profile = Profile(rows, source.fingerprint, len(peaks), dataset.is_random)
@@ -55,7 +60,7 @@ def _outliers(peaks: dict[int, Array]) -> list[int]:
 
 
 def _accumulate(
-    model: Model, dataset: Dataset, name: str
+    model: Model, dataset: Dataset, name: str, survey: Survey | None
 ) -> tuple[dict[Tensor, Accumulator], dict[int, Array], tuple[str, ...]]:
     """The values of every float tensor, their peaks in each usable sample, and warnings."""
     tensors = real(model.main.tensors())
@@ -66,6 +71,7 @@ def _accumulate(
     keep_infinite = not all(part.is_finite for part in counted.values())
     for tensor, part in counted.items():
         part.add_to(seen[tensor])
+    loaders = dataset.loaders
     masks, dataset = may_hold_masks(model.main), with_finite_masks(dataset, model.main)
     budget = max(256, _COUNTED_VALUES // len(dataset))
     skipped: list[str] = []
@@ -81,12 +87,21 @@ def _accumulate(
             else:
                 skipped.append(sample.name)
 
-    def summarize(turn: int, sample: Sample, values: Values) -> tuple[str, dict[Tensor, _Counted]]:
-        kept = {tensor: keep_infinite or tensor in masks for tensor in values}
-        return sample.name, {t: _count(v, budget, turn, kept[t]) for t, v in values.items()}
+    def summarize(
+        turn: int, sample: Sample, values: Values
+    ) -> tuple[str, dict[Tensor, _Counted], Sighting]:
+        found = survey.sighting(values) if survey else Sighting({}, [])
+        counted = {
+            t: _count(value, budget, turn, keep_infinite or t in masks, found.extremes.get(t))
+            for t, value in values.items()
+        }
+        return sample.name, counted, found
 
-    for sample_name, counted in scan(model, computed(tensors), usable(), summarize, name):
-        peaks[positions[len(peaks)]] = np.array([max(-x.low, x.high) for x in counted.values()])
+    for sample_name, counted, found in scan(model, computed(tensors), usable(), summarize, name):
+        at = positions[len(peaks)]
+        peaks[at] = np.array([max(-x.low, x.high) for x in counted.values()])
+        if survey:
+            survey.known[loaders[at]] = found
         for tensor, part in counted.items():
             part.add_to(seen[tensor])
             if not part.is_finite and not keep_infinite and tensor not in masks:
@@ -118,12 +133,15 @@ class _Counted(NamedTuple):
             seen.add(self.values, self.low, self.high, self.weight)
 
 
-def _count(value: Array, budget: int, turn: int, keep_infinite: bool) -> _Counted:
-    """Pick at most `budget` of the values, other ones at each turn."""
+def _count(
+    value: Array, budget: int, turn: int, keep_infinite: bool, extremes: Array | None = None
+) -> _Counted:
+    """Pick at most `budget` of the values, other ones at each turn. `extremes` may be known."""
     flat = value.reshape(-1)
     if flat.size == 0:
         return _Counted(flat.copy())
-    low, high = float(flat.min()), float(flat.max())
+    extremes = flat if extremes is None else extremes
+    low, high = float(extremes.min()), float(extremes.max())
     if not math.isfinite(low - high):
         kept = flat[~np.isnan(flat)] if keep_infinite else flat[np.isfinite(flat)]
         finite = np.clip(kept, -_LARGEST, _LARGEST)

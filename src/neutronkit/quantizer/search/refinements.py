@@ -11,6 +11,7 @@ from neutronkit.quantizer.algorithms.inputs import standardize_inputs
 from neutronkit.quantizer.algorithms.norms import equalize_up_to_norms
 from neutronkit.quantizer.algorithms.pooling import rescale_pools
 from neutronkit.quantizer.algorithms.statistics import Statistics, measure
+from neutronkit.quantizer.calibrate.survey import Survey
 from neutronkit.quantizer.given import keeps_given_weights
 from neutronkit.quantizer.plan import Plan
 from neutronkit.quantizer.results import Step
@@ -32,12 +33,12 @@ _GATE_ATTEMPTS, _GATE_MARGIN = 3, 0.9
 
 
 class Refinement:
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: Search, survey: Survey | None = None) -> None:
         self._search, self._start, self._accepted = search, search.plan, False
         model, moments = search.judged_form(search.plan.graph), search.judge.reference.moments
         deviations = {model.main.outputs[at]: deviation for at, (_, deviation) in moments.items()}
         metric = search.goals.metric
-        self.statistics = measure(model, search.plan, search.fitting, metric, deviations)
+        self.statistics = measure(model, search.plan, search.fitting, metric, deviations, survey)
         self._algorithms = dict(REFINEMENTS)
         self._results: dict[tuple[Plan, str], Plan] = {}
         self._choice = Choice(search, self._apply)
