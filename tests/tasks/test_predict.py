@@ -64,6 +64,14 @@ def test_a_model_without_metadata_says_what_is_assumed():
     assert result.images[0]["detections"][0]["name"].startswith("class ")
 
 
+def test_a_familys_own_confidence_yields_to_the_users():
+    model, photo = write_model(heads.float_model("fastestdet")), heads.photos()[0]
+    usual, own, low = (
+        neutronkit.Predictor(model, confidence=x)(photo).scores for x in (None, 0.65, 0.25)
+    )
+    assert usual.tolist() == own.tolist() and len(low) > len(usual)
+
+
 def test_thresholds_and_labels():
     usual, sure, loose = (
         neutronkit.predict(finished("yolov8"), PHOTO, labels=["x", "y", "z"], **options)

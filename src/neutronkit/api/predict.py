@@ -26,7 +26,7 @@ class Predictor:
 
     Args:
         model: A float, INT8 or compiled TFLite model.
-        confidence: The least score of a detection.
+        confidence: The least score of a detection. By default 0.25, or its family's own.
         iou: The most that two boxes of one class may overlap.
         labels, preprocessing: These replace what the model states.
         decoder: The file of a model that was built with a decoder of its own.
@@ -38,7 +38,7 @@ class Predictor:
         self,
         model: Source,
         *,
-        confidence: float = 0.25,
+        confidence: float | None = None,
         iou: float = 0.45,
         labels: Labels | None = None,
         preprocessing: Preprocessing | None = None,
@@ -46,11 +46,11 @@ class Predictor:
         then: "Source | Predictor | None" = None,
     ) -> None:
         for name, value in (("confidence", confidence), ("iou", iou)):
-            if not 0 <= value <= 1:
+            if value is not None and not 0 <= value <= 1:
                 raise NeutronKitError(f"{name} must be a number from 0 to 1, not {value}.")
         if then is not None and not isinstance(then, Predictor):
             then = Predictor(then, confidence=confidence, iou=iou)
-        thresholds = tasks.Thresholds(confidence, iou)
+        thresholds = tasks.Thresholds.asked(confidence, iou)
         second = then._pipeline if then else None
         self._model = load(model, thresholds, labels, preprocessing, decoder, second)
         self._pipeline: Pipeline = self._model.pipeline
@@ -130,7 +130,7 @@ def predict(
     model: Source,
     inputs: Given | Sequence[Given],
     *,
-    confidence: float = 0.25,
+    confidence: float | None = None,
     iou: float = 0.45,
     output: PathLike | None = None,
     labels: Labels | None = None,

@@ -21,7 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a .tflite file")
     add("inputs", nargs="+", metavar="INPUT", help="a file or a folder")
     add("--then", metavar="MODEL", help="run this model on each detection's crop")
-    add("--confidence", type=share, default=0.25, help="a detection's least score (default: 0.25)")
+    add(
+        "--confidence",
+        type=share,
+        help="a detection's least score (default: 0.25, or its family's own)",
+    )
     add("--iou", type=share, default=0.45, help="the most that boxes overlap (default: 0.45)")
     add("--output", metavar="DIR", help="write pictures with the results drawn, or cleaned sound")
     add("--labels", metavar="FILE", help="class names in the model's order, one a line")

@@ -186,7 +186,8 @@ def _result_settings(task: Task, graph: Graph, feed: str, how: Any) -> dict[str,
         settings |= {"anomaly": decoder, "result_ram": graph.inputs[0].nbytes}
     elif feed == "picture" and (head := model_header(task, graph)):
         settings |= {"head": head, "detects": isinstance(decoder, Detector)}
-        settings |= {"thresholds": Thresholds(), "most_objects": _MOST_OBJECTS}
+        thresholds = Thresholds().for_family(task.family)
+        settings |= {"thresholds": thresholds, "most_objects": _MOST_OBJECTS}
         settings["result_ram"] = _MOST_OBJECTS * _BYTES_PER_OBJECT * settings["detects"]
     elif task.tail or not isinstance(decoder, _NEED_NO_DECODING):
         settings["notes"] = ["the firmware gives raw outputs, as this decoding has no C form."]

@@ -102,7 +102,7 @@ def from_recordings(pipeline: Pipeline, files: list[str]) -> Generator[Sample, N
 
 def load_models(args: argparse.Namespace) -> Pipeline:
     delegate = None if args.cpu else args.delegate
-    thresholds = Thresholds(args.confidence, args.iou)
+    thresholds = Thresholds.asked(args.confidence, args.iou)
     second, second_runs_on = load(args.then, delegate, thresholds) if args.then else (None, "")
     pipeline, runs_on = load(FOLDER, delegate, thresholds, second)
     print(f"Running on {runs_on}" + (f"\nThen on {second_runs_on}" if second else ""))

@@ -24,7 +24,7 @@ def common_flags(description: str | None) -> argparse.ArgumentParser:
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=description, formatter_class=layout)
     add, usual = parser.add_argument, Thresholds()
-    add("--confidence", type=share, default=usual.confidence, help="the least score (%(default)s)")
+    add("--confidence", type=share, help="the least score (0.25, or the family's own)")
     add("--iou", type=share, default=usual.iou, help="the most that boxes overlap (%(default)s)")
     add("--json", type=Path, metavar="FILE", help="write the results as JSON")
     add("--frames", type=count, metavar="N", help="stop a video or a camera after so many")

@@ -36,7 +36,7 @@ _MOST_OUTPUTS = 16  # a GStreamer buffer has room for so many, and NNStreamer pa
 def run(args: argparse.Namespace) -> None:
     os.environ["NEUTRON_ENABLE_ZERO_COPY"] = "0"  # NNStreamer brings buffers of its own
     delegate = None if args.cpu else os.path.abspath(args.delegate)
-    pipeline, runs_on = load(FOLDER, delegate, Thresholds(args.confidence, args.iou))
+    pipeline, runs_on = load(FOLDER, delegate, Thresholds.asked(args.confidence, args.iou))
     image, network = pipeline.task.front_end, pipeline.network
     assert isinstance(image, ImageFormat) and isinstance(network, Network)
     if len(network.outputs) > _MOST_OUTPUTS:

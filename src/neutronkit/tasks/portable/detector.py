@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -17,6 +17,8 @@ from .decoder import Decoder, Shapes
 from .fields import Field, Tensors, activate, logit, neighbours
 from .results import Array, Detections, Size
 
+# FastestDet's score is a geometric mean, by which six in seven boxes above 0.25 are false.
+_CONFIDENCE_BY_FAMILY = {"FastestDet": 0.65}
 _MAX_CANDIDATES = 30_000
 _BACKGROUND_NAMES = ("", "???", "background", "bg", "n/a", "unlabeled")
 
@@ -28,6 +30,16 @@ class Thresholds:
     limit: int = 300
     multi_label: bool = False
     """Whether a box is reported for each class that passes, and not only for its best."""
+    is_chosen: bool = False
+    """Whether the user gave the confidence. If not, a family may have its own."""
+
+    @classmethod
+    def asked(cls, confidence: float | None, iou: float) -> Thresholds:
+        return cls(iou=iou) if confidence is None else cls(confidence, iou, is_chosen=True)
+
+    def for_family(self, family: str) -> Thresholds:
+        usual = _CONFIDENCE_BY_FAMILY.get(family, self.confidence)
+        return self if self.is_chosen else replace(self, confidence=usual)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Pipeline:
     """A second model, for each detection's crop."""
 
     def __post_init__(self) -> None:
+        self.thresholds = self.thresholds.for_family(self.task.family)
         fed_back = dict(self.states)
         self.inputs = [port for at, port in enumerate(self.network.inputs) if at not in fed_back]
         self._recording: object = None
