@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
+from neutronkit.evaluation.injection import can_stream as can_stream
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.workload import effort
-from neutronkit.graph import OTHER, Array, Graph, Model, Op, Tensor
+from neutronkit.graph import Array, Graph, Model, Op, Tensor
 from neutronkit.parallel import map_in_order, worker_count
-from neutronkit.targets.rules.run_time_shapes import run_time_shaped
 from neutronkit.tflite import Session, write_model
 
 
@@ -43,15 +43,6 @@ class Stream:
 
         count = worker_count(effort(graph), 2 * len(file))
         list(map_in_order([partial(advance, fast_session(file)) for _ in range(count)], self._rows))
-
-
-def can_stream(graph: Graph) -> bool:
-    """Not if operators share what no array holds, or if a size depends on the data."""
-    unsized = run_time_shaped(graph)
-    return all(
-        op.outputs and all(t.dtype != OTHER for t in op.outputs) and unsized.isdisjoint(op.inputs)
-        for op in graph.ops
-    )
 
 
 def last_reads(graph: Graph) -> dict[Op, list[Tensor]]:
