@@ -238,3 +238,12 @@ def test_an_output_beyond_its_calibrated_range_asks_for_more_samples():
 
     assert "beyond its calibrated range, -0.3" in judged(seen).next_step
     assert judged(np.vstack([seen, unseen])).verdict == "good"
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0.3, "good"), (2.3, "unknown")])
+def test_lucky_labels_do_not_outweigh_the_answers_at_risk(shift, verdict):
+    """No answer changes, but with the larger shift most are close to it."""
+    classes = np.arange(150) % 8
+    data = {"x": 4 * np.eye(8, dtype=np.float32)[classes, None], "y": classes}
+    result = judge(classifier(), classifier(shift), data)
+    assert (result.task.drop, result.verdict) == (0, verdict)

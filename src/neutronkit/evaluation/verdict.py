@@ -18,6 +18,7 @@ from neutronkit.evaluation.sqnr import IDENTICAL
 FEWEST_SAMPLES = 16
 _FEWEST_FOR_OUTPUTS = 8  # errors differ far less between samples than a metric does
 GRAVE = 3.0  # an interval that ends within this many bounds rules out a grave loss
+_MOST_AT_RISK = 1.5  # in bounds; MobileNets that had more lost 1.5 to 3 points
 _LEEWAY = 2.0  # the points by which a generous --max-drop can stretch what is called good
 _BROKEN_LOSS = 1 / 3  # of what the float model scores above chance
 _BROKEN_DB, _DEGRADED_DB, GOOD_DB = 12.0, 20.0, 30.0
@@ -117,7 +118,9 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
         return finding("ruined", "broken")
     if excess(task.drop) <= 1:
         at_most = min(high, drop_at_risk(task.agreement, task.samples))
-        if high <= allowed or (excess(at_most) <= GRAVE and (missed or 0) < 2):
+        # On few samples the labels can be lucky, and the answers at risk show it.
+        is_steady = excess(task.agreement.get("at_risk", 0) / RISK_FACTOR) <= _MOST_AT_RISK
+        if high <= allowed or (excess(at_most) <= GRAVE and is_steady and (missed or 0) < 2):
             return finding(_what_is_shown(task, bounds, allowed), "good")
     elif allowed != max_drop and allowed == 0:
         return finding("no_bound", "unknown")
