@@ -1,10 +1,12 @@
 """Each instruction set gives the bytes that the portable kernels give, and writes nothing else."""
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
+from neutronkit.microcode import Copy, Program, Space, View
 from support.machines import VECTOR_KERNELS, run_program
 from support.random_jobs import RandomJobs
 
@@ -42,6 +44,17 @@ def test_random_jobs(kind, kernels):
 def test_the_random_jobs_do_not_just_saturate(kind):
     variety = [np.unique(np.frombuffer(output, np.uint8)).size for output in case(kind)[1]]
     assert np.median(variety) > 5
+
+
+@pytest.mark.parametrize("size", [33, 64, 1001])
+@pytest.mark.parametrize("ahead", [0, 1, 16, 31, 32])
+def test_a_copy_is_right_at_any_distance_within_a_page(ahead, size):
+    data = np.random.default_rng(0).bytes(size)
+    places = (Space.INPUT, 0), (Space.TCM, 0), (Space.TCM, 4096 + ahead), (Space.OUTPUT, 0)
+    views = [View.dense(*place, (size,)) for place in places]
+    ticks = tuple((Copy(input=source, output=target),) for source, target in pairwise(views))
+    sizes = {"input_bytes": (size,), "output_bytes": (size,), "tcm_bytes": 8192}
+    assert run_program(Program(target="test", ticks=ticks, **sizes), "portable", [data]) == [data]
 
 
 @pytest.mark.parametrize("threads", [2, 5])

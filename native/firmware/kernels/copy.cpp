@@ -24,6 +24,18 @@ void move_short(uint8_t* to, ptrdiff_t to_step, const uint8_t* from, ptrdiff_t f
   }
 }
 
+// On AMD's Zen 3, memmove is 14 times slower if the target's offset in its page is just beyond the
+// source's. Where a model's constants lie is chance, so some runs of a program would be slow.
+void move_long(uint8_t* to, const uint8_t* from, size_t bytes) {
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
+  if (within(ahead % 4096, 1, 31)) {
+    move_short<16>(to, 32, from, 32, bytes / 32, 32);
+    move_short<16>(to + bytes - 32, 0, from + bytes - 32, 0, 1, 32);
+  } else {
+    std::memmove(to, from, bytes);
+  }
+}
+
 void move(uint8_t* to, ptrdiff_t to_step, const uint8_t* from, ptrdiff_t from_step,
           ptrdiff_t pieces, size_t bytes) {
   if (bytes < 2) return move_short<1>(to, to_step, from, from_step, pieces, bytes);
@@ -31,8 +43,7 @@ void move(uint8_t* to, ptrdiff_t to_step, const uint8_t* from, ptrdiff_t from_st
   if (bytes < 8) return move_short<4>(to, to_step, from, from_step, pieces, bytes);
   if (bytes < 16) return move_short<8>(to, to_step, from, from_step, pieces, bytes);
   if (bytes <= 32) return move_short<16>(to, to_step, from, from_step, pieces, bytes);
-  for (ptrdiff_t i = 0; i < pieces; ++i)
-    std::memmove(to + i * to_step, from + i * from_step, bytes);
+  for (ptrdiff_t i = 0; i < pieces; ++i) move_long(to + i * to_step, from + i * from_step, bytes);
 }
 
 // Any order of the axes copies the same bytes. This one walks the output as it lies in memory,
