@@ -24,8 +24,8 @@ DEFAULT_BINS = 512
 MAX_BINS = 16_000  # a spreadsheet has 16,384 columns
 _LARGEST = float(np.finfo(np.float32).max)
 # Extremes come from every value. A histogram counts about this many, evenly spread over the
-# samples: that places the 99.99th percentile among a hundred values, at a tenth of the cost.
-_COUNTED_VALUES = 1 << 20
+# samples: that places the 99.99th percentile among fifty values, at a tenth of the cost.
+_COUNTED_VALUES = 1 << 19
 # An outlier reaches this many times as far as nine samples in ten, in more than a few tensors.
 _OUTLYING, _MOST_OUTLIERS, _TENSORS_SHARE = 4.0, 0.1, 0.05
 

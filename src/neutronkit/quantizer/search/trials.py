@@ -74,7 +74,7 @@ class Search:
         self.budget_ms = math.inf if goals.max_latency is None else goals.max_latency
         count = max(min(2, len(samples) // 2), len(samples) // _HELD_OUT, 1)
         self.fitting, self.held_out = samples.split(
-            min(count, affordable(model.main, _FEWEST_JUDGING))
+            min(count, affordable(2 * effort(model.main), _FEWEST_JUDGING))
         )
         # A detector reads few of its scores, and those must stay as they are.
         reads_all = goals.metric is None or goals.metric.bounds.needs_clean_outputs

@@ -11,7 +11,7 @@ import numpy as np
 
 from neutronkit.datasets import Dataset, Sample
 from neutronkit.evaluation.sqnr import real_values
-from neutronkit.evaluation.workload import affordable
+from neutronkit.evaluation.workload import affordable, effort
 from neutronkit.graph import Array, Model
 from neutronkit.progress import track
 from neutronkit.tasks.heads.find import Head, find_heads
@@ -61,7 +61,9 @@ def check_head(model: Model, task: Task, samples: Dataset) -> Task:
     if not (task.family and task.assumptions and task.size) or samples.is_random:
         return task
     session = Session(write_model(model), "xnnpack")
-    samples = samples.at_most(min(affordable(model.main, _FEWEST_SAMPLES), _MOST_SAMPLES))
+    samples = samples.at_most(
+        min(affordable(2 * effort(model.main), _FEWEST_SAMPLES), _MOST_SAMPLES)
+    )
     if isinstance(task.decoder, SimCC):
         return _check_simcc(task, task.decoder, session, samples)
     heads = [h for h in find_heads(model.main, task.size, task.anchors) if not h.decodes_boxes]
