@@ -1,10 +1,10 @@
 """What a default `build` costs, beside one float pass over the same samples.
 
-    python benchmarks/build_cost.py MODEL.tflite PHOTOS [BUILD FLAG ...]
+    python benchmarks/build_cost.py MODEL PHOTOS [BUILD FLAG ...]
     python benchmarks/build_cost.py --wide-dense
 
-The pass reads the photos and runs the float model in LiteRT with XNNPACK, on one thread. The
-build starts with an empty cache, and the rebuild has what that left.
+The pass reads the photos and runs the build's float model in LiteRT with XNNPACK, on one thread.
+The build starts with an empty cache, and the rebuild has what that left.
 --wide-dense builds dense layers of growing width instead, to show that memory grows linearly.
 """
 
@@ -61,9 +61,10 @@ def main() -> None:
                 files = Path(folder, "dense.tflite"), Path(folder, "samples.npy")
                 rows[f"{width:,} inputs"] = build(*files, folder, flags)
         else:
-            command = [sys.executable, "-c", FLOAT_PASS, args.model, args.photos]
-            rows["one float pass"] = cost_of(command)
-            rows["`build`"] = build(args.model, args.photos, folder, flags)
+            built = build(args.model, args.photos, folder, flags)
+            (model,) = Path(folder, "build").glob("*_float.tflite")
+            rows["one float pass"] = cost_of([sys.executable, "-c", FLOAT_PASS, model, args.photos])
+            rows["`build`"] = built
             gate = [*flags, "--max-drop", "10"]
             rows["again, with a gate"] = build(args.model, args.photos, folder, gate)
     print("| | Seconds | Ratio | CPU seconds | Ratio | Peak MiB |\n|---|--:|--:|--:|--:|--:|")
