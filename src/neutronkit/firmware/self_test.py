@@ -7,14 +7,17 @@ taken whose answers differ most, measured against how much rounding can move tho
 import itertools
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from neutronkit.cache import remembered
 from neutronkit.datasets.input_types import as_input
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.audio import AudioFeatures
 from neutronkit.graph import Array, Graph, Links, Model, Tensor
 from neutronkit.graph.states import states_of
+from neutronkit.progress import track
 from neutronkit.targets.micro import resource_variables
 from neutronkit.tflite import InterpreterError, Kernels, Session
 
@@ -58,7 +61,7 @@ class _Trials:
 
     def __init__(self, data: bytes, model: Model, sound: AudioFeatures | None) -> None:
         self._data, self._graph, self._sound = data, model.main, sound
-        self._states = states_of(model)
+        self._states, self._sessions = states_of(model), dict[Kernels, Session]()
         self.runs = _RUNS_WITH_STATE if _has_state(model) else 1
         fed = set(range(len(model.main.inputs))) - {state.input for state in self._states}
         self.ranges = {at: _range(model.main.inputs[at], model.main) for at in sorted(fed)}
@@ -83,7 +86,9 @@ class _Trials:
 
     def _answer(self, rows: Array, kernels: Kernels) -> Array:
         graph = self._graph
-        session = Session(self._data, kernels)  # a new one, as resource variables have no reset
+        if self.runs > 1 or kernels not in self._sessions:  # resource variables have no reset
+            self._sessions[kernels] = Session(self._data, kernels)
+        session = self._sessions[kernels]
         inputs = [_stored(tensor, np.zeros(tensor.size)) for tensor in graph.inputs]
         for row in rows:
             for at, values in zip(self.ranges, np.split(row, np.cumsum(self._sizes)), strict=False):
@@ -98,8 +103,12 @@ class _Trials:
 
 
 def make_self_test(data: bytes, model: Model, sound: AudioFeatures | None) -> SelfTest:
+    return remembered("self-test", (data, sound), partial(_make_self_test, data, model, sound))
+
+
+def _make_self_test(data: bytes, model: Model, sound: AudioFeatures | None) -> SelfTest:
     trials, answers, spreads = _Trials(data, model, sound), {}, {}
-    for seed in _SEEDS:
+    for seed in track(_SEEDS, "Making the firmware's self-test"):
         with suppress(InterpreterError):  # some kernels refuse a zero, or a negative number
             answers[seed], spreads[seed] = trials.measure(seed)
     if len(answers) < 2:
