@@ -51,8 +51,8 @@ CASES = {
     "embed": Case(
         "embedding_model.onnx", "mel_frames", (20, 160), "embed", "imxrt700", has_photos=False
     ),
-    "depth": Case("pydnet.tflite", "photos", (2, 12), "depth", "imx95", "--std 255"),
-    "restore": Case("super_resolution.onnx", "mosaics", (2, 12), "restore"),
+    "depth": Case("pydnet.tflite", "photos", (4, 16), "depth", "imx95", "--std 255"),
+    "restore": Case("super_resolution.onnx", "mosaics", (4, 24), "restore"),
     "ocr": Case(
         "ch_PP-OCRv4_rec_infer.onnx", "lines", (8, 48), "ocr", shape_flags="-m x:(1,3,48,160)"
     ),

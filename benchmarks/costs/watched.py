@@ -55,7 +55,7 @@ def predict_each(load: type, model: str, folder: str) -> None:
     from PIL import Image
 
     predictor = load(model)
-    for file in sorted(Path(folder).rglob("*.jpg")):
+    for file in sorted(x for x in Path(folder).rglob("*.*") if x.suffix != ".txt"):
         predictor(np.asarray(Image.open(file).convert("RGB")))
 
 
