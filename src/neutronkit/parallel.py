@@ -20,12 +20,16 @@ _WORKERS_MEMORY = 700_000_000
 _LEAST_EFFORT = 2e7  # below this, threads only wait for each other to leave Python
 
 
+def core_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def worker_count(effort: float, bytes_each: int) -> int:
     """How many threads suit a job of so many multiplications, and so much memory for each."""
     if effort < _LEAST_EFFORT:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, _MOST_WORKERS, _WORKERS_MEMORY // max(bytes_each, 1)))
+    return max(1, min(core_count(), _MOST_WORKERS, _WORKERS_MEMORY // max(bytes_each, 1)))
 
 
 def release_freed_memory() -> None:

@@ -19,6 +19,7 @@ from neutronkit.evaluation.pair import Pair, matching_order
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.ranking import rank_layers
 from neutronkit.evaluation.results import EvaluateResult, Finding, LayerLoss, Remedy
+from neutronkit.evaluation.workload import sessions_that_fit, threads_each
 from neutronkit.graph import Array, Model
 from neutronkit.quantizer.calibrate.visible import visible_ranges
 from neutronkit.quantizer.patterns.mask_paths import with_finite_masks
@@ -38,8 +39,8 @@ class Subject:
     answers: Answers | None = None
 
     @staticmethod
-    def of(name: str, model: Model, task: tasks.Task) -> "Subject":
-        return Subject(name, model, task, fast_session(write_model(model), name))
+    def of(name: str, model: Model, task: tasks.Task, threads: int = 1) -> "Subject":
+        return Subject(name, model, task, fast_session(write_model(model), name, threads=threads))
 
 
 def evaluate_graphs(
@@ -65,10 +66,11 @@ def evaluate_graphs(
     if task is None:
         task = tasks.recognise(reference)
         metric = metric or choose_metric(task, reference.main.outputs, samples)
-    original = Subject.of(name, reference, reference_task or task)
+    threads = threads_each(reference.main, sessions_that_fit(reference.main, samples))
+    original = Subject.of(name, reference, reference_task or task, threads)
     if is_worth_keeping(reference.main):
         original = replace(original, answers=answers)
-    other = Subject.of("its quantized form", model, task)
+    other = Subject.of("its quantized form", model, task, threads)
     return judge(original, other, samples, metric, options or {}, layers=layers, examples=examples)
 
 

@@ -21,7 +21,7 @@ from neutronkit.evaluation.output_kinds import output_groups
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.sqnr import decibels
 from neutronkit.evaluation.tally import clipped, energies
-from neutronkit.evaluation.workload import sessions_that_fit
+from neutronkit.evaluation.workload import sessions_that_fit, threads_each
 from neutronkit.graph import Array, Graph, Model
 from neutronkit.parallel import map_in_order
 from neutronkit.tflite import Session, write_model
@@ -159,5 +159,6 @@ def _run(model: Model, samples: Dataset) -> Iterator[tuple[Sample, list[Array]]]
     def run(session: Session, feedback: Feedback, sample: Sample) -> tuple[Sample, list[Array]]:
         return sample, feedback.run(session, sample)[1]
 
-    sessions = [fast_session(file) for _ in range(sessions_that_fit(graph, samples))]
+    count = sessions_that_fit(graph, samples)
+    sessions = [fast_session(file, threads=threads_each(graph, count)) for _ in range(count)]
     return map_in_order([partial(run, session, Feedback()) for session in sessions], samples)

@@ -19,13 +19,16 @@ def fast_session(model: bytes, name: str = "the model", **options: Any) -> Sessi
 class Probe:
     """Watched tensors become outputs, which keeps them alive without giving up XNNPACK."""
 
-    def __init__(self, model: Model, watched: Sequence[Tensor], name: str = "the model") -> None:
+    def __init__(
+        self, model: Model, watched: Sequence[Tensor], name: str = "the model", threads: int = 1
+    ) -> None:
         release_freed_memory()
         graph = model.main
         inputs = set(graph.inputs)
         outputs = [t for t in watched if t not in inputs and not t.is_variable]
         probed = Graph(graph.inputs, list(dict.fromkeys([*graph.outputs, *outputs])), graph.ops)
-        self._session = fast_session(write_model(Model([probed, *model.graphs[1:]])), name)
+        file = write_model(Model([probed, *model.graphs[1:]]))
+        self._session = fast_session(file, name, threads=threads)
         self._index = {tensor: index for index, tensor in enumerate(probed.tensors())}
         self._inputs, self._watched = graph.inputs, watched
 

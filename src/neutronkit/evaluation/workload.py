@@ -3,11 +3,12 @@
 from neutronkit.datasets import Dataset
 from neutronkit.graph import Graph
 from neutronkit.graph.macs import multiply_accumulates
-from neutronkit.parallel import worker_count
+from neutronkit.parallel import core_count, worker_count
 
 _MULTIPLICATIONS_PER_ELEMENT = 20  # what writing one value to memory costs, roughly
 _LIVE_TENSORS = 6
 _SAMPLES_A_SESSION = 4  # fewer do not pay for loading the model again
+_EFFORT_A_THREAD = 2e9  # with less, the threads of one inference mostly wait for each other
 _PASS_EFFORT = 1e11  # for one pass over some samples: about two seconds of one core
 
 
@@ -31,3 +32,8 @@ def sessions_that_fit(graph: Graph, samples: Dataset) -> int:
     largest = max((tensor.nbytes for op in graph.ops for tensor in op.outputs), default=0)
     count = worker_count(effort(graph), 2 * weights + _LIVE_TENSORS * largest)
     return min(count, 1 + len(samples) // _SAMPLES_A_SESSION)
+
+
+def threads_each(graph: Graph, sessions: int = 1) -> int:
+    """The cores that further copies of a large model have no memory for help within each copy."""
+    return max(1, min(core_count() // sessions, int(effort(graph) / _EFFORT_A_THREAD)))

@@ -67,7 +67,9 @@ class Session:
         from ai_edge_litert import interpreter as litert
 
         self._name = name
-        self._again = None if delegates else partial(Session, model, kernels, name=name)
+        self._again = (
+            None if delegates else partial(Session, model, kernels, threads=threads, name=name)
+        )
         loaded = [load_delegate(d) if isinstance(d, str | os.PathLike) else d for d in delegates]
 
         def load() -> None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from neutronkit.datasets import Sample
 from neutronkit.evaluation.probe import Probe
-from neutronkit.evaluation.workload import effort
+from neutronkit.evaluation.workload import effort, threads_each
 from neutronkit.graph import Array, Model, Tensor
 from neutronkit.parallel import map_in_order, worker_count
 
@@ -33,5 +33,6 @@ def scan(
     # An interpreter holds the weights twice: in the file, and packed for its kernels.
     memory = sum(t.nbytes * (1 + t.is_constant) for t in model.main.tensors())
     count = worker_count(effort(model.main), memory)
-    workers = [partial(work, Probe(model, tensors, name)) for _ in range(count)]
+    threads = threads_each(model.main, count)
+    workers = [partial(work, Probe(model, tensors, name, threads)) for _ in range(count)]
     return map_in_order(workers, enumerate(samples))
