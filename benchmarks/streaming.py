@@ -24,7 +24,7 @@ FRAME, HOP = 512, 128
 STATES = {"input_3": "tf_op_layer_stack_2"}
 BUILDS: dict[str, dict[str, Any]] = {
     "default": {},
-    "first layer in float": {"input_type": "FLOAT32", "keep_float": ["lstm_4/fully_connected"]},
+    "first layer in float": {"input_type": "FLOAT32", "keep_float": ["lstm_4/fully_connected_1"]},
 }
 
 
