@@ -247,3 +247,12 @@ def test_lucky_labels_do_not_outweigh_the_answers_at_risk(shift, verdict):
     data = {"x": 4 * np.eye(8, dtype=np.float32)[classes, None], "y": classes}
     result = judge(classifier(), classifier(shift), data)
     assert (result.task.drop, result.verdict) == (0, verdict)
+
+
+@pytest.mark.parametrize(("copies", "verdict"), [(1, "unknown"), (8, "degraded")])
+def test_without_labels_a_few_changed_answers_prove_no_loss(copies, verdict):
+    """One answer in eight is a near tie, and changes."""
+    rows = 4 * np.eye(8, dtype=np.float32)[np.arange(24 * copies) % 8]
+    rows[7::8, 0] = 3.9
+    result = judge(classifier(), classifier(0.3), rows[:, None])
+    assert (result.task.drop, result.verdict) == (12.5, verdict)

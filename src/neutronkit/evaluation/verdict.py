@@ -128,7 +128,8 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
         return finding("doubtful_agreement", "unknown")
     elif low > allowed:
         return finding("beyond_bound", "degraded")
-    elif (low > 0 and excess(task.drop) > 2) or (missed or 0) > 1:
+    # Without labels, agreement is the drop itself, so it is no second witness.
+    elif (low > 0 and excess(task.drop) > 2) or ((missed or 0) > 1 and (task.labelled or low > 0)):
         return finding("likely_beyond_bound", "degraded")
     return finding("uncertain_drop", "unknown")
 
