@@ -205,3 +205,9 @@ def test_stages_hand_over_graphs_and_not_files():
     assert calls[read_indexed.__code__] == 1, "only the compiled file is read back, to verify it"
     assert calls[profile_model.__code__] == 1
     assert calls[read_profile.__code__] == 0
+
+
+def test_two_samples_build_a_model_and_prove_nothing(cnn):
+    result = neutronkit.build(cnn, NCHW[:2])
+    assert (result.samples.calibration, result.samples.evaluation) == (1, 1)
+    assert result.verdict == "unknown"

@@ -121,7 +121,7 @@ def quantize_and_judge(
         return Goals(
             target=target,
             sdk_version=sdk_version,
-            refine=recipe.refine,
+            refine=recipe.refine and len(split.calibration) > 1,  # one more must judge the fit
             metric=metric if is_comparable else None,
             evaluate=evaluate,
             mend=True,
