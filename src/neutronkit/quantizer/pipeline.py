@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from neutronkit.datasets import Dataset
 from neutronkit.errors import NeutronKitError
 from neutronkit.evaluation.closed_loop import select_frames, with_states
+from neutronkit.evaluation.injection import can_stream
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.evaluation.sampling import few_samples_warning, finite_part, spread
 from neutronkit.graph import Model, Port
 from neutronkit.graph.states import states_of
 from neutronkit.quantizer import summary
-from neutronkit.quantizer.algorithms.stream import can_stream
 from neutronkit.quantizer.calibrate.calibration import calibration_from
 from neutronkit.quantizer.calibrate.profile_file import Profile
 from neutronkit.quantizer.calibrate.profiler import profile_model

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from neutronkit.evaluation.injection import can_stream
 from neutronkit.evaluation.sqnr import stored_values
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Array, Op, Quant
@@ -13,7 +14,7 @@ from neutronkit.progress import track
 from neutronkit.quantizer.algorithms.matrices import from_matrices, groups, patches, weight_matrices
 from neutronkit.quantizer.algorithms.rounding import round_with_feedback
 from neutronkit.quantizer.algorithms.statistics import Statistics
-from neutronkit.quantizer.algorithms.stream import Stream, can_stream, last_reads, peak_bytes
+from neutronkit.quantizer.algorithms.stream import Stream, last_reads, peak_bytes
 from neutronkit.quantizer.algorithms.targets import Targets
 from neutronkit.quantizer.calibrate.ranges import Range, covered_by
 from neutronkit.quantizer.calibrate.saturation import CLAMPS

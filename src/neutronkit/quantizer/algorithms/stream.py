@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
-from neutronkit.evaluation.injection import can_stream as can_stream
 from neutronkit.evaluation.probe import fast_session
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Array, Graph, Model, Op, Tensor

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from neutronkit.datasets import Sample
+from neutronkit.evaluation.injection import can_stream
 from neutronkit.evaluation.probe import Probe
 from neutronkit.graph import Array, Graph, Model, Op, Tensor
-from neutronkit.quantizer.algorithms.stream import can_stream
 from neutronkit.quantizer.calibrate.scan import Summarize, Values, scan
 
 R = TypeVar("R")
