@@ -256,3 +256,12 @@ def test_without_labels_a_few_changed_answers_prove_no_loss(copies, verdict):
     rows[7::8, 0] = 3.9
     result = judge(classifier(), classifier(0.3), rows[:, None])
     assert (result.task.drop, result.verdict) == (12.5, verdict)
+
+
+def test_a_few_near_ties_that_fall_the_wrong_way_prove_no_loss():
+    classes = 1 + np.arange(150) % 7
+    rows = 4 * np.eye(8, dtype=np.float32)[classes, None]
+    rows[:5, 0, 0] = 3.99
+    result = judge(classifier(), classifier(0.02), {"x": rows, "y": classes})
+    assert result.task.drop_interval[0] > 0
+    assert result.verdict == "unknown"

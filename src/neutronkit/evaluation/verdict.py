@@ -114,10 +114,11 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
     finding = partial(Finding, figures=figures, excess=excess(task.drop))
     # Agreement with float is far steadier than accuracy, so it decides where labels are too few.
     missed = _agreement_bounds_missed(task, bounds)
+    at_risk = drop_at_risk(task.agreement, task.samples)
     if _is_ruined(task, bounds, allowed, missed):
         return finding("ruined", "broken")
     if excess(task.drop) <= 1:
-        at_most = min(high, drop_at_risk(task.agreement, task.samples))
+        at_most = min(high, at_risk)
         # On few samples the labels can be lucky, and the answers at risk show it.
         is_steady = excess(task.agreement.get("at_risk", 0) / RISK_FACTOR) <= _MOST_AT_RISK
         if high <= allowed or (excess(at_most) <= GRAVE and is_steady and (missed or 0) < 2):
@@ -128,9 +129,12 @@ def _by_drop(task: TaskResult, bounds: Bounds, max_drop: float | None) -> Findin
         return finding("doubtful_agreement", "unknown")
     elif low > allowed:
         return finding("beyond_bound", "degraded")
-    # Without labels, agreement is the drop itself, so it is no second witness.
-    elif (low > 0 and excess(task.drop) > 2) or ((missed or 0) > 1 and (task.labelled or low > 0)):
-        return finding("likely_beyond_bound", "degraded")
+    else:
+        # Labels can be unlucky too: a few near ties may all fall the wrong way.
+        by_labels = low > 0 and excess(task.drop) > 2 and excess(at_risk) > 1
+        # Without labels, agreement is the drop itself, so it is no second witness.
+        if by_labels or ((missed or 0) > 1 and (task.labelled or low > 0)):
+            return finding("likely_beyond_bound", "degraded")
     return finding("uncertain_drop", "unknown")
 
 
