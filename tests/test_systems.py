@@ -66,3 +66,5 @@ def test_without_the_executor_a_build_still_makes_the_int8_model(tmp_path):
     assert models == {"digits_float.tflite", "digits_int8.tflite"}
     done = python("-m", "neutronkit", "delegate-path", **options)
     assert (done.returncode, "C++ compiler" in done.stderr) == (2, True)
+    done = python("-m", "neutronkit", "doctor", "digits_build/digits_int8.tflite", **options)
+    assert (done.returncode, "C++ compiler" in done.stdout) == (0, True)

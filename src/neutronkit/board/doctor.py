@@ -15,9 +15,11 @@ from neutronkit.errors import NeutronKitError
 from neutronkit.graph import Links, Tensor
 from neutronkit.runtime.describe import ModelSummary, describe
 from neutronkit.runtime.driver import RuntimeVersion, runtime_version
+from neutronkit.runtime.libraries import has_executor
 from neutronkit.runtime.model_file import ModelFile
 from neutronkit.runtime.nxp_files import COMPILE_FOR_NPU
 from neutronkit.runtime.sessions import DelegatedSession
+from neutronkit.tflite import Session
 from neutronkit.version import __version__
 
 _VENDOR_COMMANDS = (
@@ -111,7 +113,8 @@ def _check_runtime() -> tuple[RuntimeVersion | None, Finding]:
     try:
         runtime = runtime_version()
     except NeutronKitError as error:
-        return None, Finding("problem", str(error))
+        # Only our own compiled models need an executor, and they are checked for it.
+        return None, Finding("problem" if has_executor() else "hint", str(error))
     if runtime.version != __version__:
         message = f"The native runtime is {runtime.version}, but the compiler is {__version__}."
         return runtime, Finding("problem", message, "Install neutronkit again.")
@@ -142,7 +145,10 @@ def _check_loading(model: ModelFile, board: Survey | None) -> Iterator[Finding]:
         return
     try:
         model.validate()
-        DelegatedSession(model, "builtin")
+        if model.graphs:
+            DelegatedSession(model, "builtin")
+        else:
+            Session(model.data, "builtin", name=model.name)
     except NeutronKitError as error:
         yield Finding("problem", str(error))
     else:
