@@ -37,12 +37,10 @@ def write_variant(path, size, repeats):
 
 
 def beside_vela(model, vela, runs=5):
-    """Each compiler's CPU seconds and peak MB. Vela is left out if `vela` is None."""
+    """Each compiler's CPU seconds and peak MB."""
     with tempfile.TemporaryDirectory() as folder:
-        commands = {"neutron-compiler": ours(model, Path(folder))}
-        if vela:
-            flags = "--accelerator-config", "ethos-u65-512", "--output-dir", folder
-            commands["Vela"] = [vela, model, *flags]
+        flags = "--accelerator-config", "ethos-u65-512", "--output-dir", folder
+        commands = {"neutron-compiler": ours(model, Path(folder)), "Vela": [vela, model, *flags]}
         turns = [[cost(command) for command in commands.values()] for _ in range(runs)]
     return dict(zip(commands, map(min, zip(*turns, strict=True)), strict=True))
 

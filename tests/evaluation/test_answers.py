@@ -16,8 +16,7 @@ def model(weights):
     x = b.input("x", (1, 24, 24, 32))
     bias = b.constant(np.zeros(len(weights), np.float32))
     y = b.op("CONV_2D", [x, b.constant(weights), bias], padding="SAME", stride_h=1, stride_w=1)
-    graph = b.finish(y)
-    return graph if isinstance(graph, Model) else Model([graph])
+    return Model([b.finish(y)])
 
 
 def test_a_second_evaluation_runs_only_the_new_model_and_gives_the_same_figures(monkeypatch):

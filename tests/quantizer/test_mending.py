@@ -6,7 +6,7 @@ import pytest
 import neutronkit
 from neutronkit.datasets import open_dataset, split_dataset
 from neutronkit.quantizer.pipeline import Quantizer
-from neutronkit.quantizer.search import float_layers, mending
+from neutronkit.quantizer.search import float_layers, mending, trials
 from neutronkit.tflite import read_model
 from support import audit
 from support import hazard_graphs as hazards
@@ -153,7 +153,7 @@ def test_the_budget_counts_from_the_latency_that_the_build_states(target):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_last_layer_is_mended_although_a_worse_one_would_split_the_graph(is_large, monkeypatch):
-    monkeypatch.setattr(mending, "_QUICK_RUNS", 10**9 * is_large)
+    monkeypatch.setattr(trials, "_QUICK_RUNS", 10**9 * is_large)
     monkeypatch.setattr(float_layers, "_LEAST_PRICE", 10)  # a hand-over is little in a slow model
     monkeypatch.setattr(mending, "_loses", lambda result: True)  # as a detector's mAP would show
     b = FloatBuilder()

@@ -1,6 +1,5 @@
 """Opening the user's samples for the model that a command goes on with."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +11,7 @@ from neutronkit.api.recipe import Recipe
 from neutronkit.api.shared_options import SampleOptions
 from neutronkit.api.streaming import open_frames
 from neutronkit.datasets import Data, Dataset, Preprocessing, Sample, open_dataset, transposed
+from neutronkit.datasets.dataset import hash_arrays
 from neutronkit.errors import NeutronKitError
 from neutronkit.frontends.image import ImageFormat
 from neutronkit.graph import Model, Port, Tensor, inverse
@@ -88,8 +88,4 @@ def _is_picture(tensor: Tensor, image: ImageFormat) -> bool:
 
 
 def hash_samples(dataset: Dataset) -> str:
-    digest = hashlib.sha256()
-    for sample in dataset:
-        for array in sample.arrays:
-            digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    return hash_arrays(array for sample in dataset for array in sample.arrays)

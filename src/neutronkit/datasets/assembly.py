@@ -57,12 +57,11 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
             loaders.append(partial(labeller.load, unread, entry, parts))
             clip = first.recording if first.is_frame or entry.is_recording else ""
             classes = labeller.classes(entry, index)
-            files = [*filter(None, map(_as_its_file, parts))]
-            undecoded = partial(labeller.load, unread, entry, files)
+            files = _as_their_files(parts)
+            undecoded = partial(labeller.load, unread, entry, files) if files else None
             recording = first.recording + stretch
-            origin = Origin(recording, entry.part, classes, clip, unread.label, is_sound)
             origins.append(
-                replace(origin, undecoded=undecoded) if len(files) == len(parts) else origin
+                Origin(recording, entry.part, classes, clip, unread.label, is_sound, undecoded)
             )
     warnings = [*_skip_warnings(skipped, len(loaders)), *listing.warnings]
     if not loaders:
@@ -94,10 +93,14 @@ def assemble(entries: list[Entry], listing: Listing, model: ModelClasses) -> Dat
     )
 
 
-def _as_its_file(value: Value) -> Value | None:
-    if value.is_frame or not (value.photo and value.photo.path):
-        return None
-    return replace(value, read=partial(np.fromfile, value.photo.path, np.uint8))
+def _as_their_files(values: list[Value]) -> list[Value]:
+    """Empty unless each is a picture file of its own."""
+    files = [
+        replace(value, read=partial(np.fromfile, value.photo.path, np.uint8))
+        for value in values
+        if value.photo and value.photo.path and not value.is_frame
+    ]
+    return files if len(files) == len(values) else []
 
 
 def _column(entries: list[Entry], listing: Listing, at: int) -> tuple[Feed, list[Values]]:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from neutronkit.datasets.annotations import ClassMask, Objects, Photo, Signal
 from neutronkit.datasets.selection import pick
@@ -172,3 +175,11 @@ class Dataset:
             return lambda: change(load())
 
         return replace(self, loaders=[changed(load) for load in self.loaders])
+
+
+def hash_arrays(arrays: Iterable[Array]) -> str:
+    """Of their bytes alone, one array after the other."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,14 +1,11 @@
 """Dividing a data set, so that a model is never judged on a sample that calibrated it."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import accumulate, chain, islice
 
-import numpy as np
-
-from neutronkit.datasets.dataset import Dataset, Origin, Sample
+from neutronkit.datasets.dataset import Dataset, Origin, hash_arrays
 from neutronkit.datasets.selection import RARE, pick, spread
 from neutronkit.errors import NeutronKitError
 from neutronkit.progress import track
@@ -86,7 +83,7 @@ class _Splitter:
         self._held_out = min(max(most_evaluation / (most_evaluation + most_calibration), 0.2), 0.5)
         self._origins = dataset.origins or [Origin()] * len(dataset)
         self._frequency = Counter(name for origin in self._origins for name in origin.classes)
-        self._digests: dict[range, bytes] = {}
+        self._digests: dict[range, str] = {}
         self.copies = 0
 
     def by_part(self, runs: _Runs) -> tuple[_Runs, _Runs] | None:
@@ -171,21 +168,14 @@ class _Splitter:
         # A compressed file is best read forwards.
         unread = [run for run in _in_order(runs) if run not in self._digests]
         seen = [[run[at] for at in spread(len(run), _FRAMES_COMPARED)] for run in unread]
-        digests = self._dataset.subset(chain(*seen)).summaries(_digest)
+        digests = self._dataset.subset(chain(*seen)).summaries(lambda x: hash_arrays(x.arrays))
         rest = iter(list(track(digests, "Comparing samples", sum(map(len, seen)))))
         self._digests |= {
-            r: b"".join(islice(rest, len(x))) for r, x in zip(unread, seen, strict=True)
+            r: "".join(islice(rest, len(x))) for r, x in zip(unread, seen, strict=True)
         }
-        first: dict[bytes, range] = {}
+        first: dict[str, range] = {}
         self.copies = sum(len(r) for r in runs if first.setdefault(self._digests[r], r) != r)
         return list(first.values())
-
-
-def _digest(sample: Sample) -> bytes:
-    digest = hashlib.sha256()
-    for array in sample.arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.digest()
 
 
 def _in_order(runs: Iterable[range]) -> _Runs:

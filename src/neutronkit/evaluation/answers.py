@@ -1,10 +1,8 @@
 """One float pass for all the evaluations of a search."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
+from neutronkit.datasets.dataset import hash_arrays
 from neutronkit.datasets.media.spool import Spool
 from neutronkit.evaluation.workload import effort
 from neutronkit.graph import Array, Graph
@@ -18,10 +16,10 @@ class Answers:
 
     def __init__(self) -> None:
         self._spool = Spool()
-        self._known: dict[bytes, list[Callable[[], Array]]] = {}
+        self._known: dict[str, list[Callable[[], Array]]] = {}
 
     def get(self, inputs: Sequence[Array], run: Callable[[], list[Array]]) -> list[Array]:
-        key = b"".join(hashlib.sha256(np.ascontiguousarray(x).data).digest() for x in inputs)
+        key = hash_arrays(inputs)
         if key in self._known:
             return [read().copy() for read in self._known[key]]
         outputs = run()

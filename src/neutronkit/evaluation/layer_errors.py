@@ -14,6 +14,7 @@ from neutronkit.evaluation.counterparts import EQUALIZED, computed_floats
 from neutronkit.evaluation.pair import pair_ports
 from neutronkit.evaluation.probe import Probe
 from neutronkit.evaluation.sqnr import difference, energy, real_values, stored_values
+from neutronkit.evaluation.workload import in_parts
 from neutronkit.graph import Array, Graph, Model, Tensor, remove_dead_ops
 
 _PART_BYTES = 48_000_000
@@ -139,7 +140,8 @@ def _each_layer_alone(
     graph = reference.main
     fed = {tensor: replace(tensor) for tensor in quantized.pairs}
     ops = [replace(op, inputs=[fed.get(t, t) for t in op.inputs]) for op in graph.ops]
-    for part in _parts([tensor for tensor in fed if tensor not in graph.inputs]):
+    written = [tensor for tensor in fed if tensor not in graph.inputs]
+    for part in in_parts(written, lambda tensor: tensor.nbytes, _PART_BYTES):
         cut = Graph([], part, ops)
         remove_dead_ops(cut)
         read = {tensor for op in cut.ops for tensor in op.inputs}
@@ -151,12 +153,3 @@ def _each_layer_alone(
             yield from ((sample, *result) for result in probe.run([*inputs, *values]))
     for sample, inputs in enumerate(samples):
         yield from ((sample, t, x) for t, x in zip(graph.inputs, inputs, strict=True) if t in fed)
-
-
-def _parts(tensors: list[Tensor]) -> Iterator[list[Tensor]]:
-    start = size = 0
-    for at, tensor in enumerate(tensors, 1):
-        size += tensor.nbytes
-        if size >= _PART_BYTES or at == len(tensors):
-            yield tensors[start:at]
-            start, size = at, 0

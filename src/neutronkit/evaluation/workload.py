@@ -1,9 +1,14 @@
 """How much work a model is. Searches size themselves by this, never by the clock."""
 
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
 from neutronkit.datasets import Dataset
 from neutronkit.graph import Graph
 from neutronkit.graph.macs import multiply_accumulates
 from neutronkit.parallel import core_count, worker_count
+
+T = TypeVar("T")
 
 _MULTIPLICATIONS_PER_ELEMENT = 20  # what writing one value to memory costs, roughly
 _LIVE_TENSORS = 6
@@ -37,3 +42,13 @@ def sessions_that_fit(graph: Graph, samples: Dataset) -> int:
 def threads_each(graph: Graph, sessions: int = 1) -> int:
     """The cores that further copies of a large model have no memory for help within each copy."""
     return max(1, min(core_count() // sessions, int(effort(graph) / _EFFORT_A_THREAD)))
+
+
+def in_parts(items: list[T], size_of: Callable[[T], int], full: float) -> Iterator[list[T]]:
+    """Consecutive items. A part ends with the one that makes it full."""
+    start = size = 0
+    for end, item in enumerate(items, 1):
+        size += size_of(item)
+        if size >= full or end == len(items):
+            yield items[start:end]
+            start, size = end, 0

@@ -26,6 +26,8 @@ class Quant:
     @staticmethod
     def of(scale: ArrayLike, zero_point: ArrayLike = 0, axis: int = 0) -> Quant:
         """Scales are rounded to float32, as a file stores them, so that equal means equal."""
+        if isinstance(scale, float) and isinstance(zero_point, int):  # most, in every trial
+            return Quant((float(np.float32(scale)),), (int(zero_point),))
         scales = np.asarray(scale, np.float32).reshape(-1)
         zero_points = np.broadcast_to(np.asarray(zero_point, np.int64).reshape(-1), scales.shape)
         return Quant(tuple(scales.tolist()), tuple(zero_points.tolist()), axis * (scales.size > 1))

@@ -59,14 +59,9 @@ def quant_for(span: Range, dtype: DType, symmetric: bool, least_scale: float = 0
     least_scale = max(least_scale, SMALLEST_SCALE)
     if symmetric or dtype == INT16:
         middle = 128 if dtype == UINT8 else 0
-        return _per_tensor(max(span.magnitude / (bounds.max - middle), least_scale), middle)
+        return Quant.of(max(span.magnitude / (bounds.max - middle), least_scale), middle)
     scale = max(span.width / 255, least_scale)
-    return _per_tensor(scale, bounds.min + round(-min(span.low, 0.0) / scale))
-
-
-def _per_tensor(scale: float, zero_point: int) -> Quant:
-    """As `Quant.of` without its arrays, since a search asks for this in every trial."""
-    return Quant((float(np.float32(scale)),), (int(zero_point),))
+    return Quant.of(scale, bounds.min + round(-min(span.low, 0.0) / scale))
 
 
 def covered_by(quant: Quant, dtype: DType) -> Range:

@@ -10,7 +10,6 @@ from neutronkit.evaluation.advice import stopped_by_budget
 from neutronkit.evaluation.gates import failed_gates
 from neutronkit.evaluation.results import EvaluateResult
 from neutronkit.evaluation.verdict import blames_quantization
-from neutronkit.evaluation.workload import affordable
 from neutronkit.progress import task
 from neutronkit.quantizer.algorithms.fit import correct_biases_again
 from neutronkit.quantizer.emit.graph import finished_model
@@ -33,7 +32,6 @@ _LEAST_GAIN_DB = 0.5
 _LIKELY_MOVES = 2
 _NOISY_DB, _HALVED_DB = 20.0, 6.0
 _DOMINANT_SHARE, _CLEAR_GAIN_DB = 0.3, 1.5
-_QUICK_RUNS = 12  # a model that takes longer than a pass for so many is large
 _CLIPPED_DB = 3.0
 _HOPELESS_EXCESS = 2.0
 _NOT_INDEPENDENT = (
@@ -75,8 +73,6 @@ class Mending:
         self._goals, self._results = goals, dict[Trial, EvaluateResult]()
         self._detailed: set[Trial] = set()
         self._needs_ms: float | None = None
-        # An evaluation then takes many seconds, so it is kept for the moves that may succeed.
-        self._is_large = affordable(search.model.main) < _QUICK_RUNS
 
     def run(self, first: EvaluateResult) -> Mended:
         """`first` is the verdict on the search's plan."""
@@ -104,7 +100,7 @@ class Mending:
         """Only the verdict can judge this move, as the search's own samples set the ranges."""
         if self._suffices(start) and not self._wants_more(self._result(start)):
             return start
-        if self._is_large and self._result(start).sqnr_db > start.score.worst - _CLIPPED_DB:
+        if self._search.is_large and self._result(start).sqnr_db > start.score.worst - _CLIPPED_DB:
             return start  # the verdict's samples fare no worse, so they are not clipped
         wider = self._search.trial(with_headroom(start.plan))
         return wider if excess(self._result(wider)) < excess(self._result(start)) / 2 else start
@@ -115,7 +111,7 @@ class Mending:
         search, layers = self._search, FloatLayers(self._search, start)
         may_split = self._goals.has_bound or self._is_broken()
         # The verdict's ranking lacks the tensors of a rewrite, but has those at the model's ends.
-        ranked = self._first.layers if self._is_large and not may_split else ()
+        ranked = self._first.layers if search.is_large and not may_split else ()
         sets = [frozenset(), *layers.in_order(ranked, may_split=may_split)]
         clear = [start]
         self._needs_ms = layers.needs_ms
@@ -140,7 +136,7 @@ class Mending:
         def ends(count: int) -> bool:
             if (found := trial(count)) is None:
                 return True
-            is_hopeless = self._is_large and not may_split and self._is_hopeless(found, start)
+            is_hopeless = search.is_large and not may_split and self._is_hopeless(found, start)
             return found in clear and not is_hopeless and self._suffices(found)
 
         count = _first(ends, len(sets))

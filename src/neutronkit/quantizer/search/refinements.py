@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from neutronkit.evaluation.workload import affordable
 from neutronkit.quantizer.algorithms import Algorithm
 from neutronkit.quantizer.algorithms.clipping import least_noise_ranges
 from neutronkit.quantizer.algorithms.equalize import equalize
@@ -30,7 +29,6 @@ REFINEMENTS: dict[str, Algorithm] = {
 """Those that every model gets. A poor one gets two more, which cost latency or a float input."""
 _APPLIED_LAST = (_RANGES, _EQUALIZATION, _GATES, _BIASES, _ROUNDING)
 _INCLUDES = {_EQUALIZATION: {_RANGES}, _GATES: {_RANGES, _EQUALIZATION}, _ROUNDING: {_BIASES}}
-_FEWEST_TO_RETRY = 12  # affordable inferences; each retry rounds all the weights again
 _GATE_ATTEMPTS, _GATE_MARGIN = 3, 0.9
 
 
@@ -61,8 +59,8 @@ class Refinement:
         if find_gated(self._start):
             costly[_GATES] = self._with_more_gates
         self._algorithms = costly | self._algorithms
-        can_retry = affordable(search.model.main) >= _FEWEST_TO_RETRY
-        self._try(self._algorithms if everything and can_retry else costly)
+        # Each retry rounds all the weights again.
+        self._try(self._algorithms if everything and not search.is_large else costly)
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -32,6 +32,7 @@ Move = TypeVar("Move", bound=str)
 
 _HELD_OUT = 4  # one sample in this many
 _FEWEST_JUDGING = 8
+_QUICK_RUNS = 12  # a model that takes longer than a pass for so many is large
 _ADDED_SHARE, _ADDED_MS = 0.25, 0.5
 _USABLE_DB = 12.0
 _HOPELESS_DB = 3.0
@@ -72,6 +73,8 @@ class Search:
     def __init__(self, model: Model, plan: Plan, samples: Dataset, goals: Goals) -> None:
         self.model, self.plan, self.goals = model, plan, goals
         self.budget_ms = math.inf if goals.max_latency is None else goals.max_latency
+        self.is_large = affordable(model.main) < _QUICK_RUNS
+        """A trial or an evaluation then takes many seconds, so only likely moves get one."""
         count = max(min(2, len(samples) // 2), len(samples) // _HELD_OUT, 1)
         self.fitting, self.held_out = samples.split(
             min(count, affordable(2 * effort(model.main), _FEWEST_JUDGING))

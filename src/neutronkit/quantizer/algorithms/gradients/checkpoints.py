@@ -10,6 +10,7 @@ from typing import TypeVar
 from neutronkit.datasets import Sample
 from neutronkit.evaluation.injection import can_stream
 from neutronkit.evaluation.probe import Probe
+from neutronkit.evaluation.workload import in_parts
 from neutronkit.graph import Array, Graph, Model, Op, Tensor
 from neutronkit.quantizer.calibrate.scan import Summarize, Values, scan
 
@@ -26,7 +27,8 @@ def scan_backwards(model: Model, samples: Iterable[Sample], summarize: Summarize
     can_repeat = can_stream(graph) and not any(tensor.is_variable for tensor in tensors)
     if sum(tensor.nbytes for tensor in tensors) <= _MOST_BYTES or not can_repeat:
         return scan(model, tensors, samples, summarize)
-    segments = [model.with_main(_as_graph(ops)) for ops in _segments(graph)]
+    cut = in_parts(graph.ops, _bytes_written, _MOST_BYTES / _SEGMENTS_IN_THAT)
+    segments = [model.with_main(_as_graph(ops)) for ops in cut]
     kept = dict.fromkeys([*(t for part in segments for t in part.main.inputs), *graph.outputs])
     homes = {t: part for part in segments for t in part.main.outputs if t.size}
 
@@ -36,13 +38,8 @@ def scan_backwards(model: Model, samples: Iterable[Sample], summarize: Summarize
     return scan(model, list(kept), samples, recomputing)
 
 
-def _segments(graph: Graph) -> Iterator[list[Op]]:
-    start = size = 0
-    for end, op in enumerate(graph.ops, 1):
-        size += sum(tensor.nbytes for tensor in op.outputs)
-        if size * _SEGMENTS_IN_THAT >= _MOST_BYTES or end == len(graph.ops):
-            yield graph.ops[start:end]
-            start, size = end, 0
+def _bytes_written(op: Op) -> int:
+    return sum(tensor.nbytes for tensor in op.outputs)
 
 
 def _as_graph(ops: list[Op]) -> Graph:
